@@ -1,0 +1,112 @@
+//! The pools that nodes may be bought from, their limits, and feedback on earlier orders.
+
+use std::time::Duration;
+
+use super::{Labels, Name, Price, Resources, Taint, Timestamp};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Constraint {
+    pub limits: Limits,
+    pub pools: Vec<Pool>,
+}
+
+/// Bounds on the whole cluster, over node capacity, existing nodes included.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Limits {
+    pub max_nodes: Option<u32>,
+    pub min: Resources,
+    /// Only the resources listed are limited, so a listed zero forbids.
+    pub max: Resources,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pool {
+    pub name: Name,
+    pub region: Name,
+    /// Never empty. An empty name stands for a place with no zones, whose nodes get no zone label.
+    pub zones: Vec<Name>,
+    /// Higher first.
+    pub priority: i32,
+    pub min_nodes: u32,
+    pub max_nodes: Option<u32>,
+    /// Over the capacity of the pool's nodes. Only the resources listed are limited.
+    pub quota: Resources,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// On a node only while it starts.
+    pub startup_taints: Vec<Taint>,
+    pub backoff: BackoffPolicy,
+    pub templates: Vec<Template>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Template {
+    pub name: Name,
+    pub instance_type: Name,
+    pub architecture: Name,
+    pub capacity_type: CapacityType,
+    /// Orders templates among pools of equal priority; higher first.
+    pub priority: i32,
+    pub capacity: Resources,
+    /// Capacity less reservations. Includes `pods`.
+    pub allocatable: Resources,
+    /// Written over the pool's labels and the well-known ones.
+    pub labels: Labels,
+    /// How many nodes of this template there can be, existing ones included, as with prepaid capacity.
+    pub max_nodes: Option<u32>,
+    /// One for each of the pool's zones; absent where the type is not sold.
+    pub prices: Vec<Option<Price>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CapacityType {
+    #[default]
+    OnDemand,
+    Spot,
+    Reserved,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BackoffPolicy {
+    pub initial: Duration,
+    pub max: Duration,
+}
+
+impl Default for BackoffPolicy {
+    fn default() -> Self {
+        Self { initial: Duration::from_mins(5), max: Duration::from_mins(30) }
+    }
+}
+
+impl BackoffPolicy {
+    /// The wait after so many failures in a row.
+    pub fn after(&self, failures: u32) -> Duration {
+        self.initial.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.max)
+    }
+}
+
+/// A kind of node that can be bought, as positions in the constraint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OfferingRef {
+    pub pool: usize,
+    pub template: usize,
+    pub zone: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Feedback {
+    pub failures: Vec<Failure>,
+    /// How many nodes were ordered and have no Node object yet.
+    pub ordered: Vec<(OfferingRef, u32)>,
+    /// Names of nodes that could not be deleted.
+    pub undeletable: Vec<Name>,
+}
+
+/// An instance type could not be had in a zone.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Failure {
+    pub instance_type: Name,
+    pub zone: Name,
+    pub count: u32,
+    pub time: Timestamp,
+}

@@ -1,0 +1,48 @@
+//! What the planner is told: a cluster, the pools it may buy from, and what became of earlier orders.
+//!
+//! These are plain values. Defaults, admission and prices have been applied by whoever built them.
+
+mod constraint;
+mod labels;
+mod node;
+mod pod;
+mod resources;
+mod scoring;
+mod units;
+
+use std::collections::BTreeMap;
+
+pub use constraint::*;
+pub use labels::*;
+pub use node::*;
+pub use pod::*;
+pub use resources::*;
+pub use scoring::*;
+pub use units::*;
+
+/// A shared string. Equal names need not be the same allocation, but sharing them saves memory and hashing.
+pub type Name = std::sync::Arc<str>;
+
+/// Everything that one piece of advice depends on.
+#[derive(Debug, Clone, Default)]
+pub struct Input {
+    pub cluster: Cluster,
+    pub constraint: Constraint,
+    pub feedback: Feedback,
+    pub now: Timestamp,
+}
+
+/// The objects of a cluster that matter to scheduling.
+///
+/// Ties are broken by position, so sort nodes by name, and pods and daemons by namespace and name, to get a
+/// plan that does not depend on the order of reading.
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    pub nodes: Vec<Node>,
+    /// Finished pods are left out: they hold nothing and ask for nothing.
+    pub pods: Vec<Pod>,
+    /// For each DaemonSet, the pod that it would create, named after the set and tied to no node.
+    pub daemons: Vec<Pod>,
+    /// Labels by namespace. Every namespace that a pod is in has an entry.
+    pub namespaces: BTreeMap<Name, Labels>,
+}

@@ -1,0 +1,55 @@
+//! Nodes and their taints.
+
+use super::{CapacityType, Labels, Name, Price, Resources, Timestamp};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// Cordoned.
+    pub unschedulable: bool,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub ready: bool,
+    /// Has a deletion timestamp.
+    pub deleting: bool,
+    pub created: Option<Timestamp>,
+    /// Position in the constraint's pools. A node of no pool takes pods and is never removed.
+    pub pool: Option<usize>,
+    /// Position in that pool's templates, if one describes this node.
+    pub template: Option<usize>,
+    pub capacity_type: CapacityType,
+    pub price: Price,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Taint {
+    pub key: Name,
+    pub value: Name,
+    pub effect: TaintEffect,
+}
+
+/// Each absent part matches every taint.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Toleration {
+    pub key: Option<Name>,
+    /// Absent for the operator `Exists`.
+    pub value: Option<Name>,
+    pub effect: Option<TaintEffect>,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+}

@@ -1,0 +1,110 @@
+//! What the planner answers. Pods and existing nodes are named by their position in the input's cluster.
+
+use crate::model::{Money, Name, OfferingRef, Price, Resources, Timestamp};
+use crate::refusal::{Obstacle, Refusal};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Plan {
+    pub new_nodes: Vec<NewNode>,
+    /// Nodes on order, which the plan counts on and does not buy again.
+    pub awaited_nodes: Vec<AwaitedNode>,
+    /// Each pod that gets a node, once, in an order that schedules when all new nodes are there.
+    pub assignments: Vec<Assignment>,
+    /// Running expendable pods that give up their room.
+    pub preempted: Vec<usize>,
+    pub unsatisfied: Vec<Unsatisfied>,
+    /// No purchase that places the same pending pods costs less than this.
+    pub lower_bound: Money,
+    /// Pods that the stock scheduler is expected to leave for a further round.
+    pub expected_leftover: u32,
+    /// Under scheduler placement, what step 0 would cost if the pods were steered.
+    pub exact_cost: Option<Money>,
+    pub warnings: Vec<Warning>,
+    /// With diagnostics, what a greedy strategy tried.
+    pub passes: Vec<Pass>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NewNode {
+    /// Unlike that of any other node.
+    pub name: Name,
+    pub offering: OfferingRef,
+    pub price: Price,
+    /// 0 for pending pods and minimums.
+    pub step: u32,
+    /// What its pods will request, DaemonSets' and the `pods` count included.
+    pub requested: Resources,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AwaitedNode {
+    pub name: Name,
+    pub offering: OfferingRef,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Assignment {
+    pub pod: usize,
+    pub node: Target,
+}
+
+/// A position in the cluster's nodes, or in the plan's awaited or new ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Existing(usize),
+    Awaited(usize),
+    New(usize),
+}
+
+/// Like pods that get no node, and why. The numbers are those of the first pod.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unsatisfied {
+    pub pods: Vec<usize>,
+    /// For each rule, how many of the nodes already there it rules out, and the nearest miss. Commonest first.
+    pub nodes: Vec<(Refusal, u32)>,
+    /// One for each pool.
+    pub pools: Vec<PoolVerdict>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct PoolVerdict {
+    pub pool: usize,
+    /// The pool's offering that came nearest to taking the pod.
+    pub nearest: Option<OfferingRef>,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Warning {
+    /// The search was stopped early: the plan is valid, but may not be the cheapest or repeat.
+    CutShort,
+    /// The pool ends with `nodes`, below its minimum.
+    PoolMinimumUnmet { pool: usize, nodes: u32, obstacle: Obstacle },
+    /// The cluster ends with `capacity` of the resource, below its minimum.
+    ClusterMinimumUnmet { resource: Name, capacity: i64 },
+    /// Pending pods have a rule that was not taken into account.
+    Unmodelled { rule: Name, pods: Vec<usize> },
+    /// Nothing is bought of this type in this zone, and the `dropped` nodes on order there are not awaited.
+    BackedOff { instance_type: Name, zone: Name, until: Timestamp, dropped: u32 },
+    /// Pods are bound to nodes that are not in the input.
+    NodesMissing { pods: Vec<usize> },
+}
+
+/// One round of a greedy strategy.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pass {
+    pub simulations: Vec<Simulation>,
+    /// Position of the simulation whose node was bought.
+    pub winner: usize,
+}
+
+/// What one more node of an offering would do.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Simulation {
+    pub offering: OfferingRef,
+    /// Pods placed on the new node, and those that it unblocks elsewhere.
+    pub placed: Vec<usize>,
+    pub left_pending: u32,
+    /// Units placed for each unit of price under least-cost; units unused under least-waste.
+    pub score: f64,
+}
