@@ -2,10 +2,14 @@
 //!
 //! This crate is internal and has no stable API. It does no I/O, reads no clock and knows no wire format.
 
+pub mod index;
+pub mod lifecycle;
 pub mod model;
 pub mod options;
 pub mod plan;
 pub mod refusal;
+mod rules;
+pub mod snapshot;
 
 use model::Input;
 use options::{Monitor, Options};

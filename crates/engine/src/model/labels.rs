@@ -127,4 +127,16 @@ impl NodeSelector {
     pub fn matches(&self, name: &str, labels: &Labels) -> bool {
         self.0.iter().any(|term| term.matches(name, labels))
     }
+
+    /// The one node that can match, where the selector names it as the DaemonSet controller does.
+    pub fn only_node(&self) -> Option<&Name> {
+        fn named(term: &NodeTerm) -> Option<&Name> {
+            term.name.iter().find_map(|operator| match operator {
+                Operator::In(names) if names.len() == 1 => names.first(),
+                _ => None,
+            })
+        }
+        let first = named(self.0.first()?)?;
+        self.0.iter().all(|term| named(term) == Some(first)).then_some(first)
+    }
 }

@@ -32,6 +32,11 @@ impl Resources {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// Equal for clones of one value, so that work on shared amounts is done once.
+    pub(crate) fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
 }
 
 /// Amounts of the same name add up.

@@ -1,0 +1,177 @@
+//! All that stays the same while planning, numbered once so that rules are answered by table look-ups.
+//!
+//! Pods that the rules cannot tell apart, size aside, share a [`Profile`]; with equal sizes and priorities they
+//! share a [`Group`], and the planner swaps them freely. Nodes and offerings that no selector or toleration can
+//! tell apart share a [`Class`].
+//!
+//! The planner packs by [`Amounts`] and proves its bound from them, so every dimension must be a necessary
+//! condition: pods whose amounts add up to more than a node's cannot all be on it. It need not be a sufficient
+//! one, since every placement is then put to the snapshot's rules.
+
+mod classes;
+mod counters;
+mod machines;
+mod profiles;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use classes::Class;
+pub(crate) use counters::{Counter, Scope};
+use fixedbitset::FixedBitSet;
+pub use machines::{Machine, Offering};
+pub use profiles::{Group, Profile};
+pub(crate) use profiles::{SoftSpread, SpreadRule};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Resources};
+
+/// A position in the cluster's pods or, past their end, in its DaemonSets.
+pub type PodId = usize;
+/// A position in the cluster's nodes or, past their end, in the offerings.
+pub type MachineId = usize;
+pub type GroupId = usize;
+pub type ProfileId = usize;
+pub type ClassId = usize;
+pub(crate) type CounterId = usize;
+pub(crate) type ScopeId = usize;
+pub(crate) type KeyId = usize;
+
+/// One amount for each of [`Index::dimensions`].
+pub type Amounts = SmallVec<[i64; 4]>;
+
+pub(crate) const CPU_DIMENSION: usize = 0;
+pub(crate) const MEMORY_DIMENSION: usize = 1;
+pub(crate) const PODS_DIMENSION: usize = 2;
+/// The hostname is always the first topology key.
+pub(crate) const HOSTNAME_KEY: KeyId = 0;
+
+#[derive(Debug)]
+pub struct Index<'a> {
+    pub input: &'a Input,
+    /// CPU, memory, pod slots, and every other resource that some pod requests.
+    pub dimensions: Vec<Name>,
+    pub groups: Vec<Group>,
+    pub profiles: Vec<Profile>,
+    pub machines: Vec<Machine>,
+    pub classes: Vec<Class>,
+    pub(crate) counters: Vec<Counter>,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) keys: Vec<Name>,
+    /// For each distinct set of node rules, the classes that pass them.
+    admitted: Vec<FixedBitSet>,
+    group_of: Vec<GroupId>,
+    homes: Vec<Option<usize>>,
+    node_by_name: HashMap<&'a str, usize>,
+}
+
+impl<'a> Index<'a> {
+    /// Only unbound pods, and the bound ones that `may_move` picks, can be put to the rules later.
+    pub fn new(input: &'a Input, may_move: impl Fn(&Pod) -> bool) -> Self {
+        let cluster = &input.cluster;
+        let dimensions = dimensions(input);
+        let compiled = profiles::compile(input, &dimensions, may_move);
+        let keys: Vec<Name> = compiled.counters.keys.iter().cloned().collect();
+        let (machines, classes) = machines::compile(input, &dimensions, &compiled, &keys);
+        let node_by_name: HashMap<&str, usize> = cluster.nodes.iter().map(|node| &*node.name).zip(0..).collect();
+        Self {
+            input,
+            admitted: compiled.node_rules.iter().map(|rules| classes::admitted(&classes, rules)).collect(),
+            scopes: compiled.counters.scopes(&classes),
+            counters: compiled.counters.counters(),
+            homes: cluster.pods.iter().map(|pod| node_by_name.get(pod.node.as_deref()?).copied()).collect(),
+            groups: compiled.groups,
+            profiles: compiled.profiles,
+            group_of: compiled.group_of,
+            dimensions,
+            machines,
+            classes,
+            keys,
+            node_by_name,
+        }
+    }
+
+    pub fn pod(&self, pod: PodId) -> &'a Pod {
+        let cluster = &self.input.cluster;
+        cluster.pods.get(pod).unwrap_or_else(|| &cluster.daemons[pod - cluster.pods.len()])
+    }
+
+    pub fn group_id(&self, pod: PodId) -> GroupId {
+        self.group_of[pod]
+    }
+
+    pub fn group(&self, pod: PodId) -> &Group {
+        &self.groups[self.group_of[pod]]
+    }
+
+    pub fn profile(&self, pod: PodId) -> &Profile {
+        &self.profiles[self.group(pod).profile]
+    }
+
+    pub fn class(&self, machine: MachineId) -> &Class {
+        &self.classes[self.machines[machine].class]
+    }
+
+    /// The node that a pod of the cluster is bound to in the input, if that node is in the input too.
+    pub fn home(&self, pod: PodId) -> Option<usize> {
+        self.homes[pod]
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<usize> {
+        self.node_by_name.get(name).copied()
+    }
+
+    /// Every template in every zone where it is sold, in the constraint's order.
+    pub fn offerings(&self) -> impl Iterator<Item = (MachineId, &Offering)> {
+        let machines = self.machines.iter().enumerate().skip(self.input.cluster.nodes.len());
+        machines.filter_map(|(id, machine)| Some((id, machine.offering.as_ref()?)))
+    }
+
+    /// # Panics
+    /// If the machine is one of the cluster's nodes.
+    pub fn offering(&self, machine: MachineId) -> &Offering {
+        self.machines[machine].offering.as_ref().expect("the machine is an offering")
+    }
+
+    pub fn machine_of(&self, wanted: OfferingRef) -> Option<MachineId> {
+        let place = |machine: &Machine| machine.offering.as_ref().map(|offering| offering.place);
+        self.machines.binary_search_by_key(&Some(wanted), place).ok()
+    }
+
+    /// The classes whose readiness, cordon, taints and labels let the profile's pods in.
+    pub(crate) fn admitted(&self, profile: &Profile) -> &FixedBitSet {
+        &self.admitted[profile.node_rules]
+    }
+
+    /// The numbered value of a topology key on a node of `machine`. A new node's hostname is its own.
+    pub(crate) fn domain(&self, machine: MachineId, node: usize, key: KeyId) -> Option<usize> {
+        let machine = &self.machines[machine];
+        match key {
+            HOSTNAME_KEY if machine.offering.is_some() => Some(node),
+            HOSTNAME_KEY => machine.hostname,
+            _ => self.classes[machine.class].domains[key],
+        }
+    }
+
+    /// Amounts under their names, without those that are zero.
+    pub fn named(&self, amounts: impl IntoIterator<Item = i64>) -> Resources {
+        self.dimensions.iter().cloned().zip(amounts).filter(|&(_, amount)| amount != 0).collect()
+    }
+}
+
+fn dimensions(input: &Input) -> Vec<Name> {
+    let fixed = [CPU, MEMORY, PODS];
+    let mut seen = FxHashSet::default();
+    let pods = input.cluster.pods.iter().chain(&input.cluster.daemons);
+    let others: BTreeSet<&Name> = pods
+        .filter(|pod| seen.insert(pod.requests.address()))
+        .flat_map(|pod| pod.requests.iter())
+        .filter(|(name, amount)| *amount > 0 && !fixed.contains(&&***name))
+        .map(|(name, _)| name)
+        .collect();
+    fixed.into_iter().map(Name::from).chain(others.into_iter().cloned()).collect()
+}
+
+fn amounts(dimensions: &[Name], resources: &Resources) -> Amounts {
+    dimensions.iter().map(|name| resources.get(name)).collect()
+}

@@ -1,0 +1,240 @@
+//! Sorts pods into those that the scheduler's rules treat alike.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::counters::{Counters, Effect, Lookup};
+use super::{Amounts, CounterId, GroupId, PODS_DIMENSION, ProfileId, amounts};
+use crate::model::{AssumedRequests, HostPort, Input, Labels, Name, NodeTerm, Pod, PodRules, Scoring, Weighted};
+use crate::rules::node::NodeRules;
+
+/// Pods that are interchangeable to the planner.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Group {
+    pub profile: ProfileId,
+    /// With one pod slot.
+    pub requests: Amounts,
+    pub assumed: AssumedRequests,
+    pub priority: i32,
+    pub never_preempts: bool,
+}
+
+/// A pod's rules, and what it means to the rules of others. A pod that cannot move has only the latter.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Profile {
+    /// Sorted.
+    pub(crate) counted_by: Vec<CounterId>,
+    pub(crate) ports: Vec<HostPort>,
+    pub(crate) has_affinity: bool,
+    pub(crate) has_required_anti_affinity: bool,
+
+    pub(super) node_rules: usize,
+    pub(crate) spread: Vec<SpreadRule>,
+    /// Each counts the pods that match all affinity terms, by the key of one term.
+    pub(crate) affinity: Vec<CounterId>,
+    /// Counters that must be zero near the pod because of its own anti-affinity.
+    pub(crate) avoids: Vec<CounterId>,
+    /// Counters that must be zero near the pod because of other pods' anti-affinity.
+    pub(crate) repelled_by: Vec<CounterId>,
+
+    pub(crate) scoring: Arc<Scoring>,
+    pub(crate) preferred_nodes: Vec<Weighted<NodeTerm>>,
+    /// What each counted pod nearby adds to a node's affinity score.
+    pub(crate) pulls: Vec<(CounterId, i64)>,
+    pub(crate) soft_spread: Vec<SoftSpread>,
+    pub(crate) soft_spread_is_built_in: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SpreadRule {
+    pub counter: CounterId,
+    pub max_skew: u32,
+    pub min_domains: u32,
+    /// The selector matches the pod itself, which then adds to the skew.
+    pub selects_itself: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SoftSpread {
+    pub counter: CounterId,
+    pub max_skew: u32,
+}
+
+impl Profile {
+    pub(crate) fn is_counted_by(&self, counter: CounterId) -> bool {
+        self.counted_by.binary_search(&counter).is_ok()
+    }
+
+    /// The counters that must be zero near the pod.
+    pub(crate) fn exclusions(&self) -> impl Iterator<Item = CounterId> {
+        self.avoids.iter().chain(&self.repelled_by).copied()
+    }
+
+    /// Every counter that decides where the pod may go.
+    pub(crate) fn hard_counters(&self) -> impl Iterator<Item = CounterId> {
+        self.exclusions().chain(self.affinity.iter().copied()).chain(self.spread.iter().map(|rule| rule.counter))
+    }
+}
+
+pub(super) struct Compiled<'a> {
+    pub groups: Vec<Group>,
+    pub profiles: Vec<Profile>,
+    pub group_of: Vec<GroupId>,
+    pub node_rules: IndexSet<NodeRules<'a>>,
+    pub counters: Counters<'a>,
+}
+
+/// What a profile is worked out from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Identity<'a> {
+    rules: usize,
+    namespace: &'a Name,
+    labels: &'a Labels,
+    terminating: bool,
+}
+
+pub(super) fn compile<'a>(input: &'a Input, dimensions: &[Name], may_move: impl Fn(&Pod) -> bool) -> Compiled<'a> {
+    let cluster = &input.cluster;
+    let mut drafts = Drafts { counters: Counters::new(), node_rules: IndexSet::new(), drafts: Vec::new() };
+    // Position 0 is for pods that cannot move and so have no node rules to ask.
+    drafts.node_rules.insert(NodeRules::NONE);
+
+    // Replicas share their allocations, so addresses spare all but the first of them the hashing of text.
+    let mut draft_by_address = HashMap::new();
+    let mut identity_by_address = FxHashMap::default();
+    let mut identities = IndexSet::new();
+    let movable = cluster.pods.iter().map(|pod| (pod, pod.node.is_none() || may_move(pod)));
+    let pods = || movable.clone().chain(cluster.daemons.iter().map(|daemon| (daemon, false)));
+    let identity_of: Vec<usize> = pods()
+        .map(|(pod, moves)| {
+            let rules = Arc::as_ptr(&pod.rules).addr();
+            let address = (rules, pod.labels.address(), pod.namespace.as_ptr().addr(), pod.terminating, moves);
+            *identity_by_address.entry(address).or_insert_with(|| {
+                let rules =
+                    *draft_by_address.entry((rules, &pod.namespace, moves)).or_insert_with(|| drafts.add(pod, moves));
+                let Pod { namespace, labels, terminating, .. } = pod;
+                identities.insert_full(Identity { rules, namespace, labels, terminating: *terminating }).0
+            })
+        })
+        .collect();
+
+    let lookup = drafts.counters.lookup();
+    let mut profiles = IndexSet::<Profile, FxBuildHasher>::default();
+    let profile_of: Vec<ProfileId> = identities
+        .iter()
+        .map(|identity| profiles.insert_full(finish(&drafts.drafts[identity.rules], identity, &lookup, input)).0)
+        .collect();
+
+    let mut groups = IndexSet::<Group, FxBuildHasher>::default();
+    let mut group_by_address = FxHashMap::default();
+    let group_of = pods()
+        .zip(identity_of)
+        .map(|((pod, _), identity)| {
+            let Pod { assumed, priority, never_preempts, .. } = *pod;
+            let profile = profile_of[identity];
+            *group_by_address
+                .entry((profile, pod.requests.address(), assumed, priority, never_preempts))
+                .or_insert_with(|| {
+                    let mut requests = amounts(dimensions, &pod.requests);
+                    requests[PODS_DIMENSION] = 1;
+                    groups.insert_full(Group { profile, requests, assumed, priority, never_preempts }).0
+                })
+        })
+        .collect();
+
+    Compiled {
+        groups: groups.into_iter().collect(),
+        profiles: profiles.into_iter().collect(),
+        group_of,
+        node_rules: drafts.node_rules,
+        counters: drafts.counters,
+    }
+}
+
+/// The part of a profile that follows from a pod's own rules, and those rules if the pod may move.
+type Draft<'a> = (Profile, Option<&'a PodRules>);
+
+struct Drafts<'a> {
+    counters: Counters<'a>,
+    node_rules: IndexSet<NodeRules<'a>>,
+    drafts: Vec<Draft<'a>>,
+}
+
+impl<'a> Drafts<'a> {
+    fn add(&mut self, pod: &'a Pod, moves: bool) -> usize {
+        let (rules, counters) = (&*pod.rules, &mut self.counters);
+        let preferences = &rules.preferences;
+        let held = (rules.anti_affinity.iter().map(|term| (term, Effect::Repels)))
+            .chain(rules.affinity.iter().map(|term| (term, Effect::Needs)))
+            .chain(preferences.pods.iter().map(|preferred| (&preferred.term, Effect::Pulls(preferred.weight))));
+        let mut profile = Profile {
+            counted_by: held.map(|(term, effect)| counters.holding(term, effect)).collect(),
+            ports: rules.host_ports.clone(),
+            has_affinity: !(rules.affinity.is_empty() && rules.anti_affinity.is_empty() && preferences.pods.is_empty()),
+            has_required_anti_affinity: !rules.anti_affinity.is_empty(),
+            scoring: rules.scoring.clone(),
+            ..Profile::default()
+        };
+        if moves {
+            self.add_own_rules(pod, &mut profile);
+        }
+        self.drafts.push((profile, moves.then_some(rules)));
+        self.drafts.len() - 1
+    }
+
+    fn add_own_rules(&mut self, pod: &'a Pod, profile: &mut Profile) {
+        let (rules, counters) = (&*pod.rules, &mut self.counters);
+        let preferences = &rules.preferences;
+        profile.node_rules = self.node_rules.insert_full(NodeRules::of(rules)).0;
+        for spread in &rules.spread {
+            profile.spread.push(SpreadRule {
+                counter: counters.spreading(&pod.namespace, rules, spread, &rules.spread),
+                max_skew: spread.max_skew,
+                min_domains: spread.min_domains,
+                selects_itself: false,
+            });
+        }
+        for term in &rules.affinity {
+            profile.affinity.push(counters.matching(&rules.affinity, &term.topology_key));
+        }
+        for term in &rules.anti_affinity {
+            profile.avoids.push(counters.matching(std::slice::from_ref(term), &term.topology_key));
+        }
+        for Weighted { weight, term } in &preferences.pods {
+            profile.pulls.push((counters.matching(std::slice::from_ref(term), &term.topology_key), i64::from(*weight)));
+        }
+        let siblings = if preferences.spread_is_built_in { &[] } else { &preferences.spread[..] };
+        for spread in &preferences.spread {
+            let counter = counters.spreading(&pod.namespace, rules, spread, siblings);
+            profile.soft_spread.push(SoftSpread { counter, max_skew: spread.max_skew });
+        }
+        profile.soft_spread_is_built_in = preferences.spread_is_built_in;
+        profile.preferred_nodes = preferences.nodes.clone();
+    }
+}
+
+/// Adds what depends on the pod's labels, which can be known only when every rule has been seen.
+fn finish((draft, own_rules): &Draft, identity: &Identity, lookup: &Lookup, input: &Input) -> Profile {
+    let mut profile = draft.clone();
+    let no_labels = Labels::default();
+    let namespace = (identity.namespace, input.cluster.namespaces.get(identity.namespace).unwrap_or(&no_labels));
+    for (counter, effect) in lookup.concerning(namespace, identity.labels, identity.terminating) {
+        match (effect, own_rules) {
+            (None, _) => profile.counted_by.push(counter),
+            (Some(_), None) => {}
+            (Some(Effect::Repels), Some(_)) => profile.repelled_by.push(counter),
+            (Some(Effect::Needs), Some(rules)) => {
+                profile.pulls.push((counter, rules.scoring.hard_affinity_pull.into()))
+            }
+            (Some(Effect::Pulls(weight)), Some(_)) => profile.pulls.push((counter, weight.into())),
+        }
+    }
+    profile.counted_by.sort_unstable();
+    for (rule, spread) in profile.spread.iter_mut().zip(own_rules.iter().flat_map(|rules| &rules.spread)) {
+        rule.selects_itself = spread.selector.matches(identity.labels);
+    }
+    profile
+}

@@ -1,0 +1,80 @@
+//! What a node looks like when it is new, and what a starting one will become.
+
+use std::time::Duration;
+
+use crate::model::{
+    ARCH_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Input, Name, Node, OS_LABEL, POOL_LABEL, Pool, REGION_LABEL,
+    Taint, Template, ZONE_LABEL,
+};
+
+/// A node that is older than this and still not usable is no longer waited for.
+pub const START_UP: Duration = Duration::from_mins(15);
+
+/// The standard zone label, and those that well-known CSI drivers put on every node.
+const ZONE_LABELS: [&str; 4] =
+    [ZONE_LABEL, "topology.ebs.csi.aws.com/zone", "topology.gke.io/zone", "topology.disk.csi.azure.com/zone"];
+const OTHER_LABELS: [&str; 5] = [POOL_LABEL, OS_LABEL, ARCH_LABEL, INSTANCE_TYPE_LABEL, REGION_LABEL];
+
+/// Taints that Kubernetes, a network plugin or another autoscaler lifts once a node is up.
+const START_UP_TAINTS: [&str; 6] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cilium.io/agent-not-ready",
+    "karpenter.sh/unregistered",
+];
+const START_UP_TAINT_PREFIXES: [&str; 2] =
+    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+
+/// A label of a node bought from a template, its hostname aside.
+pub fn label_when_new(pool: &Pool, template: &Template, zone: &Name, key: &str) -> Option<Name> {
+    if let Some(stated) = template.labels.get(key).or_else(|| pool.labels.get(key)) {
+        return Some(stated.clone());
+    }
+    let implied = match key {
+        OS_LABEL => return Some("linux".into()),
+        POOL_LABEL => &pool.name,
+        ARCH_LABEL => &template.architecture,
+        INSTANCE_TYPE_LABEL => &template.instance_type,
+        REGION_LABEL => &pool.region,
+        _ if ZONE_LABELS.contains(&key) => zone,
+        _ => return None,
+    };
+    (!implied.is_empty()).then(|| implied.clone())
+}
+
+/// What a node will become, if it is a pool's and still starting.
+pub fn once_started(input: &Input, node: &Node) -> Option<Node> {
+    let pool = &input.constraint.pools[node.pool?];
+    if node.deleting || input.now.since(node.created?) >= START_UP {
+        return None;
+    }
+    let template = node.template.map(|template| &pool.templates[template]);
+    let promised = template.into_iter().flat_map(|template| template.allocatable.iter());
+    let missing: Vec<_> = promised.filter(|&(name, amount)| amount > 0 && node.allocatable.get(name) == 0).collect();
+    let lacks_devices = missing.iter().any(|(name, _)| name.contains('/'));
+    if node.ready && !lacks_devices && !node.taints.iter().any(|taint| will_lift(pool, taint)) {
+        return None;
+    }
+
+    let mut started = node.clone();
+    started.ready = true;
+    started.taints.retain(|taint| !will_lift(pool, taint));
+    started.allocatable = node.allocatable.iter().chain(missing).map(|(name, amount)| (name.clone(), amount)).collect();
+    if let Some(template) = template {
+        let zone = node.labels.get(ZONE_LABEL).cloned().unwrap_or_default();
+        let stated = template.labels.iter().chain(pool.labels.iter()).map(|(key, _)| &**key);
+        let keys = stated.chain(ZONE_LABELS).chain(OTHER_LABELS);
+        let absent = keys.filter(|&key| key != HOSTNAME_LABEL && node.labels.get(key).is_none());
+        started.labels =
+            node.labels.with(absent.filter_map(|key| Some((key.into(), label_when_new(pool, template, &zone, key)?))));
+    }
+    Some(started)
+}
+
+fn will_lift(pool: &Pool, taint: &Taint) -> bool {
+    pool.startup_taints.iter().any(|listed| listed.key == taint.key)
+        || START_UP_TAINTS.contains(&&*taint.key)
+        || START_UP_TAINT_PREFIXES.iter().any(|prefix| taint.key.starts_with(prefix))
+}
