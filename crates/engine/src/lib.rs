@@ -2,6 +2,7 @@
 //!
 //! This crate is internal and has no stable API. It does no I/O, reads no clock and knows no wire format.
 
+pub mod check;
 pub mod index;
 pub mod lifecycle;
 pub mod model;
@@ -10,6 +11,9 @@ pub mod plan;
 pub mod refusal;
 mod rules;
 pub mod snapshot;
+
+#[cfg(test)]
+mod testing;
 
 use model::Input;
 use options::{Monitor, Options};

@@ -1,0 +1,190 @@
+//! A second opinion on every plan, slow and obvious on purpose.
+//!
+//! Nothing here uses the planner's index, snapshot, rules or lifecycle code: a fault in those cannot hide itself.
+
+mod cluster;
+mod nodes;
+mod purchase;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+pub use cluster::{PlainCluster, PlainNode};
+pub use nodes::new_node;
+pub use rules::Rule;
+
+use crate::model::{Input, Money, Name, PODS, Pod, Resources, Role};
+use crate::plan::{Plan, Target};
+use crate::refusal::Maximum;
+
+/// What is wrong with a plan. Pods are named `namespace/name`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fault {
+    /// The plan points past the end of a list.
+    NoSuch(&'static str, usize),
+    NameTaken(Name),
+    /// A pod that asks for a node is assigned or unsatisfied so many times, instead of once.
+    Listed {
+        pod: String,
+        times: usize,
+    },
+    NotPending {
+        pod: String,
+    },
+    Refused {
+        pod: String,
+        node: Name,
+        rule: Rule,
+    },
+    /// The pod is not running, is not expendable, or yields to nobody who may preempt it.
+    WronglyPreempted {
+        pod: String,
+    },
+    DaemonsDoNotFit {
+        node: Name,
+    },
+    WrongRequests {
+        node: Name,
+        stated: Resources,
+        actual: Resources,
+    },
+    /// The offering is not sold, or not at that price.
+    WrongPrice {
+        node: Name,
+    },
+    BackedOff {
+        node: Name,
+    },
+    /// The awaited nodes are not those on order.
+    WrongOrders,
+    OverMaximum {
+        maximum: Maximum,
+        limit: i64,
+        total: i64,
+    },
+    BoundAboveCost {
+        bound: Money,
+        cost: Money,
+    },
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NoSuch(what, position) => write!(f, "there is no {what} at position {position}"),
+            Self::NameTaken(name) => write!(f, "two nodes are named {name}"),
+            Self::Listed { pod, times } => write!(f, "{pod} is assigned or unsatisfied {times} times"),
+            Self::NotPending { pod } => write!(f, "{pod} is listed but asks for no node"),
+            Self::Refused { pod, node, rule } => write!(f, "{pod} on {node} breaks the rule {rule:?}"),
+            Self::WronglyPreempted { pod } => write!(f, "{pod} may not be preempted"),
+            Self::DaemonsDoNotFit { node } => write!(f, "{node} is too small for its DaemonSet pods"),
+            Self::WrongRequests { node, stated, actual } => write!(f, "{node} holds {actual:?}, not {stated:?}"),
+            Self::WrongPrice { node } => write!(f, "{node} is not sold at the price in the plan"),
+            Self::BackedOff { node } => write!(f, "{node} is of a type that is backed off in its zone"),
+            Self::WrongOrders => write!(f, "the awaited nodes are not those on order"),
+            Self::OverMaximum { maximum, limit, total } => write!(f, "{total} is above {limit}, the {maximum:?}"),
+            Self::BoundAboveCost { bound, cost } => {
+                write!(f, "the lower bound {} is above the cost {}", bound.units(), cost.units())
+            }
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// Checks what a plan does for pending pods, and returns the cluster as that leaves it.
+///
+/// There the input's nodes keep their positions, and are followed by the awaited nodes and then the new ones.
+pub fn scale_out<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, Fault> {
+    purchase::check(input, plan)?;
+    check_lists(input, plan)?;
+
+    let mut cluster = PlainCluster::new(input);
+    let awaited = plan.awaited_nodes.iter().map(|node| (&node.name, node.offering));
+    for (name, offering) in awaited.chain(plan.new_nodes.iter().map(|node| (&node.name, node.offering))) {
+        if cluster.node_named(name).is_some() {
+            return Err(Fault::NameTaken(name.clone()));
+        }
+        cluster.add_node(new_node(input, offering, name.clone()));
+    }
+    let first_new = position(input, plan, Target::New(0));
+    if let Some((_, small)) = cluster.nodes().skip(first_new).find(|(_, node)| node.is_overcommitted()) {
+        return Err(Fault::DaemonsDoNotFit { node: small.node.name.clone() });
+    }
+
+    preempt(&mut cluster, input, plan)?;
+    for assignment in &plan.assignments {
+        let (pod, node) = (&input.cluster.pods[assignment.pod], position(input, plan, assignment.node));
+        let refused = |rule| Fault::Refused { pod: pod.key(), node: cluster.node(node).node.name.clone(), rule };
+        cluster.fits(pod, node).map_err(refused)?;
+        cluster.bind(pod, node);
+    }
+
+    for (stated, (_, node)) in plan.new_nodes.iter().zip(cluster.nodes().skip(first_new)) {
+        let requests = node.pods.iter().flat_map(|pod| pod.requests.iter()).map(|(name, amount)| (&**name, amount));
+        let actual = without_zeros(requests.chain([(PODS, node.pods.len() as i64)]));
+        if actual != without_zeros(stated.requested.iter().map(|(name, amount)| (&**name, amount))) {
+            return Err(Fault::WrongRequests { node: stated.name.clone(), stated: stated.requested.clone(), actual });
+        }
+    }
+    Ok(cluster)
+}
+
+fn without_zeros<'a>(amounts: impl Iterator<Item = (&'a str, i64)>) -> Resources {
+    amounts.filter(|&(_, amount)| amount != 0).collect()
+}
+
+/// Where a target is in the cluster that [`scale_out`] returns.
+pub fn position(input: &Input, plan: &Plan, target: Target) -> usize {
+    let existing = input.cluster.nodes.len();
+    match target {
+        Target::Existing(node) => node,
+        Target::Awaited(node) => existing + node,
+        Target::New(node) => existing + plan.awaited_nodes.len() + node,
+    }
+}
+
+fn check_lists(input: &Input, plan: &Plan) -> Result<(), Fault> {
+    let pods = &input.cluster.pods;
+    let mut times = vec![0; pods.len()];
+    let mut list = |id: usize, may_be_listed: fn(&Pod) -> bool| {
+        let pod = pods.get(id).ok_or(Fault::NoSuch("pod", id))?;
+        times[id] += 1;
+        if may_be_listed(pod) { Ok(()) } else { Err(Fault::NotPending { pod: pod.key() }) }
+    };
+    for assignment in &plan.assignments {
+        // An expendable pod asks for no node, but may be given room that is left over.
+        list(assignment.pod, |pod| pod.node.is_none() && !pod.gated && !pod.terminating && pod.role == Role::Workload)?;
+        let (node, nodes) = match assignment.node {
+            Target::Existing(node) => (node, input.cluster.nodes.len()),
+            Target::Awaited(node) => (node, plan.awaited_nodes.len()),
+            Target::New(node) => (node, plan.new_nodes.len()),
+        };
+        if node >= nodes {
+            return Err(Fault::NoSuch("node", node));
+        }
+    }
+    for &pod in plan.unsatisfied.iter().flat_map(|group| &group.pods) {
+        list(pod, Pod::asks_for_node)?;
+    }
+    match pods.iter().zip(times).find(|&(pod, times)| times > 1 || times == 0 && pod.asks_for_node()) {
+        Some((pod, times)) => Err(Fault::Listed { pod: pod.key(), times }),
+        None => Ok(()),
+    }
+}
+
+fn preempt<'a>(cluster: &mut PlainCluster<'a>, input: &'a Input, plan: &Plan) -> Result<(), Fault> {
+    let pods = &input.cluster.pods;
+    for &id in &plan.preempted {
+        let victim = pods.get(id).ok_or(Fault::NoSuch("pod", id))?;
+        let has_preemptor = |&node: &usize| {
+            let arrivals = plan.assignments.iter().filter(|assignment| assignment.node == Target::Existing(node));
+            arrivals.map(|arrival| &pods[arrival.pod]).any(|pod| !pod.never_preempts && pod.priority > victim.priority)
+        };
+        let node = cluster.home(victim).filter(|_| victim.is_expendable()).filter(has_preemptor);
+        cluster.unbind(victim, node.ok_or_else(|| Fault::WronglyPreempted { pod: victim.key() })?);
+    }
+    Ok(())
+}
