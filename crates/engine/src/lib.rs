@@ -7,6 +7,7 @@ pub mod index;
 pub mod lifecycle;
 pub mod model;
 pub mod options;
+mod packing;
 pub mod plan;
 pub mod refusal;
 mod rules;

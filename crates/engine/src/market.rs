@@ -1,0 +1,187 @@
+//! What can be bought: the offerings that are not backed off, their priority groups, and the maximums they count
+//! against.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use smallvec::SmallVec;
+
+use crate::index::{Amounts, Index, MachineId, PodId};
+use crate::model::{Input, Money, Name, OfferingRef, Resources, Timestamp};
+use crate::refusal::{Maximum, Obstacle};
+use crate::rules::resources::fit;
+
+/// What one node counts against each maximum, by position in [`Market::maximums`].
+pub(crate) type Uses = SmallVec<[(usize, i64); 2]>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Market<'a> {
+    pub index: &'a Index<'a>,
+    /// By priority group, then price, then the constraint's order.
+    pub offers: Vec<Offer<'a>>,
+    pub maximums: IndexMap<Maximum, i64>,
+    backoffs: BTreeMap<(usize, &'a Name, &'a Name), Timestamp>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Offer<'a> {
+    pub machine: MachineId,
+    pub class: usize,
+    pub place: OfferingRef,
+    /// The priority group; 0 is bought from first.
+    pub tier: usize,
+    pub cost: Money,
+    pub room: &'a Amounts,
+    pub uses: Uses,
+}
+
+/// What is left of each maximum.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Allowance(pub Vec<i64>);
+
+impl Allowance {
+    pub fn covers(&self, uses: &Uses) -> bool {
+        uses.iter().all(|&(maximum, amount)| amount <= self.0[maximum])
+    }
+
+    pub fn spend(&mut self, uses: &Uses) {
+        uses.iter().for_each(|&(maximum, amount)| self.0[maximum] = self.0[maximum].saturating_sub(amount));
+    }
+
+    pub fn refund(&mut self, uses: &Uses) {
+        uses.iter().for_each(|&(maximum, amount)| self.0[maximum] = self.0[maximum].saturating_add(amount));
+    }
+}
+
+impl<'a> Market<'a> {
+    pub fn new(index: &'a Index<'a>) -> Self {
+        let input = index.input;
+        let mut market = Self { index, offers: Vec::new(), maximums: maximums(input), backoffs: backoffs(input) };
+        let precedence = |machine: MachineId| {
+            let offering = index.offering(machine);
+            let pool = &input.constraint.pools[offering.place.pool];
+            // A guessed price must not win against a known one.
+            std::cmp::Reverse((pool.priority, pool.templates[offering.place.template].priority, !offering.price.estimated))
+        };
+        let mut tiers: Vec<_> = index.offerings().map(|(machine, _)| precedence(machine)).collect();
+        tiers.sort_unstable();
+        tiers.dedup();
+        let mut offers: Vec<Offer> = index
+            .offerings()
+            .filter(|(_, offering)| market.backed_off(offering.place).is_none() && offering.room.iter().all(|&room| room >= 0))
+            .map(|(machine, offering)| Offer {
+                machine,
+                class: index.machines[machine].class,
+                place: offering.place,
+                tier: tiers.partition_point(|&tier| tier < precedence(machine)),
+                cost: offering.price.hourly,
+                room: &offering.room,
+                uses: market.uses(machine),
+            })
+            .collect();
+        offers.sort_by_key(|offer| (offer.tier, offer.cost));
+        market.offers = offers;
+        market
+    }
+
+    /// The same market with only some of its offers.
+    pub fn narrowed(&self, keep: impl Fn(&Offer) -> bool) -> Self {
+        let offers = self.offers.iter().filter(|offer| keep(offer)).cloned().collect();
+        Self { index: self.index, offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone() }
+    }
+
+    /// Until when an offering's type is not bought in its zone.
+    pub fn backed_off(&self, place: OfferingRef) -> Option<Timestamp> {
+        let pool = &self.index.input.constraint.pools[place.pool];
+        self.backoffs.get(&(place.pool, &pool.templates[place.template].instance_type, &pool.zones[place.zone])).copied()
+    }
+
+    /// What the maximums leave once these machines' nodes are counted.
+    pub fn allowance(&self, machines: impl Iterator<Item = MachineId>) -> Allowance {
+        let mut allowance = Allowance(self.maximums.values().copied().collect());
+        machines.for_each(|machine| allowance.spend(&self.uses(machine)));
+        allowance
+    }
+
+    /// What a node of the cluster, or a new one of an offering, counts against the maximums.
+    pub fn uses(&self, machine: MachineId) -> Uses {
+        if self.maximums.is_empty() {
+            return Uses::new();
+        }
+        let (pool, template, capacity) = self.membership(machine);
+        let by_count = [
+            Some(Maximum::ClusterNodes),
+            pool.map(|pool| Maximum::PoolNodes { pool }),
+            pool.zip(template).map(|(pool, template)| Maximum::TemplateNodes { pool, template }),
+        ];
+        let by_capacity = capacity.iter().filter(|&(_, amount)| amount > 0).flat_map(|(name, amount)| {
+            let quota = pool.map(|pool| Maximum::PoolQuota { pool, resource: name.clone() });
+            quota.into_iter().chain([Maximum::ClusterResource(name.clone())]).map(move |maximum| (maximum, amount))
+        });
+        let all = by_count.into_iter().flatten().map(|maximum| (maximum, 1)).chain(by_capacity);
+        all.filter_map(|(maximum, amount)| Some((self.maximums.get_index_of(&maximum)?, amount))).collect()
+    }
+
+    /// A machine's pool, template and capacity.
+    pub fn membership(&self, machine: MachineId) -> (Option<usize>, Option<usize>, &'a Resources) {
+        let input = self.index.input;
+        match input.cluster.nodes.get(machine) {
+            Some(node) => (node.pool, node.template, &node.capacity),
+            None => {
+                let OfferingRef { pool, template, .. } = self.index.offering(machine).place;
+                (Some(pool), Some(template), &input.constraint.pools[pool].templates[template].capacity)
+            }
+        }
+    }
+
+    /// Whether the pod's size and its rules on nodes allow it on a new node of the offer.
+    pub fn suits(&self, offer: &Offer, pod: PodId) -> bool {
+        fit(&self.index.group(pod).requests, offer.room) && self.index.admitted(self.index.profile(pod)).contains(offer.class)
+    }
+
+    /// Why one more node of an offering cannot be had, whatever it is wanted for.
+    pub fn obstacle(&self, machine: MachineId, allowance: &Allowance) -> Option<Obstacle> {
+        let offering = self.index.offering(machine);
+        if let Some(dimension) = offering.room.iter().position(|&room| room < 0) {
+            let allocatable = self.index.machines[machine].allocatable[dimension];
+            let resource = self.index.dimensions[dimension].clone();
+            return Some(Obstacle::DaemonsDoNotFit { resource, requested: allocatable.saturating_sub(offering.room[dimension]), allocatable });
+        }
+        if let Some(until) = self.backed_off(offering.place) {
+            return Some(Obstacle::BackedOff { until });
+        }
+        let (at, needed) = self.uses(machine).into_iter().find(|&(at, needed)| needed > allowance.0[at])?;
+        let (maximum, &limit) = self.maximums.get_index(at)?;
+        Some(Obstacle::Limit { maximum: maximum.clone(), limit, used: limit.saturating_sub(allowance.0[at]), needed })
+    }
+}
+
+fn maximums(input: &Input) -> IndexMap<Maximum, i64> {
+    let limits = &input.constraint.limits;
+    let mut maximums = IndexMap::new();
+    maximums.extend(limits.max_nodes.map(|most| (Maximum::ClusterNodes, most.into())));
+    maximums.extend(limits.max.iter().map(|(name, most)| (Maximum::ClusterResource(name.clone()), most)));
+    for (pool, stated) in input.constraint.pools.iter().enumerate() {
+        maximums.extend(stated.max_nodes.map(|most| (Maximum::PoolNodes { pool }, most.into())));
+        maximums.extend(stated.quota.iter().map(|(name, most)| (Maximum::PoolQuota { pool, resource: name.clone() }, most)));
+        for (template, stated) in stated.templates.iter().enumerate() {
+            maximums.extend(stated.max_nodes.map(|most| (Maximum::TemplateNodes { pool, template }, most.into())));
+        }
+    }
+    maximums
+}
+
+/// The backoffs still in force, by pool, instance type and zone. Pools can differ in their policy.
+fn backoffs(input: &Input) -> BTreeMap<(usize, &Name, &Name), Timestamp> {
+    let mut backoffs = BTreeMap::new();
+    for failure in &input.feedback.failures {
+        for (id, pool) in input.constraint.pools.iter().enumerate() {
+            let until = failure.time + pool.backoff.after(failure.count);
+            if until > input.now {
+                let latest = backoffs.entry((id, &failure.instance_type, &failure.zone)).or_insert(until);
+                *latest = until.max(*latest);
+            }
+        }
+    }
+    backoffs
+}

@@ -1,0 +1,206 @@
+//! Deals real items into real bins, after the LP's patterns of rows in shapes.
+
+use crate::packing::coarse::Coarse;
+use crate::packing::columns::Columns;
+use crate::packing::load::{Load, bulk};
+use crate::packing::relaxation::{Candidate, relax};
+use crate::packing::stock::Stock;
+use crate::packing::{Bin, Work, knapsack};
+
+/// A bin that misses its pattern is kept if it is still worth this share of its price.
+const GOOD_ENOUGH: f64 = 0.993;
+/// The share of the LP's bins that one round may round up.
+const ROUNDED_PER_ROUND: f64 = 0.25;
+/// How many members of a row are tried for one place in a bin.
+const SAMPLE: usize = 24;
+
+pub(super) struct Dealer<'d, 'p> {
+    stock: &'d mut Stock<'p>,
+    coarse: &'d Coarse,
+    columns: &'d Columns<'d>,
+    work: &'d Work<'d>,
+    /// Each row's members that have some left.
+    members: Vec<Vec<usize>>,
+}
+
+/// A bin being dealt. Its items are still in the stock.
+struct Hand<'p> {
+    kind: usize,
+    load: Load<'p>,
+    /// The row of each item that was dealt from the pattern.
+    dealt: Vec<(usize, usize)>,
+    worth: f64,
+    complete: bool,
+}
+
+impl<'d, 'p> Dealer<'d, 'p> {
+    pub fn new(stock: &'d mut Stock<'p>, coarse: &'d Coarse, columns: &'d Columns, work: &'d Work) -> Self {
+        Self { stock, coarse, columns, work, members: coarse.members.clone() }
+    }
+
+    /// Makes bins of the whole parts of the chosen columns, or if there are none of the first few fractions.
+    pub fn fix(mut self, chosen: &[(usize, f64)], one_at_a_time: bool) -> Vec<Bin> {
+        let mut hands = Vec::new();
+        let total: f64 = chosen.iter().map(|&(_, amount)| amount).sum();
+        if !one_at_a_time {
+            for &(column, amount) in chosen {
+                (0..(amount + 1e-4) as u64).all(|_| self.try_pattern(column, &mut hands));
+            }
+        }
+        let quota = if hands.is_empty() { (total * ROUNDED_PER_ROUND).max(1.0) as usize } else { 0 };
+        for &(column, _) in chosen {
+            if hands.len() < quota {
+                self.try_pattern(column, &mut hands);
+            }
+        }
+        // Gaps are filled last, so that no later pattern finds its items gone.
+        let finish = |mut hand: Hand<'p>| {
+            hand.load.items.iter().for_each(|&(item, count)| self.stock.left[item] += count);
+            self.top_up(&mut hand);
+            self.stock.take(&hand.load.items);
+            Bin { kind: hand.kind, items: hand.load.items }
+        };
+        hands.into_iter().map(finish).collect()
+    }
+
+    fn try_pattern(&mut self, column: usize, hands: &mut Vec<Hand<'p>>) -> bool {
+        let pattern = &self.columns.patterns[column];
+        for &(row, _) in &pattern.items {
+            self.members[row].retain(|&item| self.stock.left[item] > 0);
+        }
+        let twins = self.coarse.twins[pattern.kind].iter().filter(|&&kind| self.stock.can_afford(kind));
+        let merit = |hand: &Hand| hand.worth * (1.0 + 0.02 * self.fussiness(hand));
+        let dealt = twins.map(|&kind| self.deal(pattern, kind)).map(|hand| (merit(&hand), hand));
+        let Some((_, mut hand)) = dealt.reduce(|best, next| if next.0 > best.0 { next } else { best }) else {
+            return false;
+        };
+        if self.coarse.bucketed {
+            self.tighten(&mut hand);
+        }
+        if !hand.complete || self.coarse.bucketed {
+            self.top_up(&mut hand);
+            if self.coarse.bucketed {
+                self.tighten(&mut hand);
+            }
+        }
+        let good =
+            (hand.complete && !self.coarse.bucketed) || hand.worth >= GOOD_ENOUGH * self.columns.price(pattern.kind);
+        if hand.load.items.is_empty() || !(good || hands.is_empty()) {
+            return false;
+        }
+        self.stock.pay(hand.kind, 1);
+        self.stock.take(&hand.load.items);
+        hands.push(hand);
+        true
+    }
+
+    fn deal(&self, pattern: &Bin, kind: usize) -> Hand<'p> {
+        let problem = self.stock.problem;
+        let load = Load::new(&problem.items, &problem.kinds[kind]);
+        let mut hand = Hand { kind, load, dealt: Vec::new(), worth: 0.0, complete: true };
+        for &(row, count) in &pattern.items {
+            let mut missing = count;
+            for &item in self.members[row].iter().filter(|&&item| problem.allows(item, kind)) {
+                let added = hand.load.add_up_to(item, missing.min(self.stock.left[item]));
+                self.work.spend(20);
+                if added > 0 {
+                    hand.worth += self.worth(row, item, kind) * f64::from(added);
+                    hand.dealt.push((row, item));
+                    missing -= added;
+                }
+                if missing == 0 {
+                    break;
+                }
+            }
+            hand.complete &= missing == 0;
+        }
+        hand
+    }
+
+    /// The share of a hand's items that have the fewest places to go. Dealing those first keeps the last bins easy.
+    fn fussiness(&self, hand: &Hand) -> f64 {
+        let problem = self.stock.problem;
+        let choices = |item: usize| problem.sets[problem.items[item].allowed].count_ones(..) as f64;
+        let (mut sum, mut items) = (0.0, 1.0);
+        for &(item, count) in &hand.load.items {
+            sum += f64::from(count) / choices(item);
+            items += f64::from(count);
+        }
+        sum / items
+    }
+
+    /// An item's part of its row's dual.
+    fn worth(&self, row: usize, item: usize, kind: usize) -> f64 {
+        let (problem, worth) = (self.stock.problem, self.columns.master.worth(row));
+        if !self.coarse.bucketed {
+            return worth;
+        }
+        let room = &problem.kinds[kind].room;
+        worth * bulk(&problem.items[item].size, room) / bulk(&self.coarse.problem.items[row].size, room)
+    }
+
+    fn spare(&self, hand: &Hand, item: usize) -> u32 {
+        let left = self.stock.left[item];
+        if left == 0 || !self.stock.problem.allows(item, hand.kind) { 0 } else { left - hand.load.count(item) }
+    }
+
+    fn top_up(&self, hand: &mut Hand<'p>) {
+        let problem = self.stock.problem;
+        let mut candidates = Vec::new();
+        for (row, members) in self.members.iter().enumerate() {
+            let mean = &self.coarse.problem.items[row].size;
+            let slack = if self.coarse.bucketed { 2 } else { 1 };
+            if mean.iter().zip(&hand.load.free).any(|(&size, &free)| size > 0 && size / slack > free) {
+                continue;
+            }
+            let offer = |&item: &usize| {
+                let most = hand.load.room_for(item, self.spare(hand, item));
+                // An item that the LP rates at nothing is still better packed than not.
+                (most > 0).then(|| Candidate { item, value: self.worth(row, item, hand.kind) + 1e-9, most })
+            };
+            let available =
+                members.iter().filter(|&&item| self.stock.left[item] > 0 && problem.allows(item, hand.kind));
+            candidates.extend(available.take(8 * SAMPLE).filter_map(offer).take(4));
+            self.work.spend(20 * members.len().min(8 * SAMPLE));
+        }
+        if !candidates.is_empty() {
+            candidates.sort_by(|a, b| b.value.total_cmp(&a.value));
+            let relaxed = relax(&problem.items, &candidates, &hand.load.free, self.work);
+            hand.worth += knapsack::fill(&mut hand.load, &candidates, &relaxed, self.work);
+        }
+    }
+
+    /// Swaps items for others of their row that leave less room, and leave it more evenly.
+    fn tighten(&self, hand: &mut Hand<'p>) {
+        let problem = self.stock.problem;
+        let room = &problem.kinds[hand.kind].room;
+        let scale = |(&free, &room): (&i64, &i64)| if free < room / 5 { 1.0 / room as f64 } else { 0.0 };
+        let scales: Vec<f64> = hand.load.free.iter().zip(room).map(scale).collect();
+        for at in 0..hand.dealt.len() {
+            let (row, held) = hand.dealt[at];
+            hand.load.remove(held, 1);
+            let gap = |item: usize| -> f64 {
+                let left =
+                    hand.load.free.iter().zip(&problem.items[item].size).map(|(free, size)| (free - size) as f64);
+                left.zip(&scales).map(|(left, scale)| (left * scale).powi(2)).sum()
+            };
+            let members = &self.members[row];
+            let sample = members.iter().cycle().skip(at * SAMPLE % members.len()).take(SAMPLE.min(members.len()));
+            // A fussy item is swapped only for another, or such items would pile up for the last bins.
+            let alike = |item: usize| {
+                problem.items[item].allowed == problem.items[held].allowed
+                    && problem.items[item].tokens.caps.len() >= problem.items[held].tokens.caps.len()
+            };
+            let mut best = (gap(held), held);
+            for &item in sample {
+                if alike(item) && gap(item) < best.0 && hand.load.room_for(item, self.spare(hand, item)) > 0 {
+                    best = (gap(item), item);
+                }
+            }
+            hand.load.add(best.1, 1);
+            hand.dealt[at].1 = best.1;
+            hand.worth += self.worth(row, best.1, hand.kind) - self.worth(row, held, hand.kind);
+            self.work.spend(20 * SAMPLE);
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Vector bin packing with priced bins of many kinds. It knows nothing of Kubernetes.
+//!
+//! [`pack`] dives through a pattern LP that is solved by column generation, then improves the result by ruin and
+//! recreate. [`lower_bound`] turns the same LP's duals into a proof. Effort is counted in arithmetic steps, not in
+//! seconds, so results repeat.
+
+mod bound;
+mod coarse;
+mod columns;
+mod dive;
+mod greedy;
+mod improve;
+mod knapsack;
+mod load;
+mod master;
+mod relaxation;
+mod stock;
+#[cfg(test)]
+mod tests;
+
+use std::cell::Cell;
+
+pub(crate) use bound::lower_bound;
+pub(crate) use coarse::roomiest;
+pub(crate) use load::share;
+use fixedbitset::FixedBitSet;
+use rayon::prelude::*;
+use smallvec::SmallVec;
+use stock::Stock;
+
+use crate::index::Amounts;
+use crate::options::Monitor;
+
+/// Something that is counted bin by bin, such as the replicas of one service.
+pub(crate) type Token = usize;
+
+/// Existing bins beyond this many are filled greedily, since each is a row of the LP.
+pub(crate) const MOST_EXISTING_BINS: usize = 24;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Problem {
+    pub items: Vec<Item>,
+    pub kinds: Vec<Kind>,
+    /// Sets of families, for items to name.
+    pub sets: Vec<FixedBitSet>,
+    /// How much there is of each thing that bins use up.
+    pub limits: Vec<i64>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Item {
+    pub size: Amounts,
+    pub count: u32,
+    /// The set of families whose bins it may go in.
+    pub allowed: usize,
+    pub tokens: Tokens,
+    /// When limits leave items out, those of a higher rank are kept.
+    pub rank: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Tokens {
+    /// Each copy of the item adds one of each to its bin.
+    pub marks: SmallVec<[Token; 2]>,
+    /// The most of each that a bin with the item may hold, the item's own included.
+    pub caps: SmallVec<[(Token, u32); 2]>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Kind {
+    pub room: Amounts,
+    pub cost: i64,
+    pub family: usize,
+    /// What one bin takes of each limit.
+    pub uses: SmallVec<[(usize, i64); 2]>,
+    /// The tokens that a bin starts with.
+    pub marked: Vec<(Token, u32)>,
+    /// The bins are there already: they are free, and `uses` names a limit that says how many.
+    pub existing: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Bin {
+    pub kind: usize,
+    /// Items and how many of each.
+    pub items: Vec<(usize, u32)>,
+}
+
+/// How hard to search.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Effort {
+    /// A column must beat its price by this share to enter the LP.
+    pub tolerance: f64,
+    /// The steps that ruin and recreate may take.
+    pub improvement: u64,
+}
+
+/// Counts arithmetic steps, and says when the caller wants an answer now.
+struct Work<'m> {
+    steps: Cell<u64>,
+    monitor: &'m Monitor,
+}
+
+impl<'m> Work<'m> {
+    fn new(monitor: &'m Monitor) -> Self {
+        Self { steps: Cell::new(0), monitor }
+    }
+
+    fn spend(&self, steps: usize) {
+        self.steps.set(self.steps.get() + steps as u64);
+    }
+
+    fn spent(&self) -> u64 {
+        self.steps.get()
+    }
+
+    fn interrupted(&self) -> bool {
+        self.monitor.should_stop()
+    }
+}
+
+impl Problem {
+    fn allows(&self, item: usize, kind: usize) -> bool {
+        self.sets[self.items[item].allowed].contains(self.kinds[kind].family)
+    }
+
+    fn cost(&self, bins: &[Bin]) -> i64 {
+        bins.iter().fold(0, |sum, bin| sum.saturating_add(self.kinds[bin.kind].cost))
+    }
+
+    /// Splits the items into parts that share no family and no limit.
+    fn independent_parts(&self) -> Vec<Vec<usize>> {
+        let families = self.kinds.iter().map(|kind| kind.family + 1).max().unwrap_or(0);
+        let mut parent: Vec<usize> = (0..families + self.limits.len() + self.sets.len()).collect();
+        fn root(parent: &mut [usize], mut member: usize) -> usize {
+            while parent[member] != member {
+                parent[member] = parent[parent[member]];
+                member = parent[member];
+            }
+            member
+        }
+        let set_member = |set: usize| families + self.limits.len() + set;
+        let by_limit =
+            self.kinds.iter().flat_map(|kind| kind.uses.iter().map(|&(limit, _)| (kind.family, families + limit)));
+        let by_set = self.sets.iter().enumerate().flat_map(|(set, members)| {
+            members.ones().filter(|&family| family < families).map(move |family| (family, set_member(set)))
+        });
+        for (a, b) in by_limit.chain(by_set) {
+            let (a, b) = (root(&mut parent, a), root(&mut parent, b));
+            parent[a] = b;
+        }
+        let mut parts = indexmap::IndexMap::<usize, Vec<usize>>::new();
+        for (id, item) in self.items.iter().enumerate() {
+            parts.entry(root(&mut parent, set_member(item.allowed))).or_default().push(id);
+        }
+        parts.into_values().collect()
+    }
+}
+
+/// Cheap bins that hold all the items that the limits allow.
+pub(crate) fn pack(problem: &Problem, effort: Effort, monitor: &Monitor) -> Vec<Bin> {
+    let parts = problem.independent_parts();
+    let pack_part = |part: &Vec<usize>| {
+        let work = Work::new(monitor);
+        let mut stock =
+            Stock::new(problem, part.iter().map(|&item| (item, problem.items[item].count)), &problem.limits);
+        let mut bins = greedy::fill_surplus_existing(&mut stock);
+        let mut dived = dive::dive(&mut stock, effort.tolerance, None, &work);
+        let share = effort.improvement / parts.len().isqrt() as u64;
+        improve::improve(&mut dived, &mut stock, Effort { improvement: share, ..effort }, &work);
+        bins.append(&mut dived.bins);
+        bins
+    };
+    parts.par_iter().flat_map_iter(pack_part).collect()
+}

@@ -1,0 +1,141 @@
+//! The cluster that scale-out starts from: nodes on order added, and pods that would yield their room lifted.
+
+use std::collections::BTreeMap;
+
+use fixedbitset::FixedBitSet;
+
+use super::room;
+use crate::draft::Draft;
+use crate::index::{HOSTNAME_KEY, Index, PodId};
+use crate::market::Market;
+use crate::model::{OfferingRef, Role};
+use crate::plan::Warning;
+use crate::rules::resources::fit;
+use crate::snapshot::{NodeId, Snapshot};
+
+/// No more nodes on order are awaited than the largest cluster could have.
+const MOST_AWAITED: usize = 100_000;
+
+pub(crate) struct Start<'a> {
+    /// With nothing bought or placed, and every pod that asks for a node waiting.
+    pub draft: Draft<'a>,
+    /// The offerings of the nodes on order, whose ids follow the cluster's nodes.
+    pub awaited: Vec<OfferingRef>,
+    /// Running pods that were taken off their nodes.
+    lifted: Vec<(PodId, NodeId)>,
+}
+
+impl<'a> Start<'a> {
+    pub fn new(market: &'a Market<'a>) -> Self {
+        let index = market.index;
+        let mut base = Snapshot::new(index);
+        let ordered = index.input.feedback.ordered.iter().filter(|&&(place, _)| market.backed_off(place).is_none());
+        let ordered = ordered.filter_map(|&(place, count)| Some(std::iter::repeat_n((place, index.machine_of(place)?), count as usize)));
+        let awaited = ordered.flatten().take(MOST_AWAITED).map(|(place, machine)| {
+            base.add_node(machine);
+            place
+        });
+        let awaited = awaited.collect();
+
+        let pods = &index.input.cluster.pods;
+        let waiting: Vec<PodId> = (0..pods.len()).filter(|&pod| pods[pod].asks_for_node()).collect();
+        let lifted = yielding(index, &waiting);
+        lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
+        let mut draft = Draft::new(market, base, waiting);
+        draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
+        Self { draft, awaited, lifted }
+    }
+
+    /// Seats pods that may not preempt in the room that cleared nodes have without it, and makes that part of the base.
+    pub fn seat_patient_pods(&mut self) -> Vec<(PodId, NodeId)> {
+        let index = self.draft.index();
+        let is_patient = |&pod: &PodId| index.group(pod).never_preempts && index.profile(pod).spread.is_empty();
+        let patient: Vec<PodId> = self.draft.waiting.iter().copied().filter(is_patient).collect();
+        if self.lifted.is_empty() || patient.is_empty() {
+            return Vec::new();
+        }
+        let mut occupied = self.draft.base.fork();
+        self.lifted.iter().for_each(|&(pod, node)| occupied.bind(pod, node));
+        let mut first = Draft::new(self.draft.market, occupied, patient);
+        room::fill(&mut first);
+        first.placed.retain(|&(pod, node)| self.draft.cleared.contains(node) && index.profile(pod).affinity.is_empty());
+        first.placed.iter().for_each(|&(pod, node)| self.draft.base.bind(pod, node));
+        self.draft.snapshot = self.draft.base.fork();
+        self.draft.waiting.retain(|pod| !first.placed.iter().any(|(seated, _)| seated == pod));
+        first.placed
+    }
+
+    /// Puts back on `end` the lifted pods that the plan leaves room for, and returns the others.
+    pub fn preempted(&self, end: &mut Snapshot, placed: &[(PodId, NodeId)]) -> Vec<PodId> {
+        let index = end.index();
+        let touched: FixedBitSet = placed.iter().map(|&(_, node)| node).collect();
+        let mut lifted = self.lifted.clone();
+        lifted.sort_by_key(|&(pod, _)| std::cmp::Reverse(index.group(pod).priority));
+        let mut preempted = Vec::new();
+        for (pod, node) in lifted {
+            let profile = index.profile(pod);
+            let is_harmless = profile.ports.is_empty() && profile.counted_by.is_empty();
+            if !touched.contains(node) || (is_harmless && fit(&index.group(pod).requests, &end.host(node).free)) {
+                end.bind(pod, node);
+            } else {
+                preempted.push(pod);
+            }
+        }
+        preempted.sort_unstable();
+        preempted
+    }
+}
+
+/// Expendable pods, and the victims that are already making way for a nominated pod.
+///
+/// Preemption clears one node only, so a pod that matters to a waiting pod beyond its own node stays.
+fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
+    let pods = &index.input.cluster.pods;
+    if waiting.iter().all(|&pod| pods[pod].never_preempts) {
+        return Vec::new();
+    }
+    let mut nominees = BTreeMap::<NodeId, i32>::new();
+    let mut far_reaching = FixedBitSet::with_capacity(index.counters.len());
+    for &pod in waiting {
+        if let Some(node) = pods[pod].nominated_node.as_deref().and_then(|name| index.node_named(name)) {
+            nominees.entry(node).and_modify(|highest| *highest = pods[pod].priority.max(*highest)).or_insert(pods[pod].priority);
+        }
+        let profile = index.profile(pod);
+        far_reaching.extend(profile.exclusions().filter(|&counter| index.counters[counter].key != HOSTNAME_KEY));
+        far_reaching.extend(profile.affinity.iter().copied().chain(profile.spread.iter().map(|rule| rule.counter)));
+    }
+    let yields = |&(id, node): &(PodId, NodeId)| {
+        let pod = &pods[id];
+        let is_victim = pod.terminating && nominees.get(&node).is_some_and(|&priority| priority > pod.priority);
+        (is_victim || (pod.is_expendable() && pod.role == Role::Workload))
+            && !index.profile(id).counted_by.iter().any(|&counter| far_reaching.contains(counter))
+    };
+    (0..pods.len()).filter_map(|pod| Some((pod, index.home(pod)?))).filter(yields).collect()
+}
+
+/// What the input itself gives cause to warn about.
+pub(crate) fn warnings(market: &Market) -> Vec<Warning> {
+    let (index, input) = (market.index, market.index.input);
+    let mut backed_off = BTreeMap::new();
+    let sold = index.offerings().map(|(_, offering)| (offering.place, 0));
+    for (place, ordered) in sold.chain(input.feedback.ordered.iter().copied()) {
+        let Some(until) = market.backed_off(place) else { continue };
+        let pool = &input.constraint.pools[place.pool];
+        let key = (pool.templates[place.template].instance_type.clone(), pool.zones[place.zone].clone());
+        let (latest, dropped) = backed_off.entry(key).or_insert((until, 0u32));
+        (*latest, *dropped) = (until.max(*latest), dropped.saturating_add(ordered));
+    }
+
+    let mut unmodelled = BTreeMap::<_, Vec<PodId>>::new();
+    let mut stranded = Vec::new();
+    for (id, pod) in input.cluster.pods.iter().enumerate() {
+        if pod.asks_for_node() {
+            pod.rules.unmodelled.iter().for_each(|rule| unmodelled.entry(rule.clone()).or_default().push(id));
+        } else if pod.node.is_some() && index.home(id).is_none() {
+            stranded.push(id);
+        }
+    }
+    let backed_off = backed_off.into_iter().map(|((instance_type, zone), (until, dropped))| Warning::BackedOff { instance_type, zone, until, dropped });
+    let unmodelled = unmodelled.into_iter().map(|(rule, pods)| Warning::Unmodelled { rule, pods });
+    backed_off.chain(unmodelled).chain((!stranded.is_empty()).then_some(Warning::NodesMissing { pods: stranded })).collect()
+}
