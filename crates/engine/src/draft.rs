@@ -37,7 +37,8 @@ impl<'a> Draft<'a> {
     pub fn new(market: &'a Market<'a>, base: Snapshot<'a>, waiting: Vec<PodId>) -> Self {
         let allowance = market.allowance(base.nodes().map(|(_, host)| host.machine));
         let (bought, placed, cleared) = (Vec::new(), Vec::new(), Arc::default());
-        let mut draft = Self { market, snapshot: base.fork(), base, bought, placed, waiting: Vec::new(), allowance, cleared };
+        let mut draft =
+            Self { market, snapshot: base.fork(), base, bought, placed, waiting: Vec::new(), allowance, cleared };
         draft.wait_for(waiting);
         draft
     }
@@ -144,7 +145,8 @@ impl<'a> Draft<'a> {
     /// Each new node gets the given machine, or is not bought. Pods that are then refused go back to waiting.
     pub fn replayed(&self, machines: &[Option<MachineId>]) -> Self {
         let mut replay = self.restarted();
-        let renumbered: Vec<Option<NodeId>> = machines.iter().map(|machine| machine.map(|machine| replay.buy(machine))).collect();
+        let renumbered: Vec<Option<NodeId>> =
+            machines.iter().map(|machine| machine.map(|machine| replay.buy(machine))).collect();
         let moved = |node: NodeId| node.checked_sub(self.base.next_node()).map_or(Some(node), |at| renumbered[at]);
         replay.place_all(self.placed.iter().filter_map(|&(pod, node)| Some((pod, moved(node)?))).collect());
         replay

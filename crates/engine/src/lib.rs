@@ -3,24 +3,46 @@
 //! This crate is internal and has no stable API. It does no I/O, reads no clock and knows no wire format.
 
 pub mod check;
+mod draft;
 pub mod index;
 pub mod lifecycle;
+mod market;
 pub mod model;
 pub mod options;
 mod packing;
 pub mod plan;
+mod preferences;
 pub mod refusal;
 mod rules;
+mod scale_out;
+mod scheduler;
 pub mod snapshot;
 
 #[cfg(test)]
 mod testing;
 
+use index::Index;
+use market::Market;
 use model::Input;
-use options::{Monitor, Options};
-use plan::Plan;
+use options::{Direction, Monitor, Options};
+use plan::{Plan, Warning};
 
 /// Plans for `input`, on the current rayon pool. The plan does not depend on the number of threads.
-pub fn advise(_input: &Input, _options: &Options, _monitor: &Monitor) -> Plan {
-    Plan::default()
+pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
+    let plan_for = |input: &Input| plan(input, options, monitor);
+    let mut plan = if options.require_preferences { preferences::insist(input, plan_for) } else { plan_for(input) };
+    plan.warnings.extend(monitor.cut_short().then_some(Warning::CutShort));
+    monitor.reach(1.0);
+    plan
+}
+
+fn plan(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
+    let index = Index::new(input, |_| false);
+    let market = Market::new(&index);
+    let mut plan = match options.only {
+        Some(Direction::ScaleIn) => Plan::default(),
+        Some(Direction::ScaleOut) | None => scale_out::plan(&market, options, monitor).0,
+    };
+    plan.warnings.extend(scale_out::start::warnings(&market));
+    plan
 }

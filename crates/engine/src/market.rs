@@ -61,14 +61,20 @@ impl<'a> Market<'a> {
             let offering = index.offering(machine);
             let pool = &input.constraint.pools[offering.place.pool];
             // A guessed price must not win against a known one.
-            std::cmp::Reverse((pool.priority, pool.templates[offering.place.template].priority, !offering.price.estimated))
+            std::cmp::Reverse((
+                pool.priority,
+                pool.templates[offering.place.template].priority,
+                !offering.price.estimated,
+            ))
         };
         let mut tiers: Vec<_> = index.offerings().map(|(machine, _)| precedence(machine)).collect();
         tiers.sort_unstable();
         tiers.dedup();
         let mut offers: Vec<Offer> = index
             .offerings()
-            .filter(|(_, offering)| market.backed_off(offering.place).is_none() && offering.room.iter().all(|&room| room >= 0))
+            .filter(|(_, offering)| {
+                market.backed_off(offering.place).is_none() && offering.room.iter().all(|&room| room >= 0)
+            })
             .map(|(machine, offering)| Offer {
                 machine,
                 class: index.machines[machine].class,
@@ -93,7 +99,9 @@ impl<'a> Market<'a> {
     /// Until when an offering's type is not bought in its zone.
     pub fn backed_off(&self, place: OfferingRef) -> Option<Timestamp> {
         let pool = &self.index.input.constraint.pools[place.pool];
-        self.backoffs.get(&(place.pool, &pool.templates[place.template].instance_type, &pool.zones[place.zone])).copied()
+        self.backoffs
+            .get(&(place.pool, &pool.templates[place.template].instance_type, &pool.zones[place.zone]))
+            .copied()
     }
 
     /// What the maximums leave once these machines' nodes are counted.
@@ -136,7 +144,8 @@ impl<'a> Market<'a> {
 
     /// Whether the pod's size and its rules on nodes allow it on a new node of the offer.
     pub fn suits(&self, offer: &Offer, pod: PodId) -> bool {
-        fit(&self.index.group(pod).requests, offer.room) && self.index.admitted(self.index.profile(pod)).contains(offer.class)
+        fit(&self.index.group(pod).requests, offer.room)
+            && self.index.admitted(self.index.profile(pod)).contains(offer.class)
     }
 
     /// Why one more node of an offering cannot be had, whatever it is wanted for.
@@ -145,7 +154,11 @@ impl<'a> Market<'a> {
         if let Some(dimension) = offering.room.iter().position(|&room| room < 0) {
             let allocatable = self.index.machines[machine].allocatable[dimension];
             let resource = self.index.dimensions[dimension].clone();
-            return Some(Obstacle::DaemonsDoNotFit { resource, requested: allocatable.saturating_sub(offering.room[dimension]), allocatable });
+            return Some(Obstacle::DaemonsDoNotFit {
+                resource,
+                requested: allocatable.saturating_sub(offering.room[dimension]),
+                allocatable,
+            });
         }
         if let Some(until) = self.backed_off(offering.place) {
             return Some(Obstacle::BackedOff { until });
@@ -163,7 +176,9 @@ fn maximums(input: &Input) -> IndexMap<Maximum, i64> {
     maximums.extend(limits.max.iter().map(|(name, most)| (Maximum::ClusterResource(name.clone()), most)));
     for (pool, stated) in input.constraint.pools.iter().enumerate() {
         maximums.extend(stated.max_nodes.map(|most| (Maximum::PoolNodes { pool }, most.into())));
-        maximums.extend(stated.quota.iter().map(|(name, most)| (Maximum::PoolQuota { pool, resource: name.clone() }, most)));
+        maximums.extend(
+            stated.quota.iter().map(|(name, most)| (Maximum::PoolQuota { pool, resource: name.clone() }, most)),
+        );
         for (template, stated) in stated.templates.iter().enumerate() {
             maximums.extend(stated.max_nodes.map(|most| (Maximum::TemplateNodes { pool, template }, most.into())));
         }

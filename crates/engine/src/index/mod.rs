@@ -19,8 +19,8 @@ pub use classes::Class;
 pub(crate) use counters::{Counter, Scope};
 use fixedbitset::FixedBitSet;
 pub use machines::{Machine, Offering};
+pub(crate) use profiles::SpreadRule;
 pub use profiles::{Group, Profile};
-pub(crate) use profiles::{SoftSpread, SpreadRule};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 

@@ -68,6 +68,11 @@ impl Profile {
         self.counted_by.binary_search(&counter).is_ok()
     }
 
+    /// Whether placing other pods can open a node that is closed to this one.
+    pub(crate) fn can_be_unblocked(&self) -> bool {
+        !(self.spread.is_empty() && self.affinity.is_empty())
+    }
+
     /// The counters that must be zero near the pod.
     pub(crate) fn exclusions(&self) -> impl Iterator<Item = CounterId> {
         self.avoids.iter().chain(&self.repelled_by).copied()

@@ -79,6 +79,8 @@ pub struct PodRules {
     /// Added by the scheduler's profile. Unlike the pod's own, it does not narrow spread domains.
     pub added_affinity: Option<NodeSelector>,
     pub tolerations: Vec<Toleration>,
+    /// Untolerated `PreferNoSchedule` taints keep the pod out, as when preferences are required.
+    pub heeds_soft_taints: bool,
     pub host_ports: Vec<HostPort>,
     pub affinity: Vec<PodTerm>,
     pub anti_affinity: Vec<PodTerm>,

@@ -58,7 +58,7 @@ impl Coarse {
             });
         }
 
-        let roomiest = roomiest(&kinds);
+        let roomiest = roomiest(kinds.iter().map(|kind| &kind.room));
         let binding = if exact { None } else { Some(binding_tokens(stock, &roomiest)) };
         let group = |width: Option<f64>, most: usize| {
             let mut rows = Rows::default();
@@ -125,10 +125,10 @@ fn bucket(size: &[i64], width: f64) -> Amounts {
     size.iter().map(|&amount| if amount <= 16 { -amount } else { ((amount as f64).ln() / width) as i64 }).collect()
 }
 
-/// The most that any kind has of each dimension.
-pub(crate) fn roomiest<'k>(kinds: impl IntoIterator<Item = &'k Kind>) -> Amounts {
+/// The most that any of the rooms has of each dimension.
+pub(crate) fn roomiest<'r>(rooms: impl Iterator<Item = &'r Amounts>) -> Amounts {
     let larger = |a: Amounts, b: Amounts| a.into_iter().zip(b).map(|(a, b)| a.max(b)).collect();
-    kinds.into_iter().map(|kind| kind.room.clone()).reduce(larger).unwrap_or_default()
+    rooms.cloned().reduce(larger).unwrap_or_default()
 }
 
 /// The tokens whose caps call for about as many bins as the items' sizes do, with that number of bins.

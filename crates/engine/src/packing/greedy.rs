@@ -41,7 +41,7 @@ pub(super) fn pack(stock: &mut Stock) -> Vec<Bin> {
 
 fn sort_hardest_first(stock: &mut Stock) {
     let problem = stock.problem;
-    let room = roomiest(stock.kinds.iter().map(|&kind| &problem.kinds[kind]));
+    let room = roomiest(stock.kinds.iter().map(|&kind| &problem.kinds[kind].room));
     let hardness = |item: usize| (problem.items[item].rank, bulk(&problem.items[item].size, &room).to_bits());
     stock.tidy();
     stock.open.sort_by_cached_key(|&item| std::cmp::Reverse(hardness(item)));

@@ -19,10 +19,6 @@ impl<'p> Load<'p> {
         Self { catalogue, free: kind.room.clone(), items: Vec::new(), counts: kind.marked.clone(), caps: Vec::new() }
     }
 
-    pub fn item(&self, item: usize) -> &'p Item {
-        &self.catalogue[item]
-    }
-
     pub fn count(&self, item: usize) -> u32 {
         self.items.iter().find(|&&(held, _)| held == item).map_or(0, |&(_, count)| count)
     }
@@ -109,7 +105,7 @@ fn lower(counts: &mut Vec<(usize, u32)>, key: usize, by: u32) {
 }
 
 /// The sum of the shares of `room` that `size` takes.
-pub(super) fn bulk(size: &[i64], room: &[i64]) -> f64 {
+pub(crate) fn bulk(size: &[i64], room: &[i64]) -> f64 {
     size.iter().zip(room).map(|(&size, &room)| size as f64 / room.max(1) as f64).sum()
 }
 

@@ -22,8 +22,8 @@ use std::cell::Cell;
 
 pub(crate) use bound::lower_bound;
 pub(crate) use coarse::roomiest;
-pub(crate) use load::share;
 use fixedbitset::FixedBitSet;
+pub(crate) use load::{bulk, share};
 use rayon::prelude::*;
 use smallvec::SmallVec;
 use stock::Stock;

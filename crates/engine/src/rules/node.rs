@@ -14,6 +14,7 @@ pub(crate) struct NodeRules<'a> {
     /// The pod's own, and its scheduler profile's.
     pub affinities: [Option<&'a NodeSelector>; 2],
     pub tolerations: &'a [Toleration],
+    pub heeds_soft_taints: bool,
 }
 
 pub(crate) struct NodeFacts<'a> {
@@ -33,11 +34,16 @@ pub(crate) enum Breach<'a> {
 }
 
 impl<'a> NodeRules<'a> {
-    pub const NONE: Self = Self { selector: &[], affinities: [None; 2], tolerations: &[] };
+    pub const NONE: Self = Self { selector: &[], affinities: [None; 2], tolerations: &[], heeds_soft_taints: false };
 
     pub fn of(rules: &'a PodRules) -> Self {
         let affinities = [rules.node_affinity.as_ref(), rules.added_affinity.as_ref()];
-        Self { selector: &rules.node_selector.0, affinities, tolerations: &rules.tolerations }
+        Self {
+            selector: &rules.node_selector.0,
+            affinities,
+            tolerations: &rules.tolerations,
+            heeds_soft_taints: rules.heeds_soft_taints,
+        }
     }
 
     pub fn breach(&self, node: &NodeFacts<'a>) -> Option<Breach<'a>> {
@@ -48,7 +54,8 @@ impl<'a> NodeRules<'a> {
             return Some(Breach::Cordoned);
         }
         let unmet = |affinity: &&NodeSelector| !affinity.matches(node.name, node.labels);
-        (untolerated(node.taints, self.tolerations).map(Breach::Taint))
+        let soft = || disliked(node.taints, self.tolerations).next().filter(|_| self.heeds_soft_taints);
+        (untolerated(node.taints, self.tolerations).or_else(soft).map(Breach::Taint))
             .or_else(|| self.selector.iter().find(|wanted| !wanted.matches(node.labels)).map(Breach::Selector))
             .or_else(|| self.affinities.into_iter().flatten().find(unmet).map(Breach::Affinity))
     }
@@ -58,6 +65,12 @@ impl<'a> NodeRules<'a> {
 pub(crate) fn untolerated<'t>(taints: &'t [Taint], tolerations: &[Toleration]) -> Option<&'t Taint> {
     let hard = |taint: &&Taint| taint.effect != TaintEffect::PreferNoSchedule;
     taints.iter().filter(hard).find(|taint| !tolerations.iter().any(|toleration| toleration.tolerates(taint)))
+}
+
+/// The `PreferNoSchedule` taints that a pod with these tolerations would rather avoid.
+pub(crate) fn disliked<'t>(taints: &'t [Taint], tolerations: &[Toleration]) -> impl Iterator<Item = &'t Taint> {
+    let soft = taints.iter().filter(|taint| taint.effect == TaintEffect::PreferNoSchedule);
+    soft.filter(|taint| !tolerations.iter().any(|toleration| toleration.tolerates(taint)))
 }
 
 pub(crate) fn tolerates_cordon(tolerations: &[Toleration]) -> bool {

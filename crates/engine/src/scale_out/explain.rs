@@ -25,7 +25,8 @@ pub(crate) fn unsatisfied(plan: &Draft, cut_short: bool) -> Vec<Unsatisfied> {
         let size = if runs.len() <= MOST_GROUPS { index.group_id(run[0]) } else { usize::from(too_large()) };
         alike.entry((group.profile, group.priority, size)).or_default().extend(*run);
     }
-    let explain = |pods: Vec<PodId>| Unsatisfied { nodes: nodes(plan, pods[0]), pools: pools(plan, pods[0], cut_short), pods };
+    let explain =
+        |pods: Vec<PodId>| Unsatisfied { nodes: nodes(plan, pods[0]), pools: pools(plan, pods[0], cut_short), pods };
     alike.into_values().map(explain).collect()
 }
 
@@ -58,7 +59,8 @@ fn refusal_on(plan: &Draft, pod: PodId, node: usize) -> Option<Refusal> {
     // The pod may not preempt, so it meets the node with its expendable pods still on it.
     let index = plan.index();
     let mut occupied = plan.snapshot.fork();
-    let lifted = (0..index.input.cluster.pods.len()).filter(|&other| index.home(other) == Some(node) && !plan.base.host(node).pods.contains(&other));
+    let lifted = (0..index.input.cluster.pods.len())
+        .filter(|&other| index.home(other) == Some(node) && !plan.base.host(node).pods.contains(&other));
     lifted.for_each(|other| occupied.bind(other, node));
     occupied.check(pod, node).err()
 }
@@ -73,7 +75,9 @@ fn pools(plan: &Draft, pod: PodId, cut_short: bool) -> Vec<PoolVerdict> {
         }
     }
     let verdict = |(pool, nearest): (usize, Option<(Nearness, MachineId)>)| {
-        let Some((_, machine)) = nearest else { return PoolVerdict { pool, nearest: None, obstacle: Obstacle::NotSold } };
+        let Some((_, machine)) = nearest else {
+            return PoolVerdict { pool, nearest: None, obstacle: Obstacle::NotSold };
+        };
         let mut fork = plan.snapshot.fork();
         let node = fork.add_node(machine);
         let obstacle = match (plan.market.obstacle(machine, &plan.allowance), fork.check(pod, node)) {

@@ -10,13 +10,14 @@ use super::{room, trim};
 use crate::draft::Draft;
 use crate::index::{HOSTNAME_KEY, PodId};
 use crate::market::Offer;
-use crate::packing::{bulk, roomiest_of};
+use crate::packing::{bulk, roomiest};
 use crate::rules::spread::Coming;
 
 /// Whether some waiting pod's spread by hostname could allow more than its skew on a host.
 pub(crate) fn could_help(draft: &Draft) -> bool {
     let index = draft.index();
-    let mut pods: Vec<PodId> = draft.waiting.iter().copied().filter(|&pod| !index.profile(pod).spread.is_empty()).collect();
+    let mut pods: Vec<PodId> =
+        draft.waiting.iter().copied().filter(|&pod| !index.profile(pod).spread.is_empty()).collect();
     pods.dedup_by_key(|&mut pod| index.group_id(pod));
     pods.iter().any(|&pod| {
         let by_host = index.profile(pod).spread.iter().filter(|rule| index.counters[rule.counter].key == HOSTNAME_KEY);
@@ -63,10 +64,11 @@ pub(crate) fn drafts<'a>(start: &Draft<'a>) -> Vec<Draft<'a>> {
 /// In the best priority group that suits the largest pod, the roomiest offer of each class that does.
 fn largest_offers<'a>(draft: &Draft<'a>) -> Vec<&'a Offer<'a>> {
     let spreading = draft.waiting.iter().find(|&&pod| !draft.index().profile(pod).spread.is_empty());
-    let mut suited: Vec<&Offer> = draft.affordable().filter(|offer| spreading.is_some_and(|&pod| draft.market.suits(offer, pod))).collect();
+    let mut suited: Vec<&Offer> =
+        draft.affordable().filter(|offer| spreading.is_some_and(|&pod| draft.market.suits(offer, pod))).collect();
     let best_tier = suited.first().map(|offer| offer.tier);
     suited.retain(|offer| Some(offer.tier) == best_tier);
-    let roomiest = roomiest_of(suited.iter().map(|offer| offer.room));
+    let roomiest = roomiest(suited.iter().map(|offer| offer.room));
     let mut largest = IndexMap::new();
     for offer in suited {
         let held: &mut &Offer = largest.entry(offer.class).or_insert(offer);

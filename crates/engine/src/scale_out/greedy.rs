@@ -55,21 +55,34 @@ impl Greedy<'_> {
         let units = Units::new(draft.index(), self.weights);
         // Of offers that no pod and no maximum can tell apart, the first would win every tie.
         let mut seen = FxHashSet::default();
-        let is_distinct = |offer: &&Offer| self.passes.is_some() || seen.insert((offer.tier, offer.class, offer.cost, offer.room.clone(), offer.uses.clone()));
+        let is_distinct = |offer: &&Offer| {
+            self.passes.is_some()
+                || seen.insert((offer.tier, offer.class, offer.cost, offer.room.clone(), offer.uses.clone()))
+        };
         let offers: Vec<&Offer> = draft.market.offers.iter().filter(is_distinct).collect();
         while !draft.waiting.is_empty() {
             let waiting = draft.waiting.clone();
             let runs = runs(draft, &waiting, &units);
-            let can_help = |offer: &&Offer| draft.allowance.covers(&offer.uses) && runs.iter().any(|run| draft.market.suits(offer, run.pods[0]));
+            let can_help = |offer: &&Offer| {
+                draft.allowance.covers(&offer.uses) && runs.iter().any(|run| draft.market.suits(offer, run.pods[0]))
+            };
             let mut tiers = offers.chunk_by(|a, b| a.tier == b.tier).map(|tier| {
                 let tier: Vec<&Offer> = tier.iter().copied().filter(can_help).collect();
-                if tier.is_empty() || self.monitor.should_stop() { Vec::new() } else { self.simulate_tier(draft, tier, &runs, &units) }
+                if tier.is_empty() || self.monitor.should_stop() {
+                    Vec::new()
+                } else {
+                    self.simulate_tier(draft, tier, &runs, &units)
+                }
             });
             let Some(outcomes) = tiers.find(|outcomes| !outcomes.is_empty()) else { return };
-            let better = |best: usize, next: usize| if outcomes[next].merit > outcomes[best].merit { next } else { best };
+            let better =
+                |best: usize, next: usize| if outcomes[next].merit > outcomes[best].merit { next } else { best };
             let winner = (0..outcomes.len()).fold(0, better);
             if let Some(passes) = &mut self.passes {
-                passes.push(Pass { simulations: outcomes.iter().map(|outcome| record(outcome, self.goal, waiting.len())).collect(), winner });
+                passes.push(Pass {
+                    simulations: outcomes.iter().map(|outcome| record(outcome, self.goal, waiting.len())).collect(),
+                    winner,
+                });
             }
             draft.buy(outcomes[winner].offer.machine);
             let since = draft.placed.len();
@@ -79,10 +92,20 @@ impl Greedy<'_> {
     }
 
     /// The outcomes that place something, in the offers' order.
-    fn simulate_tier<'a>(&self, draft: &Draft, offers: Vec<&'a Offer<'a>>, runs: &[Run], units: &Units) -> Vec<Outcome<'a>> {
+    fn simulate_tier<'a>(
+        &self,
+        draft: &Draft,
+        offers: Vec<&'a Offer<'a>>,
+        runs: &[Run],
+        units: &Units,
+    ) -> Vec<Outcome<'a>> {
         let goal = self.goal;
         let simulate = |offer: &'a Offer<'a>| simulate(draft, offer, runs, units, goal);
-        let offers = if goal == Goal::LeastCost && self.passes.is_none() { contenders(offers, runs, units, simulate) } else { offers };
+        let offers = if goal == Goal::LeastCost && self.passes.is_none() {
+            contenders(offers, runs, units, simulate)
+        } else {
+            offers
+        };
         offers.into_par_iter().with_min_len(16).filter_map(simulate).collect()
     }
 }
@@ -95,7 +118,8 @@ fn contenders<'a>(
     simulate: impl Fn(&'a Offer<'a>) -> Option<Outcome<'a>>,
 ) -> Vec<&'a Offer<'a>> {
     let all = |run: &Run| run.units * run.pods.len() as f64;
-    let (waiting, elsewhere): (f64, f64) = (runs.iter().map(all).sum(), runs.iter().filter(|run| !run.blocked_on.is_empty()).map(all).sum());
+    let (waiting, elsewhere): (f64, f64) =
+        (runs.iter().map(all).sum(), runs.iter().filter(|run| !run.blocked_on.is_empty()).map(all).sum());
     let at_best = |offer: &Offer| per_price((units.of(offer.room) + elsewhere).min(waiting), offer);
     let sample = offers.iter().step_by(offers.len().div_ceil(24)).filter_map(|offer| simulate(offer));
     let to_beat = sample.map(|outcome| outcome.merit.0).fold(0.0, f64::max);
@@ -113,8 +137,14 @@ fn runs<'r>(draft: &Draft, waiting: &'r [PodId], units: &Units) -> Vec<Run<'r>> 
                 && index.admitted(profile).contains(snapshot.machine(node).class)
                 && draft.may_use(pod, node)
         };
-        let blocked_on = if profile.can_be_unblocked() { roomy.iter().copied().filter(has_room).collect() } else { Vec::new() };
-        Run { pods, units: units.of(&index.group(pod).requests), plain: snapshot.is_easygoing(pod) && profile.counted_by.is_empty(), blocked_on }
+        let blocked_on =
+            if profile.can_be_unblocked() { roomy.iter().copied().filter(has_room).collect() } else { Vec::new() };
+        Run {
+            pods,
+            units: units.of(&index.group(pod).requests),
+            plain: snapshot.is_easygoing(pod) && profile.counted_by.is_empty(),
+            blocked_on,
+        }
     };
     waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).map(run).collect()
 }
@@ -140,8 +170,10 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
                         fork
                     });
                     // Room that is paid for comes first, once this node's pods have opened it.
-                    let elsewhere = run.blocked_on.iter().copied().find(|&other| !placed.is_empty() && fork.fits(pod, other));
-                    let target = elsewhere.or_else(|| (has_room && fork.gets_along(pod, Site::Node(node))).then_some(node));
+                    let elsewhere =
+                        run.blocked_on.iter().copied().find(|&other| !placed.is_empty() && fork.fits(pod, other));
+                    let target =
+                        elsewhere.or_else(|| (has_room && fork.gets_along(pod, Site::Node(node))).then_some(node));
                     target.inspect(|&target| fork.bind(pod, target))
                 };
                 let Some(target) = target else { break };
@@ -157,7 +189,9 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
                 }
             }
         }
-        open.retain(|(_, pods)| pods.first().is_some_and(|&pod| goal == Goal::MostPlaced || index.profile(pod).can_be_unblocked()));
+        open.retain(|(_, pods)| {
+            pods.first().is_some_and(|&pod| goal == Goal::MostPlaced || index.profile(pod).can_be_unblocked())
+        });
         if placed.len() == before {
             break;
         }

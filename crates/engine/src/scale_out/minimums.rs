@@ -25,7 +25,12 @@ impl<'a> Margins<'a> {
         let resources = input.constraint.limits.min.iter().map(|(name, least)| (name, -least)).collect();
         let mut margins = Self { market: draft.market, pools, resources };
         let stays = |&machine: &MachineId| input.cluster.nodes.get(machine).is_none_or(|node| !node.deleting);
-        draft.snapshot.nodes().map(|(_, host)| host.machine).filter(stays).for_each(|machine| margins.count(machine, 1));
+        draft
+            .snapshot
+            .nodes()
+            .map(|(_, host)| host.machine)
+            .filter(stays)
+            .for_each(|machine| margins.count(machine, 1));
         margins
     }
 
@@ -35,12 +40,18 @@ impl<'a> Margins<'a> {
         if let Some(pool) = pool {
             self.pools[pool] += nodes;
         }
-        self.resources.iter_mut().for_each(|(name, margin)| *margin = margin.saturating_add(nodes * capacity.get(name)));
+        self.resources
+            .iter_mut()
+            .for_each(|(name, margin)| *margin = margin.saturating_add(nodes * capacity.get(name)));
     }
 
     /// How much is missing: nodes for each pool from the highest priority down, then each resource. Less is better.
     pub fn deficit(&self) -> Vec<i64> {
-        let margins = self.by_priority().into_iter().map(|pool| self.pools[pool]).chain(self.resources.iter().map(|&(_, margin)| margin));
+        let margins = self
+            .by_priority()
+            .into_iter()
+            .map(|pool| self.pools[pool])
+            .chain(self.resources.iter().map(|&(_, margin)| margin));
         margins.map(|margin| -margin.min(0)).collect()
     }
 

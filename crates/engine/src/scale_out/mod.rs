@@ -38,7 +38,8 @@ pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Moni
         Strategy::LeastCost => Some(Goal::LeastCost),
         Strategy::LeastWaste => Some(Goal::LeastWaste),
     };
-    let search = Search { goal, depth: Depth::Thorough, weights: options.weights, diagnostics: options.diagnostics, monitor };
+    let search =
+        Search { goal, depth: Depth::Thorough, weights: options.weights, diagnostics: options.diagnostics, monitor };
     monitor.reach(0.1);
     let Found { draft: exact, passes, policy } = search.run(&start.draft);
     monitor.reach(0.5);

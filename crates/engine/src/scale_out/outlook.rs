@@ -16,7 +16,12 @@ pub(crate) fn outlook(draft: &Draft) -> Outlook {
     let index = draft.index();
     let mut by_class = BTreeMap::<ClassId, Vec<&Offer>>::new();
     // The dearest come first because they tend to be the largest, which settles most searches at once.
-    draft.affordable().collect::<Vec<_>>().into_iter().rev().for_each(|offer| by_class.entry(offer.class).or_default().push(offer));
+    draft
+        .affordable()
+        .collect::<Vec<_>>()
+        .into_iter()
+        .rev()
+        .for_each(|offer| by_class.entry(offer.class).or_default().push(offer));
 
     let mut outlook = Outlook::default();
     let mut seen = FxHashSet::default();
@@ -27,7 +32,9 @@ pub(crate) fn outlook(draft: &Draft) -> Outlook {
                 outlook.insert(rule.counter, Coming::Hosts);
                 continue;
             }
-            let Coming::Domains(domains) = outlook.entry(rule.counter).or_insert(Coming::Domains(Vec::new())) else { continue };
+            let Coming::Domains(domains) = outlook.entry(rule.counter).or_insert(Coming::Domains(Vec::new())) else {
+                continue;
+            };
             let has_keys = |class: ClassId| {
                 let keys = index.profile(pod).spread.iter().map(|rule| index.counters[rule.counter].key);
                 keys.filter(|&key| key != HOSTNAME_KEY).all(|key| index.classes[class].domains[key].is_some())
@@ -52,7 +59,10 @@ pub(crate) fn for_purchases_only(outlook: &Outlook, trial: &Draft) -> Option<Out
         let nodes = index.counters[counter].scope.and_then(|scope| trial.base.scope_nodes(scope));
         match coming {
             Coming::Domains(domains) => domains.iter().any(|&domain| nodes.is_none_or(|nodes| nodes.get(domain) == 0)),
-            Coming::Hosts => trial.snapshot.tally(counter).is_some_and(|pods| nodes.is_some_and(|nodes| pods.occupied() >= nodes.occupied())),
+            Coming::Hosts => trial
+                .snapshot
+                .tally(counter)
+                .is_some_and(|pods| nodes.is_some_and(|nodes| pods.occupied() >= nodes.occupied())),
         }
     };
     let kept: FxHashMap<_, _> = outlook

@@ -72,7 +72,12 @@ pub(crate) fn roomy_nodes(draft: &Draft) -> Vec<NodeId> {
         smallest.iter_mut().zip(requests).for_each(|(least, &amount)| *least = amount.min(*least));
     }
     let Some(smallest) = smallest else { return Vec::new() };
-    draft.snapshot.nodes().filter(|(_, host)| !host.draining && fit(&smallest, &host.free)).map(|(node, _)| node).collect()
+    draft
+        .snapshot
+        .nodes()
+        .filter(|(_, host)| !host.draining && fit(&smallest, &host.free))
+        .map(|(node, _)| node)
+        .collect()
 }
 
 fn vacancies(draft: &Draft) -> Vec<Vacancy> {

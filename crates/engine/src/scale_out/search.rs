@@ -80,8 +80,13 @@ impl Search<'_> {
         let policy = lenient.clone().unwrap_or_else(|| strict.clone());
 
         let recipes = self.recipes(start, [Some(strict), lenient], minimums_met);
-        let mut results: Vec<(Draft, Vec<Pass>)> = recipes.par_iter().map(|recipe| self.by_priority(start, recipe)).collect();
-        if self.goal.is_none() && start.waiting.len() <= MOST_PODS_FOR_FLEET && fleet::could_help(start) && !self.monitor.should_stop() {
+        let mut results: Vec<(Draft, Vec<Pass>)> =
+            recipes.par_iter().map(|recipe| self.by_priority(start, recipe)).collect();
+        if self.goal.is_none()
+            && start.waiting.len() <= MOST_PODS_FOR_FLEET
+            && fleet::could_help(start)
+            && !self.monitor.should_stop()
+        {
             let mut start = start.clone();
             start.snapshot.assume(policy.clone());
             let fewest = results.iter().map(|(draft, _)| draft.waiting.len()).min().unwrap_or(0);
@@ -99,22 +104,32 @@ impl Search<'_> {
     fn recipes(&self, start: &Draft, outlooks: [Option<Arc<Outlook>>; 2], minimums_met: bool) -> Vec<Recipe> {
         let pods = start.waiting.len();
         let thorough = self.goal.is_none() && self.depth == Depth::Thorough;
-        let rivals = [Some(Goal::LeastCost), Some(Goal::LeastWaste)].into_iter().filter(|_| thorough && pods <= FEW_PODS);
+        let rivals =
+            [Some(Goal::LeastCost), Some(Goal::LeastWaste)].into_iter().filter(|_| thorough && pods <= FEW_PODS);
         let mut recipes = Vec::new();
         for goal in [self.goal].into_iter().chain(rivals) {
             for outlook in outlooks.iter().flatten() {
                 for minimums_first in [true, false].into_iter().take(if minimums_met { 1 } else { 2 }) {
-                    recipes.push(Recipe { goal, outlook: outlook.clone(), minimums_first, joint: false, lean: Lean::Even });
+                    recipes.push(Recipe {
+                        goal,
+                        outlook: outlook.clone(),
+                        minimums_first,
+                        joint: false,
+                        lean: Lean::Even,
+                    });
                 }
             }
         }
         let usual = recipes[0].clone();
-        let joint = self.goal.is_none() && (1..=MOST_EXISTING_BINS).contains(&room::roomy_nodes(start).len()) && pods <= FEW_PODS;
+        let joint = self.goal.is_none()
+            && (1..=MOST_EXISTING_BINS).contains(&room::roomy_nodes(start).len())
+            && pods <= FEW_PODS;
         if joint {
             recipes.push(Recipe { joint, ..usual.clone() });
         }
         let index = start.index();
-        let has_choice = contested(index, &start.waiting).ones().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
+        let has_choice =
+            contested(index, &start.waiting).ones().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
         if thorough && has_choice && pods <= VERY_FEW_PODS {
             recipes.extend((0..3).map(|first| Recipe { lean: Lean::Towards(first), joint, ..usual.clone() }));
         }
@@ -128,9 +143,11 @@ impl Search<'_> {
         let together = self.follow(start, recipe, &[&start.waiting]);
         let lowest_served = together.0.placed.iter().map(|&(pod, _)| priority(pod)).min().unwrap_or(i32::MAX);
         let could_run = |pod: PodId| {
-            start.affordable().any(|offer| start.market.suits(offer, pod)) || start.base.nodes().any(|(node, _)| start.base.fits(pod, node))
+            start.affordable().any(|offer| start.market.suits(offer, pod))
+                || start.base.nodes().any(|(node, _)| start.base.fits(pod, node))
         };
-        let mut passed_over: Vec<PodId> = together.0.waiting.iter().copied().take_while(|&pod| priority(pod) > lowest_served).collect();
+        let mut passed_over: Vec<PodId> =
+            together.0.waiting.iter().copied().take_while(|&pod| priority(pod) > lowest_served).collect();
         passed_over.dedup_by_key(|&mut pod| index.group_id(pod));
         if !passed_over.into_iter().any(could_run) {
             return together;
@@ -154,7 +171,14 @@ impl Search<'_> {
 
         // Some pod may wait only for a domain that was counted on and did not come, or for room freed by the replay.
         if best.waiting.iter().any(|&pod| !best.snapshot.is_easygoing(pod)) {
-            let hosts = Arc::new(recipe.outlook.iter().filter(|&(&counter, _)| start.index().counters[counter].key == HOSTNAME_KEY).map(|(&counter, coming)| (counter, coming.clone())).collect());
+            let hosts = Arc::new(
+                recipe
+                    .outlook
+                    .iter()
+                    .filter(|&(&counter, _)| start.index().counters[counter].key == HOSTNAME_KEY)
+                    .map(|(&counter, coming)| (counter, coming.clone()))
+                    .collect(),
+            );
             for outlook in [recipe.outlook.clone(), hosts, Arc::default()] {
                 let (mut again, mut more) = (best.clone(), passes.clone());
                 again.snapshot.assume(outlook);
@@ -227,7 +251,8 @@ impl Search<'_> {
     fn serve_housemates(&self, draft: &mut Draft) {
         let index = draft.index();
         let contested = contested(index, &draft.waiting);
-        let mut shared: Vec<usize> = draft.waiting.iter().flat_map(|&pod| index.profile(pod).affinity.iter().copied()).collect();
+        let mut shared: Vec<usize> =
+            draft.waiting.iter().flat_map(|&pod| index.profile(pod).affinity.iter().copied()).collect();
         shared.retain(|&counter| contested.contains(counter) && index.counters[counter].key == HOSTNAME_KEY);
         shared.sort_unstable();
         shared.dedup();

@@ -30,7 +30,8 @@ impl<'a> Start<'a> {
         let index = market.index;
         let mut base = Snapshot::new(index);
         let ordered = index.input.feedback.ordered.iter().filter(|&&(place, _)| market.backed_off(place).is_none());
-        let ordered = ordered.filter_map(|&(place, count)| Some(std::iter::repeat_n((place, index.machine_of(place)?), count as usize)));
+        let ordered = ordered
+            .filter_map(|&(place, count)| Some(std::iter::repeat_n((place, index.machine_of(place)?), count as usize)));
         let awaited = ordered.flatten().take(MOST_AWAITED).map(|(place, machine)| {
             base.add_node(machine);
             place
@@ -98,7 +99,10 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
     let mut far_reaching = FixedBitSet::with_capacity(index.counters.len());
     for &pod in waiting {
         if let Some(node) = pods[pod].nominated_node.as_deref().and_then(|name| index.node_named(name)) {
-            nominees.entry(node).and_modify(|highest| *highest = pods[pod].priority.max(*highest)).or_insert(pods[pod].priority);
+            nominees
+                .entry(node)
+                .and_modify(|highest| *highest = pods[pod].priority.max(*highest))
+                .or_insert(pods[pod].priority);
         }
         let profile = index.profile(pod);
         far_reaching.extend(profile.exclusions().filter(|&counter| index.counters[counter].key != HOSTNAME_KEY));
@@ -135,7 +139,15 @@ pub(crate) fn warnings(market: &Market) -> Vec<Warning> {
             stranded.push(id);
         }
     }
-    let backed_off = backed_off.into_iter().map(|((instance_type, zone), (until, dropped))| Warning::BackedOff { instance_type, zone, until, dropped });
+    let backed_off = backed_off.into_iter().map(|((instance_type, zone), (until, dropped))| Warning::BackedOff {
+        instance_type,
+        zone,
+        until,
+        dropped,
+    });
     let unmodelled = unmodelled.into_iter().map(|(rule, pods)| Warning::Unmodelled { rule, pods });
-    backed_off.chain(unmodelled).chain((!stranded.is_empty()).then_some(Warning::NodesMissing { pods: stranded })).collect()
+    backed_off
+        .chain(unmodelled)
+        .chain((!stranded.is_empty()).then_some(Warning::NodesMissing { pods: stranded }))
+        .collect()
 }

@@ -66,13 +66,19 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
         let first = offers.partition_point(|offer| (offer.tier, offer.cost) < (old.tier, old.cost));
         let used = total(draft, &pods[at]);
         let equal = offers[first..].iter().take_while(|offer| (offer.tier, offer.cost) == (old.tier, old.cost));
-        equal.filter(|new| fit(&used, new.room) && pods[at].iter().all(|&pod| can_follow(draft, &contested, pod, old, new))).collect()
+        equal
+            .filter(|new| {
+                fit(&used, new.room) && pods[at].iter().all(|&pod| can_follow(draft, &contested, pod, old, new))
+            })
+            .collect()
     };
     let mut choices: Vec<(usize, Vec<&Offer>)> = (0..pods.len()).map(|at| (at, alternatives(at))).collect();
-    choices.sort_by_key(|(at, offers)| (offers.len() > 1, std::cmp::Reverse(index.machines[draft.bought[*at]].allocatable[CPU_DIMENSION])));
+    choices.sort_by_key(|(at, offers)| {
+        (offers.len() > 1, std::cmp::Reverse(index.machines[draft.bought[*at]].allocatable[CPU_DIMENSION]))
+    });
 
     let mut cpu_by_zone = FxHashMap::<&Name, i64>::default();
-    let mut count = |cpu_by_zone: &mut FxHashMap<&'a Name, i64>, machine: MachineId| {
+    let count = |cpu_by_zone: &mut FxHashMap<&'a Name, i64>, machine: MachineId| {
         if let Some(zone) = zone(draft, machine) {
             let cpu = cpu_by_zone.entry(zone).or_default();
             *cpu = cpu.saturating_add(index.machines[machine].allocatable[CPU_DIMENSION]);
@@ -80,7 +86,11 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
     };
     draft.base.nodes().for_each(|(_, host)| count(&mut cpu_by_zone, host.machine));
     let mut so_far = draft.base.fork();
-    draft.placed.iter().filter(|&&(_, node)| node < draft.base.next_node()).for_each(|&(pod, node)| so_far.bind(pod, node));
+    draft
+        .placed
+        .iter()
+        .filter(|&&(_, node)| node < draft.base.next_node())
+        .for_each(|&(pod, node)| so_far.bind(pod, node));
     for (at, mut offers) in choices {
         offers.sort_by_cached_key(|offer| {
             let cpu = zone(draft, offer.machine).and_then(|zone| cpu_by_zone.get(zone)).copied().unwrap_or(0);
@@ -120,7 +130,8 @@ fn can_follow(draft: &Draft, contested: &FixedBitSet, pod: PodId, old: &Offer, n
     old.class == new.class
         || (index.admitted(profile).contains(new.class)
             && counters().filter(|&counter| contested.contains(counter)).all(same_domain)
-            && (counters().any(|counter| contested.contains(counter)) || draft.base.gets_along(pod, Site::Fresh(new.machine))))
+            && (counters().any(|counter| contested.contains(counter))
+                || draft.base.gets_along(pod, Site::Fresh(new.machine))))
 }
 
 fn total(draft: &Draft, pods: &[PodId]) -> Amounts {
@@ -143,7 +154,13 @@ struct Swaps<'s, 'a> {
 impl<'s, 'a> Swaps<'s, 'a> {
     fn new(draft: &'s Draft<'a>) -> Self {
         let offers = draft.market.offers.iter().map(|offer| (offer.machine, offer)).collect();
-        Self { draft, offers, machines: draft.bought.clone(), allowance: draft.allowance.clone(), margins: Margins::of(draft) }
+        Self {
+            draft,
+            offers,
+            machines: draft.bought.clone(),
+            allowance: draft.allowance.clone(),
+            margins: Margins::of(draft),
+        }
     }
 
     fn offer(&self, at: usize) -> Option<&'a Offer<'a>> {
@@ -163,7 +180,10 @@ impl<'s, 'a> Swaps<'s, 'a> {
 
     /// The draft with the swaps made, or as it was if some rule then refuses a pod.
     fn apply(self) -> Draft<'a> {
-        let changed = (self.machines != self.draft.bought).then(|| self.draft.replayed(&self.machines.into_iter().map(Some).collect::<Vec<_>>()));
-        changed.filter(|changed| changed.waiting.len() == self.draft.waiting.len()).unwrap_or_else(|| self.draft.clone())
+        let changed = (self.machines != self.draft.bought)
+            .then(|| self.draft.replayed(&self.machines.into_iter().map(Some).collect::<Vec<_>>()));
+        changed
+            .filter(|changed| changed.waiting.len() == self.draft.waiting.len())
+            .unwrap_or_else(|| self.draft.clone())
     }
 }

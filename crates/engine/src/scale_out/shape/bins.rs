@@ -37,12 +37,15 @@ pub(super) struct Family {
 pub(super) enum Source {
     /// Offers of one priority group.
     Tier(usize),
-    Nodes { need_preemption: bool },
+    Nodes {
+        need_preemption: bool,
+    },
 }
 
 impl Bins {
     pub fn new(draft: &Draft, tokens: &TokenTable) -> Self {
-        let mut bins = Self { kinds: Vec::new(), sites: Vec::new(), families: Vec::new(), limits: draft.allowance.0.clone() };
+        let mut bins =
+            Self { kinds: Vec::new(), sites: Vec::new(), families: Vec::new(), limits: draft.allowance.0.clone() };
         let mut families = IndexMap::<(ClassId, Source), Family, FxBuildHasher>::default();
         let mut add = |bins: &mut Self, machine: MachineId, source: Source, site: Site, kind: Kind| {
             let class = draft.index().machines[machine].class;
@@ -54,7 +57,13 @@ impl Bins {
         };
         for offer in undominated(draft) {
             let marked = tokens.on(draft.index(), &draft.index().classes[offer.class].daemons);
-            let kind = Kind { room: offer.room.clone(), cost: offer.cost.0, uses: offer.uses.clone(), marked, ..Kind::default() };
+            let kind = Kind {
+                room: offer.room.clone(),
+                cost: offer.cost.0,
+                uses: offer.uses.clone(),
+                marked,
+                ..Kind::default()
+            };
             add(&mut bins, offer.machine, Source::Tier(offer.tier), Site::Fresh(offer.machine), kind);
         }
         for node in useful_nodes(draft) {
@@ -67,7 +76,13 @@ impl Bins {
                 ..Kind::default()
             };
             bins.limits.push(1);
-            add(&mut bins, host.machine, Source::Nodes { need_preemption: draft.cleared.contains(node) }, Site::Node(node), kind);
+            add(
+                &mut bins,
+                host.machine,
+                Source::Nodes { need_preemption: draft.cleared.contains(node) },
+                Site::Node(node),
+                kind,
+            );
         }
         bins.families = families.into_values().collect();
         bins.families.iter_mut().for_each(|family| family.kinds.reverse());
@@ -114,7 +129,8 @@ fn undominated<'a>(draft: &Draft<'a>) -> Vec<&'a Offer<'a>> {
         let maximums: SmallVec<[usize; 2]> = offer.uses.iter().map(|&(maximum, _)| maximum).collect();
         let front = fronts.entry((offer.class, offer.tier, maximums)).or_default();
         // Offers come by rising price, so all in the front cost no more.
-        let beats = |other: &&Offer| fit(offer.room, other.room) && other.uses.iter().zip(&offer.uses).all(|(a, b)| a.1 <= b.1);
+        let beats =
+            |other: &&Offer| fit(offer.room, other.room) && other.uses.iter().zip(&offer.uses).all(|(a, b)| a.1 <= b.1);
         let beaten = front.iter().rev().any(beats);
         if !beaten {
             front.push(offer);
@@ -133,7 +149,9 @@ fn useful_nodes(draft: &Draft) -> Vec<NodeId> {
     let mut nodes = room::roomy_nodes(draft);
     nodes.retain(|&node| {
         let (free, class) = (&draft.snapshot.host(node).free, draft.snapshot.machine(node).class);
-        smallest_first.iter().any(|&pod| fit(&index.group(pod).requests, free) && index.admitted(index.profile(pod)).contains(class))
+        smallest_first
+            .iter()
+            .any(|&pod| fit(&index.group(pod).requests, free) && index.admitted(index.profile(pod)).contains(class))
     });
     nodes
 }

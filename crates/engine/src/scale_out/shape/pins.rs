@@ -26,12 +26,23 @@ pub(crate) enum Lean {
 pub(super) fn pin(draft: &Draft, bins: &Bins, lean: Lean, mut found: impl FnMut(PodId, &FixedBitSet)) {
     let index = draft.index();
     let contested = contested(index, &draft.waiting);
-    let mut pinner = Pinner { index, bins, lean, snapshot: draft.snapshot.fork(), stand_ins: FxHashMap::default(), load: vec![0; bins.families.len()] };
+    let mut pinner = Pinner {
+        index,
+        bins,
+        lean,
+        snapshot: draft.snapshot.fork(),
+        stand_ins: FxHashMap::default(),
+        load: vec![0; bins.families.len()],
+    };
     let mut tied = Vec::new();
     for pods in draft.waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)) {
         let profile = index.profile(pods[0]);
-        let counters = profile.hard_counters().chain(profile.counted_by.iter().copied()).filter(|&counter| contested.contains(counter));
-        let keys: SmallVec<[KeyId; 2]> = counters.map(|counter| index.counters[counter].key).filter(|&key| key != HOSTNAME_KEY).collect();
+        let counters = profile
+            .hard_counters()
+            .chain(profile.counted_by.iter().copied())
+            .filter(|&counter| contested.contains(counter));
+        let keys: SmallVec<[KeyId; 2]> =
+            counters.map(|counter| index.counters[counter].key).filter(|&key| key != HOSTNAME_KEY).collect();
         let mut reach = bins.reach(draft, pods[0]);
         if keys.is_empty() {
             bins.retain(&mut reach, |family| draft.snapshot.gets_along(pods[0], Site::Fresh(family.machine)));
@@ -81,15 +92,19 @@ impl Pinner<'_> {
         let (index, bins) = (self.index, self.bins);
         let mut allowed = run.reach.clone();
         bins.retain(&mut allowed, |family| self.snapshot.gets_along(pod, Site::Fresh(family.machine)));
-        let chosen = allowed.ones().min_by_key(|&family| (bins.families[family].source, self.reluctance(pod, run, family)))?;
+        let chosen =
+            allowed.ones().min_by_key(|&family| (bins.families[family].source, self.reluctance(pod, run, family)))?;
         let domains = &index.classes[bins.families[chosen].class].domains;
-        bins.retain(&mut allowed, |family| run.keys.iter().all(|&key| index.classes[family.class].domains[key] == domains[key]));
+        bins.retain(&mut allowed, |family| {
+            run.keys.iter().all(|&key| index.classes[family.class].domains[key] == domains[key])
+        });
         keep_best_tier(bins, &mut allowed);
 
-        let stand_in = *self.stand_ins.entry(chosen).or_insert_with(|| match bins.sites[bins.families[chosen].kinds[0]] {
-            Site::Node(node) => node,
-            Site::Fresh(machine) => self.snapshot.add_node(machine),
-        });
+        let stand_in =
+            *self.stand_ins.entry(chosen).or_insert_with(|| match bins.sites[bins.families[chosen].kinds[0]] {
+                Site::Node(node) => node,
+                Site::Fresh(machine) => self.snapshot.add_node(machine),
+            });
         self.snapshot.bind(pod, stand_in);
         self.load[chosen] = self.load[chosen].saturating_add(index.group(pod).requests[CPU_DIMENSION].max(1));
         Some(allowed)
@@ -99,7 +114,12 @@ impl Pinner<'_> {
         let Family { class, machine, .. } = self.bins.families[family];
         match self.lean {
             Lean::Even => {
-                let crowd = self.index.profile(pod).spread.iter().filter_map(|rule| self.snapshot.count_near(rule.counter, Site::Fresh(machine)));
+                let crowd = self
+                    .index
+                    .profile(pod)
+                    .spread
+                    .iter()
+                    .filter_map(|rule| self.snapshot.count_near(rule.counter, Site::Fresh(machine)));
                 (run.rates[family], crowd.sum(), self.load[family])
             }
             Lean::Towards(first) => {

@@ -76,7 +76,8 @@ fn relax(start: &Draft, plan: &Draft, outlook: &Outlook) -> Problem {
         let (pod, group) = (run[0], index.group(run[0]));
         let mut allowed = bins.reach(start, pod);
         bins.retain(&mut allowed, |family| facts.could_ever_join(pod, family));
-        let last_tier = last_tier(start, &bins, &allowed, pod).max(worst_tier.get(&index.group_id(pod)).copied().unwrap_or(0));
+        let last_tier =
+            last_tier(start, &bins, &allowed, pod).max(worst_tier.get(&index.group_id(pod)).copied().unwrap_or(0));
         bins.retain(&mut allowed, |family| !matches!(family.source, Source::Tier(tier) if tier > last_tier));
         let mut left = run.len() as u32;
         for (key, domain, count) in facts.forced_domains(run) {
@@ -101,7 +102,8 @@ fn last_tier(start: &Draft, bins: &Bins, allowed: &FixedBitSet, pod: PodId) -> u
     if has_minimums || !is_local || !index.profile(pod).affinity.is_empty() {
         return usize::MAX;
     }
-    let is_sure = |&kind: &usize| bins.kinds[kind].uses.is_empty() && fit(&index.group(pod).requests, &bins.kinds[kind].room);
+    let is_sure =
+        |&kind: &usize| bins.kinds[kind].uses.is_empty() && fit(&index.group(pod).requests, &bins.kinds[kind].room);
     let sure_tier = |family: &Family| match family.source {
         Source::Tier(tier) => family.kinds.iter().any(is_sure).then_some(tier),
         Source::Nodes { .. } => None,
@@ -130,7 +132,10 @@ impl Facts<'_> {
         let may_rise = |counter: CounterId| self.counted.contains_key(&counter) || counts_daemons(index, counter);
         let is_settled = |&counter: &CounterId| (is_new || is_wide(counter)) && !may_rise(counter);
         let profile = index.profile(pod);
-        profile.exclusions().filter(|&counter| is_new || is_settled(&counter)).all(|counter| near(counter).unwrap_or(0) == 0)
+        profile
+            .exclusions()
+            .filter(|&counter| is_new || is_settled(&counter))
+            .all(|counter| near(counter).unwrap_or(0) == 0)
             && profile.affinity.iter().copied().filter(is_settled).all(|counter| near(counter).unwrap_or(0) > 0)
             && profile.spread.iter().all(|rule| near(rule.counter).is_some())
     }
@@ -151,17 +156,21 @@ impl Facts<'_> {
         };
         let most = rule.most_beside(least);
         let index = self.start.index();
-        let on_host = |pods: &[PodId]| pods.iter().filter(|&&pod| index.profile(pod).is_counted_by(rule.counter)).count();
+        let on_host =
+            |pods: &[PodId]| pods.iter().filter(|&&pod| index.profile(pod).is_counted_by(rule.counter)).count();
         // The policy gives way where the maximums leave no other choice, and the bound with it.
-        let is_kept = |&pod: &PodId| on_host(&self.plan.snapshot.host(self.nodes[&pod]).pods) as u32 <= most.saturating_add(1);
-        (self.start.index().counters[rule.counter].key == HOSTNAME_KEY || runs.iter().copied().flatten().all(is_kept)).then_some(most)
+        let is_kept =
+            |&pod: &PodId| on_host(&self.plan.snapshot.host(self.nodes[&pod]).pods) as u32 <= most.saturating_add(1);
+        (self.start.index().counters[rule.counter].key == HOSTNAME_KEY || runs.iter().copied().flatten().all(is_kept))
+            .then_some(most)
     }
 
     /// Every domain that there is or that the policy counts on, with its pods so far.
     fn domains(&self, rule: &SpreadRule) -> Option<Vec<(usize, u32)>> {
         let (index, snapshot) = (self.start.index(), &self.start.snapshot);
         let Coming::Domains(coming) = self.outlook.get(&rule.counter)? else { return None };
-        let present = snapshot.scope_nodes(index.counters[rule.counter].scope?).into_iter().flat_map(|nodes| nodes.domains());
+        let present =
+            snapshot.scope_nodes(index.counters[rule.counter].scope?).into_iter().flat_map(|nodes| nodes.domains());
         let mut domains: Vec<usize> = present.chain(coming.iter().copied()).collect();
         domains.sort_unstable();
         domains.dedup();
@@ -176,14 +185,19 @@ impl Facts<'_> {
             let domains = self.domains(rule).filter(|_| self.bound_by(rule).is_some_and(|runs| runs.len() == 1))?;
             // With the emptiest domain at `least`, each of the others can rise to `least + max_skew`.
             let room_at = |least: u32| -> u64 {
-                let room = domains.iter().map(|&(_, count)| u64::from(least.saturating_add(rule.max_skew).saturating_sub(count)));
+                let room = domains
+                    .iter()
+                    .map(|&(_, count)| u64::from(least.saturating_add(rule.max_skew).saturating_sub(count)));
                 room.sum::<u64>().saturating_sub(rule.max_skew.into())
             };
             let lowest = domains.iter().map(|&(_, count)| count).min()?;
-            let least = (lowest..=water_level(&domains, run.len() as u32)).find(|&least| room_at(least) >= run.len() as u64)?;
+            let least =
+                (lowest..=water_level(&domains, run.len() as u32)).find(|&least| room_at(least) >= run.len() as u64)?;
             let is_kept = domains.iter().all(|&(domain, _)| self.plan.snapshot.count(rule.counter, domain) >= least);
             let short = domains.iter().filter(|&&(_, count)| count < least);
-            is_kept.then(|| short.map(|&(domain, count)| (index.counters[rule.counter].key, domain, least - count)).collect())
+            is_kept.then(|| {
+                short.map(|&(domain, count)| (index.counters[rule.counter].key, domain, least - count)).collect()
+            })
         };
         index.profile(run[0]).spread.iter().find_map(forced).unwrap_or_default()
     }
@@ -206,15 +220,23 @@ fn water_level(domains: &[(usize, u32)], pods: u32) -> u32 {
 }
 
 /// What the emptiest host of a spread can never rise above, because some node takes none of the `counted` pods.
-pub(crate) fn least_ceiling(snapshot: &Snapshot, rule: &SpreadRule, counted: impl Iterator<Item = PodId> + Clone) -> Option<u32> {
+pub(crate) fn least_ceiling(
+    snapshot: &Snapshot,
+    rule: &SpreadRule,
+    counted: impl Iterator<Item = PodId> + Clone,
+) -> Option<u32> {
     let index = snapshot.index();
     let scope = index.counters[rule.counter].scope?;
     let mut ceiling = None;
     for (node, host) in snapshot.nodes().filter(|&(node, _)| snapshot.in_scope(scope, node)) {
         let takes = |pod: PodId| {
-            fit(&index.group(pod).requests, &host.free) && index.admitted(index.profile(pod)).contains(snapshot.machine(node).class)
+            fit(&index.group(pod).requests, &host.free)
+                && index.admitted(index.profile(pod)).contains(snapshot.machine(node).class)
         };
-        let alone = snapshot.domain(node, HOSTNAME_KEY).zip(snapshot.scope_nodes(scope)).is_some_and(|(host, nodes)| nodes.get(host) == 1);
+        let alone = snapshot
+            .domain(node, HOSTNAME_KEY)
+            .zip(snapshot.scope_nodes(scope))
+            .is_some_and(|(host, nodes)| nodes.get(host) == 1);
         if alone && (host.draining || !counted.clone().any(takes)) {
             ceiling = ceiling.into_iter().chain(snapshot.count_near(rule.counter, Site::Node(node))).min();
             if ceiling == Some(0) {
@@ -229,7 +251,9 @@ pub(crate) fn least_ceiling(snapshot: &Snapshot, rule: &SpreadRule, counted: imp
 fn without_nodes(problem: &Problem) -> Problem {
     let (nodes, kinds): (Vec<Kind>, Vec<Kind>) = problem.kinds.iter().cloned().partition(|kind| kind.existing);
     let mut problem = Problem { kinds, ..problem.clone() };
-    problem.items.retain(|item| !nodes.iter().any(|node| problem.sets[item.allowed].contains(node.family) && fit(&item.size, &node.room)));
+    problem.items.retain(|item| {
+        !nodes.iter().any(|node| problem.sets[item.allowed].contains(node.family) && fit(&item.size, &node.room))
+    });
     problem
 }
 
@@ -238,7 +262,7 @@ fn with_merged_nodes(problem: &Problem) -> Problem {
     let (mut nodes, kinds): (Vec<Kind>, Vec<Kind>) = problem.kinds.iter().cloned().partition(|kind| kind.existing);
     let mut merged = Problem { kinds, ..problem.clone() };
     let side = MOST_EXISTING_BINS.isqrt();
-        let mut next_family = problem.sets.first().map_or(0, FixedBitSet::len);
+    let mut next_family = problem.sets.first().map_or(0, FixedBitSet::len);
     nodes.sort_by_key(|node| node.room[CPU_DIMENSION]);
     let per_slice = nodes.len().div_ceil(side + 1);
     for slice in nodes.chunks_mut(per_slice) {
@@ -249,7 +273,13 @@ fn with_merged_nodes(problem: &Problem) -> Problem {
                 set.set(next_family, cell.iter().any(|node| set.contains(node.family)));
             }
             let uses = smallvec![(merged.limits.len(), 1)];
-            merged.kinds.push(Kind { room: packing::roomiest(cell), family: next_family, uses, existing: true, ..Kind::default() });
+            merged.kinds.push(Kind {
+                room: packing::roomiest(cell.iter().map(|node| &node.room)),
+                family: next_family,
+                uses,
+                existing: true,
+                ..Kind::default()
+            });
             merged.limits.push(cell.len() as i64);
             next_family += 1;
         }

@@ -19,18 +19,30 @@ impl TokenTable {
     /// `most_beside` says how many counted pods a host may already hold for a pod with a spread rule to join them.
     /// It is asked about every key; a rule that it gives no number for is left out.
     pub fn with_spread(index: &Index, pods: &[PodId], most_beside: impl Fn(&SpreadRule) -> Option<u32>) -> Self {
-        let mut table = Self { capped: FxHashSet::default(), ports: IndexSet::new(), first_port: index.counters.len(), by_profile: FxHashMap::default() };
+        let mut table = Self {
+            capped: FxHashSet::default(),
+            ports: IndexSet::new(),
+            first_port: index.counters.len(),
+            by_profile: FxHashMap::default(),
+        };
         for &pod in pods {
             let (id, profile) = (index.group(pod).profile, index.profile(pod));
             if table.by_profile.contains_key(&id) {
                 continue;
             }
-            let exclusions = profile.exclusions().filter(|&counter| index.counters[counter].key == HOSTNAME_KEY).map(|counter| (counter, 0));
+            let exclusions = profile
+                .exclusions()
+                .filter(|&counter| index.counters[counter].key == HOSTNAME_KEY)
+                .map(|counter| (counter, 0));
             let spreads = profile.spread.iter().filter_map(|rule| Some((rule.counter, most_beside(rule)?)));
-            let with_itself = |(counter, most): (CounterId, u32)| (counter, most.saturating_add(profile.is_counted_by(counter).into()));
+            let with_itself = |(counter, most): (CounterId, u32)| {
+                (counter, most.saturating_add(profile.is_counted_by(counter).into()))
+            };
             let mut tokens = Tokens { caps: exclusions.chain(spreads).map(with_itself).collect(), ..Tokens::default() };
             table.capped.extend(tokens.caps.iter().map(|&(counter, _)| counter));
-            tokens.caps.extend(profile.ports.iter().map(|&port| (table.first_port + table.ports.insert_full(port).0, 1)));
+            tokens
+                .caps
+                .extend(profile.ports.iter().map(|&port| (table.first_port + table.ports.insert_full(port).0, 1)));
             table.by_profile.insert(id, tokens);
         }
         let mut by_profile = std::mem::take(&mut table.by_profile);
@@ -40,7 +52,9 @@ impl TokenTable {
 
     /// Takes every spread by hostname as if an empty host were about to come.
     pub fn cautious(index: &Index, pods: &[PodId]) -> Self {
-        Self::with_spread(index, pods, |rule| (index.counters[rule.counter].key == HOSTNAME_KEY).then(|| rule.most_beside(0)))
+        Self::with_spread(index, pods, |rule| {
+            (index.counters[rule.counter].key == HOSTNAME_KEY).then(|| rule.most_beside(0))
+        })
     }
 
     pub fn of(&self, profile: ProfileId) -> Tokens {
@@ -55,7 +69,11 @@ impl TokenTable {
     }
 
     fn marks(&self, profile: &Profile) -> impl Iterator<Item = Token> {
-        let counters = profile.counted_by.chunk_by(CounterId::eq).map(|same| same[0]).filter(|counter| self.capped.contains(counter));
+        let counters = profile
+            .counted_by
+            .chunk_by(CounterId::eq)
+            .map(|same| same[0])
+            .filter(|counter| self.capped.contains(counter));
         let wanted = self.ports.iter().enumerate().take(if profile.ports.is_empty() { 0 } else { usize::MAX });
         let taken = wanted.filter(|(_, wanted)| profile.ports.iter().any(|port| port.collides_with(wanted)));
         counters.chain(taken.map(|(at, _)| self.first_port + at))
