@@ -183,7 +183,11 @@ fn preempt<'a>(cluster: &mut PlainCluster<'a>, input: &'a Input, plan: &Plan) ->
             let arrivals = plan.assignments.iter().filter(|assignment| assignment.node == Target::Existing(node));
             arrivals.map(|arrival| &pods[arrival.pod]).any(|pod| !pod.never_preempts && pod.priority > victim.priority)
         };
-        let node = cluster.home(victim).filter(|_| victim.is_expendable()).filter(has_preemptor);
+        // A pod that is terminating where a pod of higher priority is nominated has been preempted already.
+        let is_nominee =
+            |pod: &Pod| pod.asks_for_node() && pod.nominated_node == victim.node && pod.priority > victim.priority;
+        let is_leaving = victim.terminating && pods.iter().any(is_nominee);
+        let node = cluster.home(victim).filter(|node| is_leaving || victim.is_expendable() && has_preemptor(node));
         cluster.unbind(victim, node.ok_or_else(|| Fault::WronglyPreempted { pod: victim.key() })?);
     }
     Ok(())

@@ -23,7 +23,11 @@ struct Vacancy {
 pub(crate) fn seat_nominated(draft: &mut Draft) {
     let index = draft.index();
     let seat = |&pod: &PodId| Some((pod, index.node_named(index.pod(pod).nominated_node.as_ref()?)?));
-    let seats = draft.waiting.iter().filter_map(seat).filter(|&(_, node)| draft.snapshot.contains(node));
+    let seats = draft
+        .waiting
+        .iter()
+        .filter_map(seat)
+        .filter(|&(pod, node)| draft.snapshot.contains(node) && draft.may_use(pod, node));
     draft.place_all(seats.collect());
 }
 
