@@ -53,13 +53,15 @@ pub fn once_started(input: &Input, node: &Node) -> Option<Node> {
     let template = node.template.map(|template| &pool.templates[template]);
     let promised = template.into_iter().flat_map(|template| template.allocatable.iter());
     let missing: Vec<_> = promised.filter(|&(name, amount)| amount > 0 && node.allocatable.get(name) == 0).collect();
-    let lacks_devices = missing.iter().any(|(name, _)| name.contains('/'));
+    let unpublished = template.map(|template| &template.devices).filter(|it| !it.is_empty() && node.devices.is_empty());
+    let lacks_devices = unpublished.is_some() || missing.iter().any(|(name, _)| name.contains('/'));
     if node.ready && !lacks_devices && !node.taints.iter().any(|taint| will_lift(pool, taint)) {
         return None;
     }
 
     let mut started = node.clone();
     started.ready = true;
+    started.devices.extend(unpublished.into_iter().flatten());
     started.taints.retain(|taint| !will_lift(pool, taint));
     started.allocatable = node.allocatable.iter().chain(missing).map(|(name, amount)| (name.clone(), amount)).collect();
     if let Some(template) = template {

@@ -1,6 +1,6 @@
 //! Why a pod cannot have a node. These are data; the wording is left to whoever shows them.
 
-use crate::model::{HostPort, Name, Requirement, Taint, Timestamp};
+use crate::model::{Hindrance, HostPort, Name, Requirement, Taint, Timestamp};
 
 /// The scheduler rule that keeps a pod off a node.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -49,6 +49,51 @@ pub enum Refusal {
     /// The node's domain holds a pod that avoids this one.
     Repelled {
         key: Name,
+    },
+    /// No node will do for one of the pod's claims.
+    ClaimHindered {
+        claim: Name,
+        hindrance: Hindrance,
+    },
+    /// As many pods use the claim as may.
+    ClaimInUse {
+        claim: Name,
+        most_users: u32,
+    },
+    /// The claim has its volume or its devices elsewhere, or will have for another pod.
+    ClaimElsewhere {
+        claim: Name,
+    },
+    /// The claim's volume is, or could be made, only where the node is not. The rest is as for node affinity.
+    VolumeOutOfReach {
+        claim: Name,
+        wanted: Option<Requirement>,
+        found: Option<Name>,
+    },
+    /// No free volume that the node can use suits the claim, and its class has no provisioner.
+    NoFreeVolume {
+        claim: Name,
+    },
+    /// The driver reports no room for the claim's volume where the node is.
+    NoStorageCapacity {
+        claim: Name,
+    },
+    /// The pod would attach `requested` more volumes of the driver.
+    AttachLimit {
+        driver: Name,
+        requested: i64,
+        free: i64,
+    },
+    /// Another pod on the node has the disk, and one of the two writes to it.
+    DiskInUse {
+        disk: Name,
+    },
+    /// `free` of the node's devices suit a request for `requested`. If that is enough, the pod's requests cannot
+    /// be met together, or not with matching attributes.
+    Devices {
+        class: Name,
+        requested: i64,
+        free: i64,
     },
 }
 

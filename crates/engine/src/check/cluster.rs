@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::claims::{self, Given};
 use super::{nodes, rules};
 use crate::model::{Input, Node, Operator, PODS, Pod, Role, Taint, TaintEffect};
 
@@ -10,6 +11,7 @@ use crate::model::{Input, Node, Operator, PODS, Pod, Role, Taint, TaintEffect};
 pub struct PlainCluster<'a> {
     pub(super) input: &'a Input,
     nodes: Vec<Option<PlainNode<'a>>>,
+    pub(super) given: Vec<Given>,
 }
 
 #[derive(Debug, Clone)]
@@ -37,7 +39,9 @@ impl<'a> PlainCluster<'a> {
     /// The cluster as observed, with starting nodes as what they will become, and waiting DaemonSet pods on their
     /// nodes where they fit.
     pub fn new(input: &'a Input) -> Self {
-        let mut cluster = Self { input, nodes: Vec::new() };
+        let all = &input.cluster.claims;
+        let given = (0..all.all.len()).filter_map(|claim| claims::observed(all, claim)).collect();
+        let mut cluster = Self { input, nodes: Vec::new(), given };
         let mut starting = Vec::new();
         for (id, observed) in input.cluster.nodes.iter().enumerate() {
             let started = nodes::started(input, observed);
@@ -116,11 +120,35 @@ impl<'a> PlainCluster<'a> {
 
     /// Puts a pod on a node, whether or not it fits.
     pub fn bind(&mut self, pod: &'a Pod, node: usize) {
+        let host = &self.node(node).node;
+        let gifts = if pod.node.as_ref() == Some(&host.name) {
+            let lost = pod.claims.iter().filter(|&&claim| self.given.iter().all(|given| given.claim != claim));
+            lost.filter_map(|&claim| claims::observed(&self.input.cluster.claims, claim)).collect()
+        } else {
+            let gifts = [claims::give_volumes(self, pod, host), claims::give_devices(self, pod, host)];
+            gifts.into_iter().flatten().flatten().collect::<Vec<_>>()
+        };
+        self.given.extend(gifts);
         self.node_mut(node).pods.push(pod);
     }
 
+    /// Takes a pod off a node. A claim that no other pod uses gives back what it was given.
     pub fn unbind(&mut self, pod: &Pod, node: usize) {
         self.node_mut(node).pods.retain(|&other| !std::ptr::eq(other, pod));
+        let name = Some(self.node(node).node.name.clone());
+        for &id in &pod.claims {
+            let claim = &self.input.cluster.claims.all[id];
+            let lasts = claim.devices().and_then(|it| it.allocation.as_ref()).is_some_and(|it| it.lasting);
+            if claim.per_pod && self.is_daemon_set(pod) {
+                self.given.retain(|given| given.claim != id || given.node != name);
+            } else if !lasts && !self.placed().any(|(other, _)| other.claims.contains(&id)) {
+                self.given.retain(|given| given.claim != id);
+            }
+        }
+    }
+
+    pub(super) fn is_daemon_set(&self, pod: &Pod) -> bool {
+        self.input.cluster.daemons.iter().any(|set| std::ptr::eq(set, pod))
     }
 
     fn node_mut(&mut self, node: usize) -> &mut PlainNode<'a> {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here uses the planner's index, snapshot, rules or lifecycle code: a fault in those cannot hide itself.
 
+mod claims;
 mod cluster;
 mod nodes;
 mod purchase;

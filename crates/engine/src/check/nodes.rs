@@ -18,6 +18,8 @@ pub fn new_node(input: &Input, offering: OfferingRef, name: Name) -> Node {
         taints: pool.taints.clone(),
         capacity: template.capacity.clone(),
         allocatable: template.allocatable.clone(),
+        volume_limits: template.volume_limits.clone(),
+        devices: template.devices.clone(),
         ready: true,
         created: Some(input.now),
         pool: Some(offering.pool),
@@ -60,6 +62,10 @@ pub(super) fn started(input: &Input, node: &Node) -> Option<Node> {
         let is_awaited_device =
             |(name, amount): (&Name, i64)| name.contains('/') && amount > 0 && node.allocatable.get(name) == 0;
         is_starting |= template.allocatable.iter().any(is_awaited_device);
+        if node.devices.is_empty() {
+            started.devices = template.devices.clone();
+            is_starting |= !started.devices.is_empty();
+        }
         let zone = node.labels.get("topology.kubernetes.io/zone").map_or("", |zone| zone);
         let own = node.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
         started.labels = labels(pool, template, zone).with(own);

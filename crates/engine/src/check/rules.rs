@@ -20,6 +20,14 @@ pub enum Rule {
     PodAntiAffinity,
     /// Another pod's anti-affinity.
     Repelled,
+    ClaimHindered,
+    ClaimInUse,
+    ClaimElsewhere,
+    Disk,
+    VolumeReach,
+    VolumeBinding,
+    AttachLimit,
+    Devices,
 }
 
 pub(super) fn require(holds: bool, rule: Rule) -> Result<(), Rule> {
@@ -36,6 +44,7 @@ pub(super) fn judge(cluster: &PlainCluster, pod: &Pod, host: &PlainNode) -> Resu
 
     let has_room = |resource: &str, amount: i64| amount == 0 || i128::from(amount) <= host.free(resource);
     require(has_room(PODS, 1) && pod.requests.iter().all(|(name, amount)| has_room(name, amount)), Rule::Resources)?;
+    super::claims::judge(cluster, pod, host)?;
 
     require(rules.spread.iter().all(|spread| spread_holds(cluster, pod, node, spread)), Rule::Spread)?;
     require(affinity_holds(cluster, pod, node), Rule::PodAffinity)?;

@@ -198,11 +198,11 @@ fn a_drained_node_takes_no_pod_and_frees_its_own() {
 #[test]
 fn random_inputs_meet_every_rule() {
     let mut verdicts = BTreeSet::new();
-    for input in (0..300).map(random_input) {
+    for input in (0..1000).map(random_input) {
         let cluster = PlainCluster::new(&input);
         for pod in input.cluster.pods.iter().filter(|pod| pod.asks_for_node()) {
             verdicts.extend(cluster.nodes().map(|(node, _)| cluster.fits(pod, node)));
         }
     }
-    assert_eq!(verdicts.len(), 1 + 11, "{verdicts:?}");
+    assert_eq!(verdicts.len(), 1 + 19, "{verdicts:?}");
 }

@@ -1,12 +1,13 @@
 //! Sorts nodes and offerings into those that no rule can tell apart.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
 
 use fixedbitset::FixedBitSet;
 use indexmap::IndexSet;
 
 use super::{ClassId, HOSTNAME_KEY, PodId};
-use crate::model::{Cluster, HOSTNAME_LABEL, Labels, Name, NodeTerm, Operator, Requirement, Taint};
+use crate::model::{Cluster, HOSTNAME_LABEL, Labels, Name, NodeTerm, Operator, Reach, Requirement, Taint, ZONE_LABEL};
 use crate::rules::node::{NodeFacts, NodeRules};
 
 /// Stands for every name that no rule mentions. No real node can have it.
@@ -20,6 +21,8 @@ pub struct Class {
     pub(crate) taints: Vec<Taint>,
     pub(crate) cordoned: bool,
     pub(crate) usable: bool,
+    /// Numbers its attach limits and devices.
+    pub(crate) equipment: usize,
     /// The numbered value of each topology key but the hostname.
     pub(crate) domains: Vec<Option<usize>>,
     /// The DaemonSets that put a pod on such a node.
@@ -30,6 +33,10 @@ impl Class {
     pub(crate) fn facts(&self) -> NodeFacts<'_> {
         let Self { name, labels, taints, cordoned, usable, .. } = self;
         NodeFacts { name, labels, taints, cordoned: *cordoned, usable: *usable }
+    }
+
+    pub(crate) fn is_within(&self, reach: &Reach) -> bool {
+        reach.includes(&self.name, &self.labels)
     }
 }
 
@@ -51,6 +58,7 @@ struct Look {
     taints: Vec<Taint>,
     cordoned: bool,
     usable: bool,
+    equipment: usize,
 }
 
 pub(super) struct Classifier<'a> {
@@ -84,6 +92,11 @@ impl<'a> Classifier<'a> {
         term.name.iter().for_each(|operator| self.heed_names(operator));
     }
 
+    pub fn heed_zones(&mut self) {
+        static ZONE: LazyLock<Name> = LazyLock::new(|| ZONE_LABEL.into());
+        self.keys.insert(&ZONE);
+    }
+
     fn heed(&mut self, requirement: &'a Requirement) {
         self.keys.insert(&requirement.key);
         if &*requirement.key == HOSTNAME_LABEL {
@@ -106,6 +119,7 @@ impl<'a> Classifier<'a> {
         label: impl Fn(&str) -> Option<Name>,
         taints: Vec<Taint>,
         (cordoned, usable): (bool, bool),
+        equipment: usize,
     ) -> ClassId {
         let blur = |name: Option<Name>| {
             name.filter(|name| self.compares_names || self.names.contains(&**name))
@@ -117,7 +131,7 @@ impl<'a> Classifier<'a> {
             _ => label(key),
         };
         let values = self.keys.iter().map(|key| value(key)).collect();
-        let look = Look { name: blur(name.cloned()), values, taints, cordoned, usable };
+        let look = Look { name: blur(name.cloned()), values, taints, cordoned, usable, equipment };
         self.looks.insert_full(look).0
     }
 
@@ -130,8 +144,8 @@ impl<'a> Classifier<'a> {
                 labels.get(key).filter(|_| id != HOSTNAME_KEY).map(|value| values[id].insert_full(value.clone()).0)
             };
             let domains = topology_keys.iter().enumerate().map(number).collect();
-            let Look { name, taints, cordoned, usable, .. } = look;
-            let mut class = Class { name, labels, taints, cordoned, usable, domains, daemons: Vec::new() };
+            let Look { name, taints, cordoned, usable, equipment, .. } = look;
+            let mut class = Class { name, labels, taints, cordoned, usable, equipment, domains, daemons: Vec::new() };
             let lands =
                 |&daemon: &usize| NodeRules::of(&cluster.daemons[daemon].rules).breach(&class.facts()).is_none();
             class.daemons =

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::claims::ClaimIndex;
 use super::classes::{Class, Classifier};
 use super::profiles::Compiled;
+use super::supplies::Supplies;
 use super::{Amounts, ClassId, amounts};
 use crate::lifecycle;
 use crate::model::{HOSTNAME_LABEL, Input, Name, OfferingRef, Price};
@@ -30,10 +32,11 @@ pub struct Offering {
     pub room: Amounts,
 }
 
-pub(super) fn compile(
-    input: &Input,
-    dimensions: &[Name],
+pub(super) fn compile<'a>(
+    input: &'a Input,
+    resources: &[Name],
     pods: &Compiled,
+    claims: &mut ClaimIndex<'a>,
     keys: &[Name],
 ) -> (Vec<Machine>, Vec<Class>) {
     let mut classifier = Classifier::new(keys);
@@ -41,9 +44,10 @@ pub(super) fn compile(
     input.cluster.daemons.iter().for_each(|daemon| classifier.heed_rules(&NodeRules::of(&daemon.rules)));
     let preferred = pods.profiles.iter().flat_map(|profile| &profile.preferred_nodes);
     preferred.for_each(|preferred| classifier.heed_term(&preferred.term));
+    claims.teach(input, &mut classifier);
 
-    let mut machines = nodes(input, dimensions, &mut classifier);
-    machines.extend(offerings(input, dimensions, &mut classifier));
+    let mut machines = nodes(input, resources, &mut claims.supplies, &mut classifier);
+    machines.extend(offerings(input, resources, &mut claims.supplies, &mut classifier));
     let classes = classifier.finish(keys, &input.cluster);
 
     for machine in &mut machines {
@@ -57,20 +61,22 @@ pub(super) fn compile(
     (machines, classes)
 }
 
-fn nodes(input: &Input, dimensions: &[Name], classifier: &mut Classifier) -> Vec<Machine> {
+fn nodes(input: &Input, resources: &[Name], supplies: &mut Supplies, classifier: &mut Classifier) -> Vec<Machine> {
     let mut hostnames = HashMap::new();
     let compile = |(id, observed)| {
         let started = lifecycle::once_started(input, observed);
         let node = started.as_ref().unwrap_or(observed);
         let state = (node.unschedulable, node.ready && !node.deleting);
+        let equipment = supplies.equip(&node.volume_limits, &node.devices);
         Machine {
             class: classifier.classify(
                 Some(&node.name),
                 |key| node.labels.get(key).cloned(),
                 node.taints.clone(),
                 state,
+                equipment,
             ),
-            allocatable: amounts(dimensions, &node.allocatable),
+            allocatable: amounts(resources, &node.allocatable).into_iter().chain(supplies.amounts(equipment)).collect(),
             offering: None,
             starting: started.is_some(),
             hostname: node.labels.get(HOSTNAME_LABEL).map(|name| *hostnames.entry(name.clone()).or_insert(id)),
@@ -79,17 +85,19 @@ fn nodes(input: &Input, dimensions: &[Name], classifier: &mut Classifier) -> Vec
     input.cluster.nodes.iter().enumerate().map(compile).collect()
 }
 
-fn offerings(input: &Input, dimensions: &[Name], classifier: &mut Classifier) -> Vec<Machine> {
+fn offerings(input: &Input, resources: &[Name], supplies: &mut Supplies, classifier: &mut Classifier) -> Vec<Machine> {
     let mut machines = Vec::new();
     for (pool_id, pool) in input.constraint.pools.iter().enumerate() {
         for (template_id, template) in pool.templates.iter().enumerate() {
-            let allocatable = amounts(dimensions, &template.allocatable);
+            let equipment = supplies.equip(&template.volume_limits, &template.devices);
+            let mut allocatable = amounts(resources, &template.allocatable);
+            allocatable.extend(supplies.amounts(equipment));
             for ((zone_id, zone), price) in pool.zones.iter().enumerate().zip(&template.prices) {
                 let Some(price) = *price else { continue };
                 let label = |key: &str| lifecycle::label_when_new(pool, template, zone, key);
                 let place = OfferingRef { pool: pool_id, template: template_id, zone: zone_id };
                 machines.push(Machine {
-                    class: classifier.classify(None, label, pool.taints.clone(), (false, true)),
+                    class: classifier.classify(None, label, pool.taints.clone(), (false, true), equipment),
                     allocatable: allocatable.clone(),
                     offering: Some(Offering { place, price, room: allocatable.clone() }),
                     starting: false,

@@ -8,13 +8,17 @@
 //! condition: pods whose amounts add up to more than a node's cannot all be on it. It need not be a sufficient
 //! one, since every placement is then put to the snapshot's rules.
 
+mod claims;
 mod classes;
 mod counters;
 mod machines;
 mod profiles;
+mod supplies;
 
 use std::collections::{BTreeSet, HashMap};
 
+use claims::ClaimIndex;
+pub(crate) use claims::Slot;
 pub use classes::Class;
 pub(crate) use counters::{Counter, Scope};
 use fixedbitset::FixedBitSet;
@@ -25,6 +29,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Resources};
+use crate::rules;
 
 /// A position in the cluster's pods or, past their end, in its DaemonSets.
 pub type PodId = usize;
@@ -49,8 +54,11 @@ pub(crate) const HOSTNAME_KEY: KeyId = 0;
 #[derive(Debug)]
 pub struct Index<'a> {
     pub input: &'a Input,
-    /// CPU, memory, pod slots, and every other resource that some pod requests.
+    /// CPU, memory, pod slots, and every other resource that some pod requests; then attach slots and devices.
     pub dimensions: Vec<Name>,
+    /// How many of the dimensions are resources.
+    pub(crate) resources: usize,
+    pub(crate) claims: ClaimIndex<'a>,
     pub groups: Vec<Group>,
     pub profiles: Vec<Profile>,
     pub machines: Vec<Machine>,
@@ -58,7 +66,7 @@ pub struct Index<'a> {
     pub(crate) counters: Vec<Counter>,
     pub(crate) scopes: Vec<Scope>,
     pub(crate) keys: Vec<Name>,
-    /// For each distinct set of node rules, the classes that pass them.
+    /// For each distinct set of node rules and claims, the classes that pass them.
     admitted: Vec<FixedBitSet>,
     group_of: Vec<GroupId>,
     homes: Vec<Option<usize>>,
@@ -69,13 +77,19 @@ impl<'a> Index<'a> {
     /// Only unbound pods, and the bound ones that `may_move` picks, can be put to the rules later.
     pub fn new(input: &'a Input, may_move: impl Fn(&Pod) -> bool) -> Self {
         let cluster = &input.cluster;
-        let dimensions = dimensions(input);
-        let compiled = profiles::compile(input, &dimensions, may_move);
+        let mut claims = ClaimIndex::new(input, &may_move);
+        let mut dimensions = dimensions(input);
+        let resources = dimensions.len();
+        dimensions.extend(claims.supplies.dimensions());
+        let compiled = profiles::compile(input, &dimensions, &mut claims, may_move);
         let keys: Vec<Name> = compiled.counters.keys.iter().cloned().collect();
-        let (machines, classes) = machines::compile(input, &dimensions, &compiled, &keys);
+        let (machines, classes) = machines::compile(input, &dimensions[..resources], &compiled, &mut claims, &keys);
+        claims.locate_free_volumes(input, &classes);
         let node_by_name: HashMap<&str, usize> = cluster.nodes.iter().map(|node| &*node.name).zip(0..).collect();
-        Self {
+        let mut index = Self {
             input,
+            resources,
+            claims,
             admitted: compiled.node_rules.iter().map(|rules| classes::admitted(&classes, rules)).collect(),
             scopes: compiled.counters.scopes(&classes),
             counters: compiled.counters.counters(),
@@ -88,6 +102,21 @@ impl<'a> Index<'a> {
             classes,
             keys,
             node_by_name,
+        };
+        index.narrow_by_claims();
+        index
+    }
+
+    /// Leaves each profile only the classes that its claims could be met on.
+    fn narrow_by_claims(&mut self) {
+        let by_needs =
+            self.claims.admitted(self.classes.len(), |claim, class| rules::claims::suits(self, claim, class));
+        let mut narrowed = HashMap::new();
+        for profile in self.profiles.iter_mut().filter(|profile| profile.needs != 0) {
+            profile.node_rules = *narrowed.entry((profile.node_rules, profile.needs)).or_insert_with(|| {
+                self.admitted.push(&self.admitted[profile.node_rules] & &by_needs[profile.needs]);
+                self.admitted.len() - 1
+            });
         }
     }
 
@@ -138,7 +167,7 @@ impl<'a> Index<'a> {
         self.machines.binary_search_by_key(&Some(wanted), place).ok()
     }
 
-    /// The classes whose readiness, cordon, taints and labels let the profile's pods in.
+    /// The classes whose readiness, cordon, taints, labels and devices let the profile's pods in.
     pub(crate) fn admitted(&self, profile: &Profile) -> &FixedBitSet {
         &self.admitted[profile.node_rules]
     }
@@ -153,9 +182,9 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// Amounts under their names, without those that are zero.
+    /// Amounts of resources under their names, without those that are zero.
     pub fn named(&self, amounts: impl IntoIterator<Item = i64>) -> Resources {
-        self.dimensions.iter().cloned().zip(amounts).filter(|&(_, amount)| amount != 0).collect()
+        self.dimensions[..self.resources].iter().cloned().zip(amounts).filter(|&(_, amount)| amount != 0).collect()
     }
 }
 

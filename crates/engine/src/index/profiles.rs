@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::claims::ClaimIndex;
 use super::counters::{Counters, Effect, Lookup};
 use super::{Amounts, CounterId, GroupId, PODS_DIMENSION, ProfileId, amounts};
 use crate::model::{AssumedRequests, HostPort, Input, Labels, Name, NodeTerm, Pod, PodRules, Scoring, Weighted};
@@ -32,6 +33,10 @@ pub struct Profile {
     pub(crate) has_required_anti_affinity: bool,
 
     pub(super) node_rules: usize,
+    /// Equal for interchangeable claims, and zero for none.
+    pub(super) needs: usize,
+    /// What other pods hold can keep the pod from its claims, even where its amounts fit.
+    pub(crate) has_contested_claims: bool,
     pub(crate) spread: Vec<SpreadRule>,
     /// Each counts the pods that match all affinity terms, by the key of one term.
     pub(crate) affinity: Vec<CounterId>,
@@ -99,9 +104,15 @@ struct Identity<'a> {
     namespace: &'a Name,
     labels: &'a Labels,
     terminating: bool,
+    needs: usize,
 }
 
-pub(super) fn compile<'a>(input: &'a Input, dimensions: &[Name], may_move: impl Fn(&Pod) -> bool) -> Compiled<'a> {
+pub(super) fn compile<'a>(
+    input: &'a Input,
+    dimensions: &[Name],
+    claims: &mut ClaimIndex<'a>,
+    may_move: impl Fn(&Pod) -> bool,
+) -> Compiled<'a> {
     let cluster = &input.cluster;
     let mut drafts = Drafts { counters: Counters::new(), node_rules: IndexSet::new(), drafts: Vec::new() };
     // Position 0 is for pods that cannot move and so have no node rules to ask.
@@ -114,14 +125,17 @@ pub(super) fn compile<'a>(input: &'a Input, dimensions: &[Name], may_move: impl 
     let movable = cluster.pods.iter().map(|pod| (pod, pod.node.is_none() || may_move(pod)));
     let pods = || movable.clone().chain(cluster.daemons.iter().map(|daemon| (daemon, false)));
     let identity_of: Vec<usize> = pods()
-        .map(|(pod, moves)| {
+        .enumerate()
+        .map(|(id, (pod, moves))| {
+            let is_granted = moves || id >= cluster.pods.len();
+            let needs = if is_granted { claims.needs_of(&cluster.claims.all, pod) } else { 0 };
             let rules = Arc::as_ptr(&pod.rules).addr();
-            let address = (rules, pod.labels.address(), pod.namespace.as_ptr().addr(), pod.terminating, moves);
+            let address = (rules, pod.labels.address(), pod.namespace.as_ptr().addr(), pod.terminating, moves, needs);
             *identity_by_address.entry(address).or_insert_with(|| {
                 let rules =
                     *draft_by_address.entry((rules, &pod.namespace, moves)).or_insert_with(|| drafts.add(pod, moves));
                 let Pod { namespace, labels, terminating, .. } = pod;
-                identities.insert_full(Identity { rules, namespace, labels, terminating: *terminating }).0
+                identities.insert_full(Identity { rules, namespace, labels, terminating: *terminating, needs }).0
             })
         })
         .collect();
@@ -130,21 +144,29 @@ pub(super) fn compile<'a>(input: &'a Input, dimensions: &[Name], may_move: impl 
     let mut profiles = IndexSet::<Profile, FxBuildHasher>::default();
     let profile_of: Vec<ProfileId> = identities
         .iter()
-        .map(|identity| profiles.insert_full(finish(&drafts.drafts[identity.rules], identity, &lookup, input)).0)
+        .map(|identity| {
+            let profile = finish(&drafts.drafts[identity.rules], identity, &lookup, input);
+            let has_contested_claims = claims.are_contested(identity.needs);
+            profiles.insert_full(Profile { needs: identity.needs, has_contested_claims, ..profile }).0
+        })
         .collect();
 
     let mut groups = IndexSet::<Group, FxBuildHasher>::default();
     let mut group_by_address = FxHashMap::default();
     let group_of = pods()
         .zip(identity_of)
-        .map(|((pod, _), identity)| {
+        .enumerate()
+        .map(|(id, ((pod, _), identity))| {
+            let charges = claims.charges_of(&cluster.claims.all, pod, id >= cluster.pods.len());
             let Pod { assumed, priority, never_preempts, .. } = *pod;
             let profile = profile_of[identity];
             *group_by_address
-                .entry((profile, pod.requests.address(), assumed, priority, never_preempts))
+                .entry((profile, pod.requests.address(), charges, assumed, priority, never_preempts))
                 .or_insert_with(|| {
                     let mut requests = amounts(dimensions, &pod.requests);
                     requests[PODS_DIMENSION] = 1;
+                    let charges = claims.charges(charges);
+                    requests[dimensions.len() - charges.len()..].copy_from_slice(charges);
                     groups.insert_full(Group { profile, requests, assumed, priority, never_preempts }).0
                 })
         })

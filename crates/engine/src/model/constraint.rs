@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Labels, Name, Price, Resources, Taint, Timestamp};
+use super::{DeviceKind, Labels, Name, Price, Resources, Taint, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Constraint {
@@ -50,6 +50,9 @@ pub struct Template {
     pub capacity: Resources,
     /// Capacity less reservations. Includes `pods`.
     pub allocatable: Resources,
+    /// As on a [`Node`](super::Node).
+    pub volume_limits: Resources,
+    pub devices: Vec<DeviceKind>,
     /// Written over the pool's labels and the well-known ones.
     pub labels: Labels,
     /// How many nodes of this template there can be, existing ones included, as with prepaid capacity.

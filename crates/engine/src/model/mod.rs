@@ -2,22 +2,28 @@
 //!
 //! These are plain values. Defaults, admission and prices have been applied by whoever built them.
 
+mod claims;
 mod constraint;
+mod devices;
 mod labels;
 mod node;
 mod pod;
 mod resources;
 mod scoring;
+mod storage;
 mod units;
 
 use std::collections::BTreeMap;
 
+pub use claims::*;
 pub use constraint::*;
+pub use devices::*;
 pub use labels::*;
 pub use node::*;
 pub use pod::*;
 pub use resources::*;
 pub use scoring::*;
+pub use storage::*;
 pub use units::*;
 
 /// A shared string. Equal names need not be the same allocation, but sharing them saves memory and hashing.
@@ -45,4 +51,5 @@ pub struct Cluster {
     pub daemons: Vec<Pod>,
     /// Labels by namespace. Every namespace that a pod is in has an entry.
     pub namespaces: BTreeMap<Name, Labels>,
+    pub claims: Claims,
 }

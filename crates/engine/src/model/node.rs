@@ -1,6 +1,6 @@
 //! Nodes and their taints.
 
-use super::{CapacityType, Labels, Name, Price, Resources, Timestamp};
+use super::{CapacityType, DeviceKind, Labels, Name, Price, Resources, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
@@ -11,6 +11,10 @@ pub struct Node {
     pub unschedulable: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
+    /// How many volumes its pods can attach, by CSI driver. Only the drivers listed are limited.
+    pub volume_limits: Resources,
+    /// In the order that they are handed out.
+    pub devices: Vec<DeviceKind>,
     pub ready: bool,
     /// Has a deletion timestamp.
     pub deleting: bool,

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, Timestamp, Toleration};
+use super::{ClaimId, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, Timestamp, Toleration};
 
 /// Pods of a lower priority cause no purchase, and yield their room to pods that may preempt them.
 pub const EXPENDABLE_BELOW: i32 = -10;
@@ -19,6 +19,8 @@ pub struct Pod {
     pub assumed: AssumedRequests,
     /// Share one value between replicas: the planner compiles each allocation once.
     pub rules: Arc<PodRules>,
+    /// Each once. Unbound volume claims come smallest first, which is the order they choose free volumes in.
+    pub claims: Vec<ClaimId>,
     pub priority: i32,
     /// `preemptionPolicy: Never`.
     pub never_preempts: bool,

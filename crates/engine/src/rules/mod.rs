@@ -4,10 +4,15 @@
 //! [`Refusal`].
 
 mod affinity;
+pub(crate) mod claims;
+mod devices;
 pub(crate) mod node;
 mod ports;
 pub(crate) mod resources;
 pub(crate) mod spread;
+#[cfg(test)]
+mod tests;
+mod volumes;
 
 use crate::index::PodId;
 use crate::refusal::Refusal;
@@ -29,12 +34,13 @@ impl Snapshot<'_> {
         ports::breach(self, profile, site).is_none()
             && spread::breach(self, profile, site).is_none()
             && affinity::breach(self, profile, site).is_none()
+            && (!profile.has_contested_claims || claims::can_be_met(self, pod, site))
     }
 
     /// Whether [`gets_along`](Self::gets_along) holds on every node, whatever is placed.
     pub(crate) fn is_easygoing(&self, pod: PodId) -> bool {
         let profile = self.index().profile(pod);
-        profile.ports.is_empty() && profile.hard_counters().next().is_none()
+        profile.ports.is_empty() && !profile.has_contested_claims && profile.hard_counters().next().is_none()
     }
 
     /// As [`fits`](Self::fits), with the first rule that refuses, in the scheduler's order.
@@ -42,7 +48,8 @@ impl Snapshot<'_> {
         let (index, profile, site) = (self.index(), self.index().profile(pod), Site::Node(node));
         let refusal = node::refusal(self, pod, node)
             .or_else(|| ports::breach(self, profile, site).map(Refusal::HostPort))
-            .or_else(|| resources::refusal(index, &index.group(pod).requests, &self.host(node).free))
+            .or_else(|| resources::refusal(index, &index.group(pod).requests[..index.resources], &self.host(node).free))
+            .or_else(|| claims::refusal(self, pod, node))
             .or_else(|| spread::breach(self, profile, site).map(|breach| breach.refusal(index)))
             .or_else(|| affinity::breach(self, profile, site).map(|breach| breach.refusal(index)));
         refusal.map_or(Ok(()), Err)

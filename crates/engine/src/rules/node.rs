@@ -1,7 +1,7 @@
 //! The rules that look at a node alone: readiness, cordons, taints, node selectors and node affinity.
 
-use crate::index::PodId;
-use crate::model::{Labels, Name, NodeSelector, PodRules, Requirement, Taint, TaintEffect, Toleration};
+use crate::index::{Class, PodId};
+use crate::model::{Labels, Name, Node, NodeSelector, PodRules, Requirement, Taint, TaintEffect, Toleration};
 use crate::refusal::Refusal;
 use crate::snapshot::{NodeId, Snapshot};
 
@@ -81,10 +81,7 @@ pub(crate) fn tolerates_cordon(tolerations: &[Toleration]) -> bool {
 pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<Refusal> {
     let (index, host) = (snapshot.index(), snapshot.host(node));
     let class = index.class(host.machine);
-    // A class blurs the names that no rule mentions; a message should show the real ones.
     let observed = index.input.cluster.nodes.get(host.machine);
-    let found = |key: &str| observed.and_then(|node| node.labels.get(key)).or_else(|| class.labels.get(key)).cloned();
-    let name = observed.map_or(&class.name, |node| &node.name);
     if host.draining {
         return Some(Refusal::Cordoned);
     }
@@ -92,17 +89,35 @@ pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<R
         Breach::NotReady => Refusal::NotReady,
         Breach::Cordoned => Refusal::Cordoned,
         Breach::Taint(taint) => Refusal::Taint(taint.clone()),
-        Breach::Selector(wanted) => Refusal::NodeSelector { wanted: wanted.clone(), found: found(&wanted.key) },
+        Breach::Selector(wanted) => {
+            Refusal::NodeSelector { wanted: wanted.clone(), found: shown(&wanted.key, class, observed) }
+        }
         Breach::Affinity(affinity) => {
-            let first_miss = affinity.0.iter().find_map(|term| {
-                let label = term.labels.0.iter().find(|wanted| !wanted.matches(&class.labels));
-                label.map(|wanted| (wanted.clone(), found(&wanted.key))).or_else(|| {
-                    let operator = term.name.iter().find(|operator| !operator.accepts(Some(name)))?.clone();
-                    Some((Requirement { key: NAME_FIELD.into(), operator }, Some(name.clone())))
-                })
-            });
-            let (wanted, found) = first_miss.unzip();
-            Refusal::NodeAffinity { wanted, found: found.flatten() }
+            let (wanted, found) = first_miss(affinity, class, observed);
+            Refusal::NodeAffinity { wanted, found }
         }
     })
+}
+
+/// The first requirement that fails, and the node's value for it.
+pub(super) fn first_miss(
+    selector: &NodeSelector,
+    class: &Class,
+    observed: Option<&Node>,
+) -> (Option<Requirement>, Option<Name>) {
+    let name = observed.map_or(&class.name, |node| &node.name);
+    let miss = selector.0.iter().find_map(|term| {
+        let label = term.labels.0.iter().find(|wanted| !wanted.matches(&class.labels));
+        label.map(|wanted| (wanted.clone(), shown(&wanted.key, class, observed))).or_else(|| {
+            let operator = term.name.iter().find(|operator| !operator.accepts(Some(name)))?.clone();
+            Some((Requirement { key: NAME_FIELD.into(), operator }, Some(name.clone())))
+        })
+    });
+    let (wanted, found) = miss.unzip();
+    (wanted, found.flatten())
+}
+
+/// A class blurs the names that no rule mentions; a message should show the real ones.
+fn shown(key: &str, class: &Class, observed: Option<&Node>) -> Option<Name> {
+    observed.and_then(|node| node.labels.get(key)).or_else(|| class.labels.get(key)).cloned()
 }

@@ -13,6 +13,9 @@ pub(crate) fn refusal(index: &Index, requests: &[i64], free: &[i64]) -> Option<R
     let covered = |&dimension: &usize| free[dimension].max(0) as f64 / requests[dimension] as f64;
     let short = (0..requests.len()).filter(|&dimension| !fit(&[requests[dimension]], &[free[dimension]]));
     let dimension = short.min_by(|a, b| covered(a).total_cmp(&covered(b)))?;
-    let resource = index.dimensions[dimension].clone();
-    Some(Refusal::Insufficient { resource, requested: requests[dimension], free: free[dimension].max(0) })
+    let (requested, free) = (requests[dimension], free[dimension].max(0));
+    Some(match dimension.checked_sub(index.resources) {
+        None => Refusal::Insufficient { resource: index.dimensions[dimension].clone(), requested, free },
+        Some(supply) => index.claims.supplies.refusal(supply, requested, free),
+    })
 }

@@ -1,5 +1,6 @@
 //! Which pods are on which nodes, in a form that is cheap to fork.
 
+mod holdings;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -7,11 +8,13 @@ pub(crate) mod trie;
 
 use std::sync::Arc;
 
+pub(crate) use holdings::{Grant, Holdings};
 pub(crate) use tally::{Change, Tally};
 use trie::Trie;
 
 use crate::index::{Amounts, CounterId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PodId, ScopeId};
-use crate::model::{AssumedRequests, HostPort, Role};
+use crate::model::{AssumedRequests, ClaimId, HostPort, Role};
+use crate::rules::claims;
 use crate::rules::spread::Outlook;
 
 /// A node's place in a snapshot. The input's nodes keep their positions, and no place is used twice.
@@ -40,6 +43,7 @@ pub struct Snapshot<'a> {
     node_counts: Trie<Tally>,
     with_affinity: Tally,
     with_anti_affinity: Tally,
+    holdings: Arc<Holdings>,
     outlook: Arc<Outlook>,
 }
 
@@ -68,6 +72,7 @@ impl<'a> Snapshot<'a> {
             node_counts: Trie::default(),
             with_affinity: Tally::default(),
             with_anti_affinity: Tally::default(),
+            holdings: Arc::new(Holdings::new(index)),
             outlook: Arc::default(),
         };
         let cluster = &index.input.cluster;
@@ -139,6 +144,11 @@ impl<'a> Snapshot<'a> {
         self.with_anti_affinity.domains()
     }
 
+    /// The claims that some pod on a node has, by rising id.
+    pub fn claims_in_use(&self) -> impl Iterator<Item = ClaimId> {
+        self.holdings.in_use()
+    }
+
     /// Adds a node of an offering's machine, with its DaemonSet pods.
     pub fn add_node(&mut self, machine: MachineId) -> NodeId {
         let node = self.add_bare_node(machine);
@@ -176,6 +186,7 @@ impl<'a> Snapshot<'a> {
         host.pods.push(pod);
         host.ports.extend(ports);
         self.count_pod(pod, node, Change::Add);
+        self.hold_claims(pod, node);
     }
 
     /// # Panics
@@ -186,6 +197,9 @@ impl<'a> Snapshot<'a> {
         remove_one(&mut host.pods, &pod);
         ports.iter().for_each(|port| remove_one(&mut host.ports, port));
         self.count_pod(pod, node, Change::Remove);
+        for &claim in &self.index.pod(pod).claims {
+            Arc::make_mut(&mut self.holdings).remove_user(self.index, claim, node);
+        }
     }
 
     /// Makes spread constraints reckon with domains that are not there yet.
@@ -195,6 +209,10 @@ impl<'a> Snapshot<'a> {
 
     pub(crate) fn outlook(&self) -> &Outlook {
         &self.outlook
+    }
+
+    pub(crate) fn holdings(&self) -> &Holdings {
+        &self.holdings
     }
 
     /// The node's value of a topology key, numbered; absent if it lacks the label.
@@ -265,6 +283,24 @@ impl<'a> Snapshot<'a> {
             };
             if !self.host(node).pods.iter().any(is_of_set) {
                 self.bind(daemon, node);
+            }
+        }
+    }
+
+    /// On the node that it was observed on, a pod holds what it was observed to hold.
+    fn hold_claims(&mut self, pod: PodId, node: NodeId) {
+        let (index, ids) = (self.index, &self.index.pod(pod).claims);
+        if ids.is_empty() {
+            return;
+        }
+        let is_home = pod < index.input.cluster.pods.len() && index.home(pod) == Some(node);
+        let grants = if is_home { Vec::new() } else { claims::grants(self, pod, node) };
+        let holdings = Arc::make_mut(&mut self.holdings);
+        grants.into_iter().for_each(|(claim, grant)| holdings.grant(index, claim, node, grant));
+        for &claim in ids {
+            holdings.add_user(index, claim, node);
+            if is_home {
+                holdings.restore(index, claim);
             }
         }
     }

@@ -1,9 +1,11 @@
 //! Builders for hand-written tests, and seeded random inputs for property tests.
 
+mod claims;
 mod random;
 
 use std::sync::Arc;
 
+pub use claims::*;
 pub use random::{Dice, Size, random_input, sized_input};
 
 use crate::model::*;

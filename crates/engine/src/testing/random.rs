@@ -79,6 +79,9 @@ pub fn sized_input(seed: u64, size: Size) -> Input {
     for number in 0..dice.between(1, size.workloads) {
         add_workload(dice, number, size, &mut input.cluster);
     }
+    if dice.chance(40) {
+        claims::add_claims(dice, &mut input);
+    }
     input.cluster.pods.sort_by_key(Pod::key);
     input
 }

@@ -1,0 +1,213 @@
+//! Attach slots and devices as dimensions to pack by.
+//!
+//! Each is only a necessary condition. A volume of several pods is charged to none of them, and a claim on devices
+//! is charged the least that it could take, in equal shares to its pods.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use crate::model::{
+    Attachment, Device, DeviceClaim, DeviceKind, DeviceRequest, DeviceSpec, Input, Name, Node, Pod, Resources,
+};
+use crate::refusal::Refusal;
+
+/// What one device counts for, so that up to eight pods can share it without rounding.
+const WHOLE_DEVICE: i64 = 840;
+/// Each slows the packing down, and the rules hold without them.
+const MOST_DEVICE_DIMENSIONS: usize = 6;
+
+#[derive(Debug)]
+pub(crate) struct Supplies<'a> {
+    /// Those whose limit could refuse a pod. They are the first dimensions.
+    pub drivers: Vec<Driver<'a>>,
+    device_sets: Vec<DeviceSet<'a>>,
+    shared_volumes: HashSet<&'a Attachment>,
+    /// Nodes that have devices.
+    equipped: HashMap<&'a Name, &'a Node>,
+    equipment: IndexSet<Equipment>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Driver<'a> {
+    pub name: &'a Name,
+    /// How many there are in the cluster, which is as good as no limit.
+    volumes: i64,
+    pub has_shared_volumes: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct DeviceSet<'a> {
+    kinds: BTreeSet<DeviceKind>,
+    /// Counts requests for all such devices, of which a node can meet one, and not the devices.
+    taken_whole: bool,
+    /// The class of a request for these kinds.
+    class: &'a Name,
+}
+
+/// What a node has for claims.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Equipment {
+    /// One for each driver.
+    pub slots: Vec<i64>,
+    pub devices: Vec<DeviceKind>,
+}
+
+impl<'a> Supplies<'a> {
+    /// `asked` says for each claim whether a pod with it will be put to the rules.
+    pub(super) fn new(input: &'a Input, asked: &[bool]) -> Self {
+        let (drivers, shared_volumes) = drivers(input, asked);
+        let equipped = input.cluster.nodes.iter().filter(|node| !node.devices.is_empty());
+        Self {
+            drivers,
+            device_sets: device_sets(input, asked),
+            shared_volumes,
+            equipped: equipped.map(|node| (&node.name, node)).collect(),
+            equipment: IndexSet::new(),
+        }
+    }
+
+    /// Names that no resource can have.
+    pub(super) fn dimensions(&self) -> impl Iterator<Item = Name> {
+        let drivers = self.drivers.iter().map(|driver| format!("volumes of {}", driver.name));
+        drivers.chain(self.device_sets.iter().map(|set| format!("devices in class {}", set.class))).map(Name::from)
+    }
+
+    /// The attachment's driver, if it is one of ours, and whether several pods use the volume.
+    pub(super) fn find(&self, attachment: &Attachment) -> Option<(usize, bool)> {
+        let driver = self.drivers.iter().position(|driver| *driver.name == attachment.driver)?;
+        Some((driver, self.shared_volumes.contains(attachment)))
+    }
+
+    /// Numbers a node's equipment.
+    pub(super) fn equip(&mut self, limits: &Resources, devices: &[DeviceKind]) -> usize {
+        let slots = |driver: &Driver| limit(limits, driver.name).map_or(driver.volumes, |it| it.min(driver.volumes));
+        let equipment = Equipment { slots: self.drivers.iter().map(slots).collect(), devices: devices.to_vec() };
+        self.equipment.insert_full(equipment).0
+    }
+
+    pub fn equipment(&self, number: usize) -> &Equipment {
+        &self.equipment[number]
+    }
+
+    /// How much of each dimension a node has.
+    pub(super) fn amounts(&self, equipment: usize) -> impl Iterator<Item = i64> {
+        let Equipment { slots, devices } = &self.equipment[equipment];
+        slots.iter().copied().chain(self.device_sets.iter().map(|set| set.measure(devices.iter().copied())))
+    }
+
+    pub(super) fn charge_devices(&self, charges: &mut [i64], claim: &DeviceClaim, pod: &Pod, users: u32) {
+        // What a claim holds now can be less than it asks for, if classes or devices have changed since.
+        let held: Option<Vec<DeviceKind>> = (claim.allocation.is_some() || pod.node.is_some()).then(|| {
+            let Some(allocation) = &claim.allocation else { return Vec::new() };
+            let node = allocation.node.as_ref().filter(|&name| pod.node.as_ref().is_none_or(|home| home == name));
+            let local = |device: &Device| match *device {
+                Device::Local(position) => self.equipped.get(node?)?.devices.get(position).copied(),
+                Device::Network(_) => None,
+            };
+            allocation.devices.iter().filter_map(local).collect()
+        });
+        for (charge, set) in charges[self.drivers.len()..].iter_mut().zip(&self.device_sets) {
+            let most = held.as_ref().map_or(i64::MAX, |held| set.measure(held.iter().copied()));
+            *charge += set.least_taken(&claim.spec).min(most) / i64::from(users);
+        }
+    }
+
+    /// Words a shortage in one of these dimensions.
+    pub fn refusal(&self, dimension: usize, requested: i64, free: i64) -> Refusal {
+        match self.drivers.get(dimension) {
+            Some(driver) => Refusal::AttachLimit { driver: driver.name.clone(), requested, free },
+            None => Refusal::Devices {
+                class: self.device_sets[dimension - self.drivers.len()].class.clone(),
+                requested: (requested + WHOLE_DEVICE - 1) / WHOLE_DEVICE,
+                free: free / WHOLE_DEVICE,
+            },
+        }
+    }
+}
+
+impl DeviceSet<'_> {
+    fn measure(&self, devices: impl Iterator<Item = DeviceKind>) -> i64 {
+        let count = devices.filter(|kind| self.kinds.contains(kind)).count() as i64;
+        WHOLE_DEVICE * if self.taken_whole { count.min(1) } else { count }
+    }
+
+    fn least_taken(&self, spec: &DeviceSpec) -> i64 {
+        let taken = |request: &DeviceRequest| match request.count {
+            _ if request.admin => 0,
+            count if self.taken_whole => i64::from(count.is_none() && request.accepts == self.kinds),
+            count if request.accepts.is_subset(&self.kinds) => i64::from(count.unwrap_or(1)),
+            _ => 0,
+        };
+        let least = |alternatives: &Vec<DeviceRequest>| alternatives.iter().map(taken).min().unwrap_or(0);
+        WHOLE_DEVICE * spec.requests.iter().map(least).sum::<i64>()
+    }
+}
+
+fn limit(limits: &Resources, driver: &Name) -> Option<i64> {
+    limits.iter().find(|&(name, _)| name == driver).map(|(_, limit)| limit)
+}
+
+fn drivers<'a>(input: &'a Input, asked: &[bool]) -> (Vec<Driver<'a>>, HashSet<&'a Attachment>) {
+    let (cluster, claims) = (&input.cluster, &input.cluster.claims.all);
+    let attachment = |claim: usize| claims[claim].volume()?.attachment.as_ref();
+    let names: BTreeSet<&Name> =
+        (0..claims.len()).filter(|&claim| asked[claim]).filter_map(attachment).map(|it| &it.driver).collect();
+    let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
+    if names.is_empty() {
+        return (Vec::new(), shared);
+    }
+
+    // A DaemonSet's named claim is met twice, because its pods share it.
+    let of_sets = || cluster.daemons.iter().flat_map(|daemon| &daemon.claims);
+    let of_pods = cluster.pods.iter().flat_map(|pod| &pod.claims);
+    let uses = of_pods.chain(of_sets()).chain(of_sets().filter(|&&claim| !claims[claim].per_pod));
+    let mut counts: HashMap<&Name, i64> = HashMap::new();
+    for attachment in uses.filter_map(|&claim| attachment(claim)) {
+        if seen.insert(attachment) {
+            *counts.entry(&attachment.driver).or_default() += 1;
+        } else {
+            shared.insert(attachment);
+        }
+    }
+
+    let templates = input.constraint.pools.iter().flat_map(|pool| &pool.templates).map(|it| &it.volume_limits);
+    let limits = templates.chain(cluster.nodes.iter().map(|node| &node.volume_limits));
+    let driver = |name: &'a Name| {
+        let volumes = counts[name];
+        let can_refuse = limits.clone().filter_map(|limits| limit(limits, name)).any(|limit| limit < volumes);
+        can_refuse.then(|| Driver { name, volumes, has_shared_volumes: shared.iter().any(|it| it.driver == *name) })
+    };
+    let drivers = names.into_iter().filter_map(driver).collect();
+    (drivers, shared)
+}
+
+/// The sets of kinds that most requests draw from.
+fn device_sets<'a>(input: &'a Input, asked: &[bool]) -> Vec<DeviceSet<'a>> {
+    let claims = &input.cluster.claims;
+    let mut specs: HashMap<usize, (&DeviceSpec, usize)> = HashMap::new();
+    for claim in claims.all.iter().zip(asked).filter_map(|(claim, &asked)| claim.devices().filter(|_| asked)) {
+        specs.entry(Arc::as_ptr(&claim.spec).addr()).or_insert((&claim.spec, 0)).1 += 1;
+    }
+    let mut demand: BTreeMap<(BTreeSet<DeviceKind>, bool), (usize, &Name)> = BTreeMap::new();
+    for (spec, count) in specs.into_values() {
+        for alternatives in spec.requests.iter().filter(|all| all.iter().all(|request| !request.admin)) {
+            let kinds: BTreeSet<_> = alternatives.iter().flat_map(|request| &request.accepts).copied().collect();
+            if kinds.is_empty() || claims.network_devices.iter().any(|device| kinds.contains(&device.kind)) {
+                continue;
+            }
+            let takes_all = alternatives.iter().all(|request| request.count.is_none());
+            for taken_whole in [false, true].into_iter().filter(|&whole| !whole || takes_all) {
+                let (total, class) = demand.entry((kinds.clone(), taken_whole)).or_insert((0, &alternatives[0].class));
+                *total += count;
+                *class = (*class).min(&alternatives[0].class);
+            }
+        }
+    }
+    let set = |((kinds, taken_whole), (total, class))| (Reverse(total), DeviceSet { kinds, taken_whole, class });
+    let mut sets: Vec<_> = demand.into_iter().map(set).collect();
+    sets.sort();
+    sets.into_iter().take(MOST_DEVICE_DIMENSIONS).map(|(_, set)| set).collect()
+}

@@ -1,0 +1,57 @@
+//! What volume claims and device claims have in common.
+
+use super::{devices, volumes};
+use crate::index::{ClassId, Index, PodId};
+use crate::model::{ClaimId, Wants};
+use crate::refusal::Refusal;
+use crate::snapshot::{Grant, NodeId, Site, Snapshot};
+
+/// Whether a claim could be met on a node of the class, if no other held anything.
+pub(crate) fn suits(index: &Index, id: ClaimId, class: ClassId) -> bool {
+    let claim = &index.input.cluster.claims.all[id];
+    claim.hindrance.is_none()
+        && match &claim.wants {
+            Wants::Volume(volume) => volumes::suits(index, id, volume, class),
+            Wants::Devices(wanted) => devices::suits(index, id, wanted, class),
+        }
+}
+
+/// Whether what other pods hold leaves the pod its claims.
+pub(super) fn can_be_met(snapshot: &Snapshot, pod: PodId, site: Site) -> bool {
+    match site {
+        Site::Node(node) => refusal(snapshot, pod, node).is_none(),
+        Site::Fresh(machine) => {
+            let mut trial = snapshot.fork();
+            let node = trial.add_node(machine);
+            refusal(&trial, pod, node).is_none()
+        }
+    }
+}
+
+pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<Refusal> {
+    let (index, holdings) = (snapshot.index(), snapshot.holdings());
+    let ids = &index.pod(pod).claims;
+    let unusable = ids.iter().find_map(|&id| {
+        let claim = &index.input.cluster.claims.all[id];
+        if let Some(hindrance) = &claim.hindrance {
+            return Some(Refusal::ClaimHindered { claim: claim.name.clone(), hindrance: hindrance.clone() });
+        }
+        let most_users =
+            claim.most_users.filter(|&most| index.claims.facts[id].users > 1 && holdings.users(id) >= most);
+        Some(Refusal::ClaimInUse { most_users: most_users?, claim: claim.name.clone() })
+    });
+    unusable
+        .or_else(|| volumes::refusal(snapshot, ids, node))
+        .or_else(|| volumes::grants(snapshot, ids, node).err())
+        .or_else(|| devices::grants(snapshot, ids, node).err())
+}
+
+/// What a pod's claims would newly get on a node. Of a kind that cannot be met they get nothing.
+pub(crate) fn grants(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Vec<(ClaimId, Grant)> {
+    let ids = &snapshot.index().pod(pod).claims;
+    [volumes::grants(snapshot, ids, node), devices::grants(snapshot, ids, node)]
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
