@@ -209,6 +209,7 @@ fn free_ports() -> Result<[u16; 3]> {
     Ok([first.local_addr()?.port(), second.local_addr()?.port(), third.local_addr()?.port()])
 }
 
+#[allow(deprecated, reason = "ring builds in seconds, and loopback needs no post-quantum key exchange")]
 fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
