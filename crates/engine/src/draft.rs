@@ -88,7 +88,8 @@ impl<'a> Draft<'a> {
         self.waiting.extend(pods);
         self.waiting.sort_by_cached_key(|&pod| {
             let group = index.group(pod);
-            let devices = group.requests[PODS_DIMENSION + 1..].iter().filter(|&&amount| amount > 0).count();
+            let devices =
+                group.requests[PODS_DIMENSION + 1..index.resources].iter().filter(|&&amount| amount > 0).count();
             // A core goes with about 4 GiB on general-purpose machines.
             let bulk = group.requests[CPU_DIMENSION].saturating_add(group.requests[MEMORY_DIMENSION] >> 22);
             (Reverse((group.priority, devices, bulk)), index.group_id(pod), pod)
@@ -130,6 +131,11 @@ impl<'a> Draft<'a> {
                 return self.strike_placed(since);
             }
         }
+    }
+
+    /// A draft for the pods that still wait, with this one's outcome as its base.
+    pub fn continued(&self) -> Self {
+        Self { base: self.snapshot.fork(), bought: Vec::new(), placed: Vec::new(), ..self.clone() }
     }
 
     /// The draft with nothing bought or placed yet.

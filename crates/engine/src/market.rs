@@ -96,6 +96,14 @@ impl<'a> Market<'a> {
         Self { index: self.index, offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone() }
     }
 
+    /// The same market with each priority group split in two, its favourites first.
+    pub fn favouring(&self, is_favourite: impl Fn(&Offer) -> bool) -> Self {
+        let mut market = self.clone();
+        market.offers.iter_mut().for_each(|offer| offer.tier = 2 * offer.tier + usize::from(!is_favourite(offer)));
+        market.offers.sort_by_key(|offer| offer.tier);
+        market
+    }
+
     /// Until when an offering's type is not bought in its zone.
     pub fn backed_off(&self, place: OfferingRef) -> Option<Timestamp> {
         let pool = &self.index.input.constraint.pools[place.pool];

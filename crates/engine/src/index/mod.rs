@@ -28,7 +28,7 @@ pub use profiles::{Group, Profile};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Resources};
+use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Resources, ZONE_LABEL};
 use crate::rules;
 
 /// A position in the cluster's pods or, past their end, in its DaemonSets.
@@ -179,6 +179,13 @@ impl<'a> Index<'a> {
             HOSTNAME_KEY if machine.offering.is_some() => Some(node),
             HOSTNAME_KEY => machine.hostname,
             _ => self.classes[machine.class].domains[key],
+        }
+    }
+
+    pub(crate) fn zone(&self, machine: MachineId) -> Option<&'a Name> {
+        match &self.machines[machine].offering {
+            Some(Offering { place, .. }) => Some(&self.input.constraint.pools[place.pool].zones[place.zone]),
+            None => self.input.cluster.nodes[machine].labels.get(ZONE_LABEL),
         }
     }
 

@@ -14,7 +14,7 @@ pub(crate) mod spread;
 mod tests;
 mod volumes;
 
-use crate::index::PodId;
+use crate::index::{HOSTNAME_KEY, PodId};
 use crate::refusal::Refusal;
 use crate::snapshot::{NodeId, Site, Snapshot};
 
@@ -41,6 +41,13 @@ impl Snapshot<'_> {
     pub(crate) fn is_easygoing(&self, pod: PodId) -> bool {
         let profile = self.index().profile(pod);
         profile.ports.is_empty() && !profile.has_contested_claims && profile.hard_counters().next().is_none()
+    }
+
+    /// Whether [`gets_along`](Self::gets_along) can differ between two nodes of one class.
+    pub(crate) fn tells_hosts_apart(&self, pod: PodId) -> bool {
+        let (index, profile) = (self.index(), self.index().profile(pod));
+        let by_host = |counter: usize| index.counters[counter].key == HOSTNAME_KEY;
+        !profile.ports.is_empty() || profile.has_contested_claims || profile.hard_counters().any(by_host)
     }
 
     /// As [`fits`](Self::fits), with the first rule that refuses, in the scheduler's order.

@@ -69,7 +69,8 @@ impl<'a> Start<'a> {
     /// Puts back on `end` the lifted pods that the plan leaves room for, and returns the others.
     pub fn preempted(&self, end: &mut Snapshot, placed: &[(PodId, NodeId)]) -> Vec<PodId> {
         let index = end.index();
-        let touched: FixedBitSet = placed.iter().map(|&(_, node)| node).collect();
+        let touched: FixedBitSet =
+            placed.iter().filter(|&&(pod, _)| !index.group(pod).never_preempts).map(|&(_, node)| node).collect();
         let mut lifted = self.lifted.clone();
         lifted.sort_by_key(|&(pod, _)| std::cmp::Reverse(index.group(pod).priority));
         let mut preempted = Vec::new();

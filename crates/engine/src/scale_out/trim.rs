@@ -8,7 +8,7 @@ use super::minimums::Margins;
 use crate::draft::Draft;
 use crate::index::{Amounts, CPU_DIMENSION, HOSTNAME_KEY, MachineId, PodId};
 use crate::market::{Allowance, Offer};
-use crate::model::{Name, ZONE_LABEL};
+use crate::model::Name;
 use crate::rules::resources::fit;
 use crate::scheduler::score::{liking, wide_pull};
 use crate::snapshot::{Site, Snapshot};
@@ -79,7 +79,7 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
 
     let mut cpu_by_zone = FxHashMap::<&Name, i64>::default();
     let count = |cpu_by_zone: &mut FxHashMap<&'a Name, i64>, machine: MachineId| {
-        if let Some(zone) = zone(draft, machine) {
+        if let Some(zone) = index.zone(machine) {
             let cpu = cpu_by_zone.entry(zone).or_default();
             *cpu = cpu.saturating_add(index.machines[machine].allocatable[CPU_DIMENSION]);
         }
@@ -93,7 +93,7 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
         .for_each(|&(pod, node)| so_far.bind(pod, node));
     for (at, mut offers) in choices {
         offers.sort_by_cached_key(|offer| {
-            let cpu = zone(draft, offer.machine).and_then(|zone| cpu_by_zone.get(zone)).copied().unwrap_or(0);
+            let cpu = index.zone(offer.machine).and_then(|zone| cpu_by_zone.get(zone)).copied().unwrap_or(0);
             (-appeal(&so_far, &pods[at], offer), cpu, offer.machine != draft.bought[at])
         });
         offers.iter().any(|offer| swaps.try_swap(at, offer));
@@ -102,17 +102,6 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
         pods[at].iter().for_each(|&pod| so_far.bind(pod, node));
     }
     swaps.apply()
-}
-
-fn zone<'a>(draft: &Draft<'a>, machine: MachineId) -> Option<&'a Name> {
-    let input = draft.index().input;
-    input.cluster.nodes.get(machine).map_or_else(
-        || {
-            let place = draft.index().offering(machine).place;
-            Some(&input.constraint.pools[place.pool].zones[place.zone])
-        },
-        |node| node.labels.get(ZONE_LABEL),
-    )
 }
 
 fn appeal(snapshot: &Snapshot, pods: &[PodId], offer: &Offer) -> i64 {
