@@ -1,0 +1,221 @@
+//! From the engine's positions and integers to names and figures.
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::model::{Input, Money, Name, OfferingRef, ZONE_LABEL};
+use plimsoll_engine::plan::{self, NewNode, Plan, Target};
+
+use super::wording::{self, Reason};
+use super::{
+    Advice, Assignment, Assignments, Cost, Diagnostics, NamedNode, NodesRefusal, Offering, Pass, PoolRefusal, Purchase,
+    ScaleInPlan, ScaleOutPlan, Simulation, Spec, Status, Summary, Unsatisfied,
+};
+use crate::kind::OWN_API_VERSION;
+use crate::lower::Scenario;
+use crate::text::{count, some_of};
+
+/// The optional parts of the advice.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Detail {
+    pub assignments: bool,
+    pub diagnostics: bool,
+}
+
+pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
+    let input = &scenario.input;
+    let unsatisfied: Vec<Unsatisfied> = plan.unsatisfied.iter().map(|group| unsatisfied(input, group)).collect();
+    let mut unsatisfied_pod_names: Vec<String> = unsatisfied.iter().flat_map(|group| group.objects.clone()).collect();
+    unsatisfied_pod_names.sort();
+    let of_plan = plan.warnings.iter().map(|warning| wording::warning(input, warning));
+    Advice {
+        api_version: OWN_API_VERSION.into(),
+        kind: "ScalingAdvice".into(),
+        spec: Spec {
+            constraint_ref: scenario.constraint_ref.clone(),
+            scale_out_plan: ScaleOutPlan { items: purchases(input, plan), unsatisfied_pod_names },
+            scale_in_plan: ScaleInPlan::default(),
+            assignments: detail.assignments.then(|| assignments(input, plan)),
+        },
+        status: Status {
+            cost: cost(input, plan),
+            summary: summary(input, plan),
+            expected_leftover: plan.expected_leftover,
+            unsatisfied,
+            kept: Vec::new(),
+            warnings: scenario.notices.iter().cloned().chain(of_plan).collect(),
+            truncated: false,
+            diagnostics: detail.diagnostics.then(|| diagnostics(input, plan)),
+        },
+    }
+}
+
+fn offering(input: &Input, at: OfferingRef) -> Offering {
+    let pool = &input.constraint.pools[at.pool];
+    let template = &pool.templates[at.template];
+    Offering {
+        pool_name: pool.name.to_string(),
+        template_name: template.name.to_string(),
+        instance_type: template.instance_type.to_string(),
+        region: pool.region.to_string(),
+        availability_zone: pool.zones[at.zone].to_string(),
+        capacity_type: template.capacity_type.into(),
+    }
+}
+
+fn purchases(input: &Input, plan: &Plan) -> Vec<Purchase> {
+    let mut existing: BTreeMap<(usize, usize, &str), u32> = BTreeMap::new();
+    for node in &input.cluster.nodes {
+        if let Some((pool, template)) = node.pool.zip(node.template) {
+            *existing.entry((pool, template, node.labels.get(ZONE_LABEL).map_or("", |zone| zone))).or_default() += 1;
+        }
+    }
+    let mut groups: BTreeMap<(u32, OfferingRef), Vec<&NewNode>> = BTreeMap::new();
+    for node in &plan.new_nodes {
+        groups.entry((node.step, node.offering)).or_default().push(node);
+    }
+    let purchase = |((step, at), nodes): ((u32, OfferingRef), Vec<&NewNode>)| {
+        let pool = &input.constraint.pools[at.pool];
+        let share = |(resource, each): (&Name, i64)| {
+            let requested: f64 = nodes.iter().map(|node| node.requested.get(resource) as f64).sum();
+            (resource.to_string(), (1000.0 * requested / (each as f64 * nodes.len() as f64)).round() / 1000.0)
+        };
+        Purchase {
+            offering: offering(input, at),
+            current_replicas: existing.get(&(at.pool, at.template, &*pool.zones[at.zone])).copied().unwrap_or(0),
+            delta: nodes.len() as u32,
+            step,
+            hourly_price: nodes[0].price.hourly.units(),
+            estimated: nodes[0].price.estimated,
+            utilization: pool.templates[at.template]
+                .allocatable
+                .iter()
+                .filter(|(_, each)| *each > 0)
+                .map(share)
+                .collect(),
+        }
+    };
+    groups.into_iter().map(purchase).collect()
+}
+
+fn cost(input: &Input, plan: &Plan) -> Cost {
+    let existing = input.cluster.nodes.iter().map(|node| node.price);
+    let added = plan.new_nodes.iter().map(|node| node.price);
+    let for_pending = plan.new_nodes.iter().filter(|node| node.step == 0).map(|node| node.price.hourly);
+    Cost {
+        current_hourly: existing.clone().map(|price| price.hourly).sum::<Money>().units(),
+        added_hourly: added.clone().map(|price| price.hourly).sum::<Money>().units(),
+        removed_hourly: 0.0,
+        pending_hourly: for_pending.sum::<Money>().units(),
+        lower_bound_hourly: plan.lower_bound.units(),
+        exact_hourly: plan.exact_cost.map(Money::units),
+        estimated: existing.chain(added).any(|price| price.estimated),
+    }
+}
+
+fn summary(input: &Input, plan: &Plan) -> Summary {
+    let pods = &input.cluster.pods;
+    let mut summary = Summary {
+        nodes: input.cluster.nodes.len(),
+        running_pods: pods.iter().filter(|pod| pod.node.is_some()).count(),
+        pending_pods: pods.iter().filter(|pod| pod.asks_for_node()).count(),
+        preempted_pods: plan.preempted.len(),
+        ..Summary::default()
+    };
+    for assignment in plan.assignments.iter().filter(|assignment| pods[assignment.pod].asks_for_node()) {
+        *match assignment.node {
+            Target::Existing(_) => &mut summary.on_existing_nodes,
+            Target::Awaited(_) => &mut summary.on_awaited_nodes,
+            Target::New(_) => &mut summary.on_new_nodes,
+        } += 1;
+    }
+    summary
+}
+
+fn assignments(input: &Input, plan: &Plan) -> Assignments {
+    let named = |name: &Name, at: OfferingRef, step: u32| {
+        let Offering { pool_name, template_name, availability_zone, .. } = offering(input, at);
+        NamedNode { name: name.to_string(), pool_name, template_name, availability_zone, step }
+    };
+    let assignment = |assignment: &plan::Assignment| {
+        let node = match assignment.node {
+            Target::Existing(node) => &input.cluster.nodes[node].name,
+            Target::Awaited(node) => &plan.awaited_nodes[node].name,
+            Target::New(node) => &plan.new_nodes[node].name,
+        };
+        Assignment { pod: input.cluster.pods[assignment.pod].key(), node: node.to_string() }
+    };
+    Assignments {
+        nodes: plan.new_nodes.iter().map(|node| named(&node.name, node.offering, node.step)).collect(),
+        awaited_nodes: plan.awaited_nodes.iter().map(|node| named(&node.name, node.offering, 0)).collect(),
+        pods: plan.assignments.iter().map(assignment).collect(),
+        preempted_pod_names: wording::pod_keys(input, &plan.preempted),
+    }
+}
+
+fn unsatisfied(input: &Input, group: &plan::Unsatisfied) -> Unsatisfied {
+    let of_pool = |verdict: &plan::PoolVerdict| {
+        let Reason { code, message } = wording::obstacle(input, &verdict.obstacle);
+        let nearest = verdict.nearest.map(|at| offering(input, at)).unwrap_or_default();
+        PoolRefusal {
+            pool_name: input.constraint.pools[verdict.pool].name.to_string(),
+            template_name: nearest.template_name,
+            availability_zone: nearest.availability_zone,
+            code: code.into(),
+            message,
+        }
+    };
+    let of_nodes = |(refusal, count): &(_, u32)| {
+        let Reason { code, message } = wording::refusal(refusal);
+        NodesRefusal { count: *count, code: code.into(), message }
+    };
+    let objects = wording::pod_keys(input, &group.pods);
+    let mut entry = Unsatisfied {
+        requests: group
+            .pods
+            .first()
+            .map(|pod| wording::requests(&input.cluster.pods[*pod].requests))
+            .unwrap_or_default(),
+        nodes: group.nodes.iter().map(of_nodes).collect(),
+        pools: group.pools.iter().map(of_pool).collect(),
+        ..Unsatisfied::default()
+    };
+    let reasons: Vec<String> = entry.reasons().map(|(subject, reason)| format!("{subject}: {reason}")).collect();
+    entry.code = entry.pools.first().map_or("NoPools", |pool| &pool.code).into();
+    entry.message = format!("no node for {}. {}", some_of(&objects, 3), reasons.join("; "));
+    Unsatisfied { objects, ..entry }
+}
+
+impl Unsatisfied {
+    /// Each pool, and each set of existing nodes, with why it refuses the pods.
+    pub fn reasons(&self) -> impl Iterator<Item = (String, &str)> {
+        let pools = self.pools.iter().map(|pool| {
+            let nearest = match (&*pool.template_name, &*pool.availability_zone) {
+                ("", _) => String::new(),
+                (template, "") => format!(" ({template})"),
+                (template, zone) => format!(" ({template}, {zone})"),
+            };
+            (format!("pool {}{nearest}", pool.pool_name), &*pool.message)
+        });
+        pools.chain(self.nodes.iter().map(|nodes| (count(nodes.count as usize, "existing node"), &*nodes.message)))
+    }
+}
+
+fn diagnostics(input: &Input, plan: &Plan) -> Diagnostics {
+    let pass = |pass: &plan::Pass| {
+        let simulation = |(position, simulation): (usize, &plan::Simulation)| {
+            let Offering { pool_name, template_name, availability_zone, .. } = offering(input, simulation.offering);
+            Simulation {
+                pool_name,
+                template_name,
+                availability_zone,
+                scheduled_pod_names: wording::pod_keys(input, &simulation.placed),
+                num_unscheduled_pods: simulation.left_pending,
+                // A node that is free scores infinitely well, which JSON cannot say.
+                score: simulation.score.min(f64::MAX),
+                chosen: position == pass.winner,
+            }
+        };
+        Pass { simulations: pass.simulations.iter().enumerate().map(simulation).collect() }
+    };
+    Diagnostics { passes: plan.passes.iter().map(pass).collect() }
+}

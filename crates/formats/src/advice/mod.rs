@@ -1,0 +1,223 @@
+//! `ScalingAdvice`: the plan as users and their scripts see it. Every field here is a promise.
+
+mod build;
+pub mod grid;
+pub mod table;
+pub mod wording;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Notice;
+use crate::wire::constraint::{CapacityType, ConstraintRef};
+
+pub use build::{Detail, build};
+
+pub const HOURS_A_MONTH: f64 = 730.0;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Advice {
+    pub api_version: String,
+    pub kind: String,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub constraint_ref: ConstraintRef,
+    pub scale_out_plan: ScaleOutPlan,
+    pub scale_in_plan: ScaleInPlan,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assignments: Option<Assignments>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScaleOutPlan {
+    pub items: Vec<Purchase>,
+    pub unsatisfied_pod_names: Vec<String>,
+}
+
+/// A kind of node in a place.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Offering {
+    pub pool_name: String,
+    pub template_name: String,
+    pub instance_type: String,
+    pub region: String,
+    pub availability_zone: String,
+    pub capacity_type: CapacityType,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Purchase {
+    #[serde(flatten)]
+    pub offering: Offering,
+    pub current_replicas: u32,
+    pub delta: u32,
+    pub step: u32,
+    /// Of one node.
+    pub hourly_price: f64,
+    pub estimated: bool,
+    /// By resource, the share of these nodes' allocatable that their pods will request.
+    pub utilization: BTreeMap<String, f64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScaleInPlan {
+    pub items: Vec<Removal>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Removal {
+    pub node_name: String,
+    #[serde(flatten)]
+    pub offering: Offering,
+    pub step: u32,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Assignments {
+    /// Exactly the nodes of the scale-out plan.
+    pub nodes: Vec<NamedNode>,
+    /// Nodes that were ordered earlier.
+    pub awaited_nodes: Vec<NamedNode>,
+    pub pods: Vec<Assignment>,
+    /// Expendable pods that give up their room.
+    pub preempted_pod_names: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NamedNode {
+    pub name: String,
+    pub pool_name: String,
+    pub template_name: String,
+    pub availability_zone: String,
+    pub step: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assignment {
+    pub pod: String,
+    pub node: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub cost: Cost,
+    pub summary: Summary,
+    pub expected_leftover: u32,
+    pub unsatisfied: Vec<Unsatisfied>,
+    pub kept: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+    pub truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnostics: Option<Diagnostics>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cost {
+    pub current_hourly: f64,
+    pub added_hourly: f64,
+    pub removed_hourly: f64,
+    pub pending_hourly: f64,
+    pub lower_bound_hourly: f64,
+    /// Under scheduler placement, what step 0 would cost under exact placement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact_hourly: Option<f64>,
+    pub estimated: bool,
+}
+
+/// Counts of the input, and of where its pending pods go.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    pub nodes: usize,
+    pub running_pods: usize,
+    pub pending_pods: usize,
+    pub on_existing_nodes: usize,
+    pub on_awaited_nodes: usize,
+    pub on_new_nodes: usize,
+    pub preempted_pods: usize,
+}
+
+/// Like pods that get no node.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unsatisfied {
+    /// That of the first pool, or `NoPools`.
+    pub code: String,
+    pub message: String,
+    pub objects: Vec<String>,
+    /// What the first of the pods asks for, in words.
+    pub requests: String,
+    pub nodes: Vec<NodesRefusal>,
+    pub pools: Vec<PoolRefusal>,
+}
+
+/// A rule that keeps a pod off some of the nodes that are there.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodesRefusal {
+    pub count: u32,
+    pub code: String,
+    pub message: String,
+}
+
+/// Why a pool cannot help, told of the template and zone that come nearest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolRefusal {
+    pub pool_name: String,
+    pub template_name: String,
+    pub availability_zone: String,
+    pub code: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Diagnostics {
+    pub passes: Vec<Pass>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pass {
+    pub simulations: Vec<Simulation>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Simulation {
+    pub pool_name: String,
+    pub template_name: String,
+    pub availability_zone: String,
+    pub scheduled_pod_names: Vec<String>,
+    pub num_unscheduled_pods: u32,
+    pub score: f64,
+    pub chosen: bool,
+}
+
+/// Indented, with a final line break.
+pub fn to_json(value: &impl Serialize) -> std::io::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn to_yaml(value: &impl Serialize) -> std::io::Result<String> {
+    serde_saphyr::to_string(value).map_err(std::io::Error::other)
+}

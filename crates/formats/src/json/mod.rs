@@ -1,0 +1,111 @@
+//! JSON, read as people write it and skipped quickly.
+//!
+//! Most of a cluster dump is of no use to planning, and what is left was often typed by hand. So unlike
+//! `serde_json` this reader takes a number for a string and a string for a number, takes `null` for absent, keeps
+//! the exact digits of numbers, and knows the field and offset of every fault. Wire types can stay plain.
+
+mod cursor;
+mod de;
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{DeserializeOwned, Unexpected};
+
+pub use cursor::{Cursor, MAX_DEPTH};
+
+use crate::Error;
+use crate::text::excerpt;
+
+/// How a value is parsed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Mode {
+    /// Match field names whatever their case, as Go does.
+    pub any_case: bool,
+}
+
+/// Parses the value that is at `span` in `text`.
+pub fn parse<T: DeserializeOwned>(text: &str, span: Range<usize>, mode: Mode) -> Result<T, Fault> {
+    let mut reader = de::Reader { cursor: Cursor::new(&text[..span.end], span.start), mode };
+    T::deserialize(&mut reader).map_err(|fault| fault.located(span.start))
+}
+
+/// What is wrong with a piece of JSON, and where.
+#[derive(Debug)]
+pub struct Fault(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    error: Error,
+    offset: Option<usize>,
+    /// From the value at fault outwards, each as `.name` or `[index]`.
+    path: Vec<String>,
+}
+
+impl Fault {
+    pub fn offset(&self) -> usize {
+        self.0.offset.unwrap_or(0)
+    }
+
+    /// The error, with the field in front.
+    pub fn into_error(self) -> Error {
+        let Details { error, path, .. } = *self.0;
+        let path: String = path.into_iter().rev().collect();
+        if path.is_empty() { error } else { error.at(path.trim_start_matches('.')) }
+    }
+
+    /// Keeps the first offset that it is given, which is the most exact.
+    #[cold]
+    fn located(mut self, offset: usize) -> Self {
+        self.0.offset.get_or_insert(offset);
+        self
+    }
+
+    #[cold]
+    fn within(mut self, step: fmt::Arguments<'_>) -> Self {
+        self.0.path.push(step.to_string());
+        self
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self(Box::new(Details { error, offset: None, path: Vec::new() }))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.error.fmt(out)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl serde::de::Error for Fault {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Error::new(message.to_string()).into()
+    }
+
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn serde::de::Expected) -> Self {
+        Self::custom(format_args!("expected {expected}, found {}", excerpt(&found.to_string())))
+    }
+
+    fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {
+        Error::new(format!("unknown field `{}`", excerpt(field))).suggesting(field, known.iter().copied()).into()
+    }
+
+    fn unknown_variant(value: &str, known: &'static [&'static str]) -> Self {
+        Error::new(format!("unknown value `{}`", excerpt(value))).suggesting(value, known.iter().copied()).into()
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::custom(format_args!("`{field}` is required"))
+    }
+
+    fn duplicate_field(field: &'static str) -> Self {
+        Error::new(format!("`{field}` is given twice"))
+            .with_hint("remove one; if these are two YAML documents, put a line with `---` between them")
+            .into()
+    }
+}

@@ -1,0 +1,119 @@
+//! The kinds of object that are read. Every other kind is passed over.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Cluster,
+    Namespaced,
+    /// Not served by an API server. Such a document need not have a name.
+    File,
+}
+
+struct Facts {
+    name: &'static str,
+    /// The one to ask a cluster for comes first. Of the others, only the group matters.
+    api_versions: &'static [&'static str],
+    plural: &'static str,
+    scope: Scope,
+}
+
+/// Each row is `Variant [= "kind on the wire"]: scope, plural, API versions;`.
+macro_rules! kinds {
+    (@name $variant:ident) => { stringify!($variant) };
+    (@name $variant:ident $name:literal) => { $name };
+    ($($variant:ident $(= $name:literal)?: $scope:ident, $plural:literal, $versions:expr;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind { $($variant),* }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        const FACTS: &[Facts] = &[$(Facts {
+            name: kinds!(@name $variant $($name)?),
+            api_versions: &$versions,
+            plural: $plural,
+            scope: Scope::$scope,
+        }),*];
+    };
+}
+
+kinds! {
+    Pod: Namespaced, "pods", ["v1"];
+    Node: Cluster, "nodes", ["v1"];
+    Namespace: Cluster, "namespaces", ["v1"];
+    Service: Namespaced, "services", ["v1"];
+    LimitRange: Namespaced, "limitranges", ["v1"];
+    PriorityClass: Cluster, "priorityclasses", ["scheduling.k8s.io/v1"];
+    RuntimeClass: Cluster, "runtimeclasses", ["node.k8s.io/v1"];
+
+    DaemonSet: Namespaced, "daemonsets", ["apps/v1", "extensions/v1beta1"];
+    Deployment: Namespaced, "deployments", ["apps/v1", "extensions/v1beta1"];
+    ReplicaSet: Namespaced, "replicasets", ["apps/v1", "extensions/v1beta1"];
+    StatefulSet: Namespaced, "statefulsets", ["apps/v1"];
+    ReplicationController: Namespaced, "replicationcontrollers", ["v1"];
+    Job: Namespaced, "jobs", ["batch/v1"];
+    CronJob: Namespaced, "cronjobs", ["batch/v1"];
+    HorizontalPodAutoscaler: Namespaced, "horizontalpodautoscalers", ["autoscaling/v2"];
+    PodDisruptionBudget: Namespaced, "poddisruptionbudgets", ["policy/v1"];
+
+    PersistentVolume: Cluster, "persistentvolumes", ["v1"];
+    PersistentVolumeClaim: Namespaced, "persistentvolumeclaims", ["v1"];
+    StorageClass: Cluster, "storageclasses", ["storage.k8s.io/v1"];
+    CsiNode = "CSINode": Cluster, "csinodes", ["storage.k8s.io/v1"];
+    CsiDriver = "CSIDriver": Cluster, "csidrivers", ["storage.k8s.io/v1"];
+    CsiStorageCapacity = "CSIStorageCapacity": Namespaced, "csistoragecapacities", ["storage.k8s.io/v1"];
+
+    DeviceClass: Cluster, "deviceclasses", ["resource.k8s.io/v1"];
+    ResourceSlice: Cluster, "resourceslices", ["resource.k8s.io/v1"];
+    ResourceClaim: Namespaced, "resourceclaims", ["resource.k8s.io/v1"];
+    ResourceClaimTemplate: Namespaced, "resourceclaimtemplates", ["resource.k8s.io/v1"];
+
+    KubeSchedulerConfiguration: File, "", ["kubescheduler.config.k8s.io/v1"];
+    ScalingConstraint: Namespaced, "scalingconstraints", ["plimsoll.dev/v1alpha1", "sa.gardener.cloud/v1alpha1"];
+    ScalingFeedback: Namespaced, "scalingfeedbacks", ["plimsoll.dev/v1alpha1", "sa.gardener.cloud/v1alpha1"];
+}
+
+pub const OWN_GROUP: &str = "plimsoll.dev";
+pub const OWN_API_VERSION: &str = "plimsoll.dev/v1alpha1";
+
+/// Empty for the core group.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+impl Kind {
+    /// Any version of a group will do, and so will no `apiVersion` at all.
+    pub fn find(api_version: &str, name: &str) -> Option<Self> {
+        let in_group = |kind: &Self| kind.facts().api_versions.iter().any(|own| group_of(own) == group_of(api_version));
+        Self::ALL.iter().copied().find(|kind| kind.name() == name && (api_version.is_empty() || in_group(kind)))
+    }
+
+    fn facts(self) -> &'static Facts {
+        &FACTS[self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        self.facts().name
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.facts().api_versions[0]
+    }
+
+    /// As in an API path.
+    pub fn plural(self) -> &'static str {
+        self.facts().plural
+    }
+
+    pub fn scope(self) -> Scope {
+        self.facts().scope
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}

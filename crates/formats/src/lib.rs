@@ -1,0 +1,27 @@
+//! Everything between bytes and Plimsoll's engine. This crate is internal and has no stable API.
+//!
+//! Input passes through three stages:
+//!
+//! 1. [`read`] decodes files, turns YAML into JSON, and finds the [`Objects`] in them without parsing any.
+//! 2. [`lower`] parses the objects that it needs into the lean types of [`wire`], and builds the engine's model.
+//! 3. [`advice`] words the engine's plan.
+//!
+//! To read another kind, add a row to the table in [`kind`]. To read another field, add it to its wire type.
+
+pub mod advice;
+mod error;
+pub mod json;
+pub mod kind;
+pub mod lower;
+mod notice;
+mod objects;
+pub mod prices;
+pub mod quantity;
+pub mod read;
+pub mod text;
+pub mod time;
+pub mod wire;
+
+pub use error::{Error, Result};
+pub use notice::Notice;
+pub use objects::{Gap, Object, Objects};

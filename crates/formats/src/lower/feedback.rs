@@ -1,0 +1,71 @@
+//! What became of earlier orders.
+
+use plimsoll_engine::model::{Constraint, Failure, Feedback, OfferingRef, Timestamp};
+
+use super::pools::MAX_NODES;
+use super::selectors;
+use crate::kind::Kind;
+use crate::wire::constraint::{ConstraintRef, Document, FeedbackSpec, Provisioning};
+use crate::{Error, Notice, Objects, Result};
+
+pub fn lower(
+    objects: &Objects,
+    reference: &ConstraintRef,
+    constraint: &Constraint,
+    now: Timestamp,
+    notices: &mut Vec<Notice>,
+) -> Result<Feedback> {
+    let mut feedback = Feedback::default();
+    let mut on_order = 0u32;
+    for (object, Document { spec, .. }) in objects.parse_all::<Document<FeedbackSpec>>(Kind::ScalingFeedback)? {
+        let mut ignore =
+            |why: String| notices.push(Notice::new("FeedbackIgnored", format!("{object} {why}")).about([object.key()]));
+        let about = &spec.constraint_ref;
+        let differs = |theirs: &str, ours: &str| !theirs.is_empty() && !ours.is_empty() && theirs != ours;
+        if differs(&about.name, &reference.name) || differs(&about.namespace, &reference.namespace) {
+            ignore(format!("is about another constraint, {}/{}, and is ignored", about.namespace, about.name));
+            continue;
+        }
+        feedback.undeletable.extend(selectors::names(&spec.scale_in_error_info.node_names));
+        for error in &spec.scale_out_error_infos {
+            feedback.failures.push(Failure {
+                instance_type: (*error.instance_type).into(),
+                zone: (*error.availability_zone).into(),
+                count: error.fail_count.unwrap_or(1).max(1),
+                time: error.time.map_or(now, |time| time.0),
+            });
+        }
+        for order in &spec.provisioning {
+            on_order = on_order.saturating_add(order.count);
+            if on_order > MAX_NODES {
+                return Err(object
+                    .blame(Error::new(format!("spec.provisioning: more than {MAX_NODES} nodes, which is the limit"))));
+            }
+            match offering(constraint, order) {
+                Ok(offering) => feedback.ordered.push((offering, order.count)),
+                Err(missing) => {
+                    ignore(format!("has {} on order in {missing}, which the constraint lacks", order.count))
+                }
+            }
+        }
+    }
+    Ok(feedback)
+}
+
+/// The error names the part that is unknown.
+fn offering(constraint: &Constraint, order: &Provisioning) -> Result<OfferingRef, String> {
+    let Provisioning { pool_name, template_name, availability_zone: zone, .. } = order;
+    let pool = constraint
+        .pools
+        .iter()
+        .position(|pool| *pool.name == **pool_name)
+        .ok_or_else(|| format!("pool {pool_name}"))?;
+    let (templates, zones) = (&constraint.pools[pool].templates, &constraint.pools[pool].zones);
+    let template = templates.iter().position(|template| *template.name == **template_name);
+    let position = zones.iter().position(|own| **own == **zone || (zone.is_empty() && zones.len() == 1));
+    Ok(OfferingRef {
+        pool,
+        template: template.ok_or_else(|| format!("template {template_name} of pool {pool_name}"))?,
+        zone: position.ok_or_else(|| format!("zone `{zone}` of pool {pool_name}"))?,
+    })
+}

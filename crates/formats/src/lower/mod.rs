@@ -1,0 +1,84 @@
+//! From objects to the engine's model. Files, live clusters and requests all come through here.
+
+mod admission;
+mod daemons;
+mod default_spread;
+mod feedback;
+mod interner;
+pub mod node_labels;
+mod nodes;
+mod pods;
+mod pools;
+mod pricing;
+mod profiles;
+mod requests;
+mod rules;
+pub mod selectors;
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
+
+use crate::kind::Kind;
+use crate::prices::PriceList;
+use crate::wire::constraint::ConstraintRef;
+use crate::wire::meta::Bare;
+use crate::{Notice, Objects, Result};
+
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// What lowering needs besides objects and prices.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub now: Timestamp,
+}
+
+/// The engine's input, with what is needed to present its plan.
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    pub input: Input,
+    pub constraint_ref: ConstraintRef,
+    /// Warnings about the input.
+    pub notices: Vec<Notice>,
+}
+
+pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Result<Scenario> {
+    let mut notices = objects.notices.clone();
+    let mut pricing = pricing::Pricing::new(prices);
+
+    let seen_nodes = nodes::read(objects)?;
+    let pools = pools::Declared::find(objects)?;
+    let constraint = pools.lower(&seen_nodes, &mut pricing)?;
+    let feedback = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
+    let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
+    notices.extend(pricing.notices());
+
+    let context = pods::Context::read(objects, &mut notices)?;
+    let (pods, mut remarks) = pods::lower_all(objects, &context)?;
+    let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
+    notices.extend(remarks.notices());
+
+    let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
+    let input = Input {
+        cluster: Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() },
+        constraint,
+        feedback,
+        now: settings.now,
+    };
+    Ok(Scenario { input, constraint_ref: pools.reference, notices })
+}
+
+fn namespaces<'a>(objects: &Objects, pods: impl Iterator<Item = &'a Pod>) -> Result<BTreeMap<Name, Labels>> {
+    let named = |name: &Name, labels: Labels| labels.with([(NAMESPACE_NAME_LABEL.into(), name.clone())]);
+    let mut namespaces = BTreeMap::new();
+    for (object, namespace) in objects.parse_all::<Bare>(Kind::Namespace)? {
+        let name = Name::from(&*object.name);
+        namespaces.insert(name.clone(), named(&name, selectors::labels(&namespace.metadata.labels)));
+    }
+    for pod in pods {
+        if !namespaces.contains_key(&pod.namespace) {
+            namespaces.insert(pod.namespace.clone(), named(&pod.namespace, Labels::default()));
+        }
+    }
+    Ok(namespaces)
+}

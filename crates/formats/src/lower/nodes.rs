@@ -1,0 +1,158 @@
+//! Existing nodes, and the pool, template and price of each.
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::model::{CPU, Constraint, MEMORY, Node, POOL_LABEL, Pool, Template};
+
+use super::interner::Interner;
+use super::node_labels::{self, POOL_LABELS, TEMPLATE_LABELS};
+use super::pricing::Pricing;
+use crate::kind::Kind;
+use crate::prices::Query;
+use crate::quantity::Quantity;
+use crate::text::{count, some_of};
+use crate::wire::constraint::CapacityType;
+use crate::wire::meta::ResourceList;
+use crate::wire::node::{self as wire, Taint};
+use crate::wire::{StringMap, Text};
+use crate::{Error, Notice, Objects, Result};
+
+/// A node as the input has it.
+#[derive(Debug, Clone)]
+pub struct SeenNode {
+    pub name: Text,
+    pub node: wire::Node,
+}
+
+impl SeenNode {
+    pub fn labels(&self) -> &StringMap {
+        &self.node.metadata.labels
+    }
+
+    /// The names that its pool may go by. Our own label overrules the vendors'.
+    pub fn pool_names(&self) -> impl Iterator<Item = &Text> {
+        let labelled = POOL_LABELS.iter().filter_map(|key| self.labels().get(*key));
+        let most = if self.labels().contains_key(POOL_LABEL) { 1 } else { usize::MAX };
+        labelled.chain(&self.node.metadata.annotations.machine_owner).take(most)
+    }
+
+    /// Capacity less allocatable.
+    pub fn reserved(&self) -> ResourceList {
+        let wire::NodeStatus { capacity, allocatable, .. } = &self.node.status;
+        let taken = |(resource, all): (_, Quantity)| Some((resource, all.checked_sub(allocatable.get(resource)?)?));
+        capacity.iter().filter_map(taken).filter(|(_, quantity)| !quantity.is_zero()).collect()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        // A real node has an age, and one that has reported nothing yet is starting. A sketch of one has neither.
+        let condition = self.node.status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        condition.map_or(self.node.metadata.creation_timestamp.is_none(), |condition| condition.is_true())
+    }
+}
+
+pub fn read(objects: &Objects) -> Result<Vec<SeenNode>> {
+    let mut nodes = Vec::new();
+    for (object, mut node) in objects.parse_all::<wire::Node>(Kind::Node)? {
+        if object.name.is_empty() {
+            return Err(object.blame(Error::new("metadata.name is required")));
+        }
+        let status = &mut node.status;
+        if status.allocatable.is_empty() {
+            status.allocatable = status.capacity.clone();
+        }
+        status.capacity.fill_from(&status.allocatable);
+        nodes.push(SeenNode { name: object.name.clone(), node });
+    }
+    Ok(nodes)
+}
+
+pub fn lower(
+    seen: &[SeenNode],
+    constraint: &Constraint,
+    pricing: &mut Pricing<'_>,
+    notices: &mut Vec<Notice>,
+) -> Vec<Node> {
+    let positions: BTreeMap<&str, usize> =
+        constraint.pools.iter().zip(0..).map(|(pool, at)| (&*pool.name, at)).collect();
+    let mut interner = Interner::default();
+    let lower_node = |seen: &SeenNode| {
+        let (labels, wire::Node { metadata, spec, status }) = (seen.labels(), &seen.node);
+        let pool_at = seen.pool_names().find_map(|name| positions.get(&**name).copied());
+        let pool = pool_at.map(|at| &constraint.pools[at]);
+        let template_at = pool.and_then(|pool| template_of(seen, pool));
+        let template = pool.zip(template_at).map(|(pool, at)| &pool.templates[at]);
+        let of_template = template.map(|template| CapacityType::from(template.capacity_type));
+        let capacity_type = node_labels::capacity_type(labels).or(of_template).unwrap_or_default();
+
+        let capacity = interner.resources(status.capacity.clone());
+        let query = Query {
+            instance_type: template.map_or(node_labels::instance_type(labels), |template| &template.instance_type),
+            region: match node_labels::region(labels) {
+                "" => pool.map_or("", |pool| &pool.region),
+                region => region,
+            },
+            zone: node_labels::zone(labels),
+            capacity_type,
+            os: node_labels::os(labels),
+        };
+        Node {
+            name: (*seen.name).into(),
+            labels: labels.iter().map(|(key, value)| (interner.name(key), interner.name(value))).collect(),
+            taints: spec.taints.iter().map(Taint::lower).collect(),
+            unschedulable: spec.unschedulable,
+            allocatable: interner.resources(status.allocatable.clone()),
+            ready: seen.is_ready(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            created: metadata.creation_timestamp.map(|time| time.0),
+            pool: pool_at,
+            template: template_at,
+            capacity_type: capacity_type.lower(),
+            price: pricing.of_node(query, template.map_or(&capacity, |template| &template.capacity)),
+            capacity,
+            ..Node::default()
+        }
+    };
+    let nodes: Vec<Node> = seen.iter().map(lower_node).collect();
+
+    let strays: Vec<_> =
+        nodes.iter().filter(|node| node.pool.is_none() && node.labels.get(POOL_LABEL).is_some()).collect();
+    if !strays.is_empty() {
+        let names: Vec<_> = strays.iter().map(|node| &node.name).collect();
+        let message = format!(
+            "the label {POOL_LABEL} names no pool of the constraint on {} ({}); such nodes take pods and are never removed",
+            count(names.len(), "node"),
+            some_of(&names, 3)
+        );
+        notices.push(Notice::new("UnknownPool", message).about(names));
+    }
+    nodes
+}
+
+/// Of the templates of the node's instance type, the one that agrees with it most.
+fn template_of(seen: &SeenNode, pool: &Pool) -> Option<usize> {
+    let labels = seen.labels();
+    let (instance_type, named) = (node_labels::instance_type(labels), node_labels::first_of(labels, &TEMPLATE_LABELS));
+    let capacity_type = node_labels::capacity_type(labels).map(CapacityType::lower);
+    let has_size_of = |template: &Template| {
+        let own = |resource| seen.node.status.capacity.get(resource).unwrap_or_default().amount(resource);
+        [CPU, MEMORY].into_iter().all(|resource| own(resource) == template.capacity.get(resource))
+    };
+    let is_candidate = |template: &Template| match instance_type {
+        "" => *template.name == *named || has_size_of(template),
+        _ => *template.instance_type == *instance_type,
+    };
+    let disagreement = |template: &Template| {
+        let has = |key: &str, value: &str| labels.get(key).is_some_and(|own| own == value);
+        let shared = template.labels.iter().filter(|(key, value)| has(key, value)).count();
+        (
+            *template.name != *named,
+            capacity_type.is_some_and(|own| own != template.capacity_type),
+            template.labels.iter().count() - shared,
+            std::cmp::Reverse(shared),
+            !has_size_of(template),
+            template.capacity_type,
+        )
+    };
+    let candidates = pool.templates.iter().enumerate().filter(|(_, template)| is_candidate(template));
+    candidates.min_by_key(|(_, template)| disagreement(template)).map(|(position, _)| position)
+}

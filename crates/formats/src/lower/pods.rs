@@ -1,0 +1,162 @@
+//! Pods: admission, requests and rules put together.
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::model::{Controller, Pod, Role};
+use rayon::prelude::*;
+
+use super::admission::Admission;
+use super::default_spread::Siblings;
+use super::interner::Interner;
+use super::profiles::Profiles;
+use super::{requests, rules};
+use crate::kind::Kind;
+use crate::text::{count, some_of};
+use crate::wire::meta::Metadata;
+use crate::wire::pod::{self as wire, PreemptionPolicy};
+use crate::{Error, Notice, Object, Objects, Result};
+
+/// Pods that are lowered together share allocations. The size is fixed so that sharing is the same on any machine.
+const BATCH: usize = 2048;
+
+/// Something doubtful about a pod: a warning's code, and a phrase that like pods have in common.
+pub type Remark = (&'static str, String);
+
+/// The pods that each remark applies to.
+#[derive(Debug, Default)]
+pub struct Remarks(BTreeMap<Remark, Vec<String>>);
+
+impl Remarks {
+    pub fn absorb(&mut self, other: Self) {
+        for (remark, pods) in other.0 {
+            self.0.entry(remark).or_default().extend(pods);
+        }
+    }
+
+    pub fn notices(self) -> impl Iterator<Item = Notice> {
+        self.0.into_iter().map(|((code, phrase), mut pods)| {
+            pods.dedup();
+            Notice::new(code, format!("{phrase} ({}: {})", count(pods.len(), "pod"), some_of(&pods, 3))).about(pods)
+        })
+    }
+}
+
+/// The other objects that decide what a pod's spec means.
+#[derive(Debug)]
+pub struct Context {
+    admission: Admission,
+    profiles: Profiles,
+    pub siblings: Siblings,
+}
+
+impl Context {
+    pub fn read(objects: &Objects, notices: &mut Vec<Notice>) -> Result<Self> {
+        Ok(Self {
+            admission: Admission::read(objects)?,
+            profiles: Profiles::read(objects, notices)?,
+            siblings: Siblings::read(objects)?,
+        })
+    }
+}
+
+/// The input's unfinished pods, in order.
+pub fn lower_all(objects: &Objects, context: &Context) -> Result<(Vec<Pod>, Remarks)> {
+    let lower_batch = |batch: &[Object]| {
+        let (mut lowerer, mut pods) = (Lowerer::new(context), Vec::with_capacity(batch.len()));
+        for object in batch {
+            let pod: wire::Pod = object.parse()?;
+            if !pod.status.is_finished() {
+                check(object, &pod)?;
+                let was_admitted = object.observed || (!pod.spec.node_name.is_empty() && !pod.status.phase.is_empty());
+                pods.push(lowerer.lower(&object.namespace, &object.name, pod, was_admitted));
+            }
+        }
+        Ok((pods, lowerer.remarks))
+    };
+    let batches: Vec<Result<_>> = objects.of(Kind::Pod).par_chunks(BATCH).map(lower_batch).collect();
+    let (mut pods, mut remarks) = (Vec::with_capacity(objects.of(Kind::Pod).len()), Remarks::default());
+    for batch in batches {
+        let (lowered, remarked) = batch?;
+        pods.extend(lowered);
+        remarks.absorb(remarked);
+    }
+    Ok((pods, remarks))
+}
+
+/// A pod with no containers would ask for nothing, when it has more likely been cut short or wrongly indented.
+pub fn check(object: &Object, pod: &wire::Pod) -> Result<()> {
+    let error = if object.name.is_empty() {
+        Error::new("metadata.name is required")
+    } else if pod.spec.containers.is_empty() {
+        Error::new("no containers").with_hint("check the indentation, and that the file is complete")
+    } else {
+        return Ok(());
+    };
+    Err(object.blame(error))
+}
+
+pub struct Lowerer<'a> {
+    context: &'a Context,
+    interner: Interner,
+    pub remarks: Remarks,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, interner: Interner::default(), remarks: Remarks::default() }
+    }
+
+    /// `was_admitted` tells a pod that an API server has stored from a manifest or a template.
+    pub fn lower(&mut self, namespace: &str, name: &str, pod: wire::Pod, was_admitted: bool) -> Pod {
+        let wire::Pod { metadata, mut spec, status } = pod;
+        let (Context { admission, profiles, siblings }, interner) = (self.context, &mut self.interner);
+        let mut remarks = Vec::new();
+        admission.admit(namespace, &mut spec, was_admitted, &mut remarks);
+
+        let known_profile = profiles.get(&spec.scheduler_name);
+        let profile = known_profile.unwrap_or(&profiles.stock);
+        let subject = rules::Subject { namespace, labels: &metadata.labels, spec: &spec, was_admitted };
+        let siblings = || siblings.of(namespace, &metadata.labels, metadata.controller());
+        let mut rules = rules::lower(&subject, profile, siblings, &mut remarks);
+        if known_profile.is_none() {
+            rules.unmodelled.push(format!("scheduler {}", spec.scheduler_name).into());
+        }
+
+        let (mut requests, assumed) = requests::effective(&spec, &status);
+        requests.retain(|resource, _| !profile.ignores(resource));
+        for remark in remarks {
+            self.remarks.0.entry(remark).or_default().push(format!("{namespace}/{name}"));
+        }
+        let owner = metadata.controller();
+        Pod {
+            namespace: interner.name(namespace),
+            name: name.into(),
+            requests: interner.resources(requests),
+            assumed,
+            rules: interner.rules(rules),
+            priority: spec.priority.unwrap_or(0),
+            never_preempts: spec.preemption_policy == Some(PreemptionPolicy::Never),
+            role: role(&metadata),
+            controller: owner.map(|own| Controller { kind: interner.name(&own.kind), name: interner.name(&own.name) }),
+            node: interner.optional_name(&spec.node_name),
+            nominated_node: interner.optional_name(&status.nominated_node_name),
+            gated: !spec.scheduling_gates.is_empty(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            created: metadata.creation_timestamp.map(|time| time.0),
+            labels: interner.labels(metadata.labels),
+            claims: Vec::new(),
+        }
+    }
+}
+
+fn role(metadata: &Metadata) -> Role {
+    if metadata.annotations.mirror.is_some() {
+        Role::Mirror
+    } else if metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet")
+        || metadata.annotations.daemon_set_pod.as_deref() == Some("true")
+    {
+        Role::Daemon
+    } else {
+        Role::Workload
+    }
+}

@@ -1,0 +1,224 @@
+//! The constraint: checked, completed from nodes and prices, and lowered.
+
+use std::collections::BTreeSet;
+
+use plimsoll_engine::model::{BackoffPolicy, Constraint, Limits, Name, OS_LABEL, PODS, Pool, Template};
+
+use super::nodes::SeenNode;
+use super::pricing::Pricing;
+use super::{node_labels, selectors};
+use crate::kind::Kind;
+use crate::prices::Query;
+use crate::quantity::Quantity;
+use crate::wire::constraint::{self as wire, ConstraintRef, ConstraintSpec, Document};
+use crate::wire::meta::ResourceList;
+use crate::wire::node::Taint;
+use crate::wire::{StringMap, Text};
+use crate::{Error, Object, Objects, Result};
+
+const DEFAULT_POD_SLOTS: Quantity = Quantity::from_whole(110);
+/// The most nodes that a minimum or an order may ask for: twenty times what Kubernetes supports.
+pub const MAX_NODES: u32 = 100_000;
+
+/// The pools to plan with, and where they come from.
+#[derive(Debug, Default)]
+pub struct Declared<'a> {
+    pub reference: ConstraintRef,
+    pub spec: ConstraintSpec,
+    /// The object that errors are laid at, if there is one.
+    pub object: Option<&'a Object>,
+}
+
+impl<'a> Declared<'a> {
+    pub fn find(objects: &'a Objects) -> Result<Self> {
+        match objects.of(Kind::ScalingConstraint) {
+            [] => Ok(Self::default()),
+            [object] => Self::from_constraint(object),
+            [first, second, ..] => {
+                let error = Error::new(format!("only one constraint can apply, and {first} is at {}", first.place()));
+                Err(second.blame(error.with_hint("leave one out, or put all the pools in one")))
+            }
+        }
+    }
+
+    pub fn from_constraint(object: &'a Object) -> Result<Self> {
+        let spec = object.parse::<Document<ConstraintSpec>>()?.spec;
+        if spec.node_pools.is_empty() {
+            return Err(object.blame(Error::new("at least one pool is required").at("spec.nodePools")));
+        }
+        let reference = ConstraintRef { name: object.name.clone(), namespace: object.namespace.clone() };
+        Ok(Self { reference, spec, object: Some(object) })
+    }
+
+    pub fn lower(&self, nodes: &[SeenNode], pricing: &mut Pricing<'_>) -> Result<Constraint> {
+        let blame = |error| if let Some(object) = self.object { object.blame(error) } else { error };
+        let spec = &self.spec;
+        check_names(spec.node_pools.iter().map(|pool| &*pool.name), "pool")
+            .map_err(|error| blame(error.at("spec.nodePools")))?;
+        let lower = |pool: &wire::Pool| {
+            lower_pool(pool, spec, nodes, pricing).map_err(|error| blame(error.at(format_args!("pool {}", pool.name))))
+        };
+        Ok(Constraint {
+            limits: Limits {
+                max_nodes: spec.limits.max_nodes,
+                min: spec.limits.min.lower(),
+                max: spec.limits.max.lower(),
+            },
+            pools: spec.node_pools.iter().map(lower).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn check_names<'a>(names: impl Iterator<Item = &'a str>, noun: &str) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for (position, name) in names.enumerate() {
+        if name.is_empty() {
+            return Err(Error::new(format!("{noun} {} has no name", position + 1)));
+        }
+        if !seen.insert(name) {
+            return Err(Error::new(format!("{noun} {name} is listed twice"))
+                .with_hint(format!("give each {noun} its own name")));
+        }
+    }
+    Ok(())
+}
+
+fn check_labels(labels: &StringMap) -> Result<()> {
+    match labels.iter().find(|(key, value)| !selectors::is_label_key(key) || !selectors::is_label_value(value)) {
+        Some((key, value)) => Err(Error::new(format!("labels: no node can have the label `{key}: {value}`"))
+            .with_hint("names and values have up to 63 letters and digits, with `-`, `_` or `.` between them")),
+        None => Ok(()),
+    }
+}
+
+fn lower_pool(pool: &wire::Pool, spec: &ConstraintSpec, nodes: &[SeenNode], pricing: &mut Pricing<'_>) -> Result<Pool> {
+    if pool.node_templates.is_empty() {
+        let hint = "give at least one, such as `{instanceType: m5.large, capacity: {cpu: 2, memory: 8Gi}}`";
+        return Err(Error::new("no nodeTemplates").with_hint(hint));
+    }
+    if let Some(position) = pool.node_templates.iter().position(|template| template.instance_type.is_empty()) {
+        return Err(Error::new(format!("nodeTemplates[{position}]: `instanceType` is required")));
+    }
+    if pool.min_nodes > MAX_NODES {
+        return Err(Error::new(format!("minNodes: {} is above the limit of {MAX_NODES}", pool.min_nodes)));
+    }
+    check_names(pool.node_templates.iter().map(wire::Template::name), "template")?;
+    check_names(pool.availability_zones.iter().map(Text::as_str), "zone")?;
+    check_labels(&pool.labels)?;
+
+    let (region, zones) = location(pool, nodes, pricing);
+    let lower = |template: &wire::Template| {
+        let blame = |error: Error| error.at(format_args!("template {}", template.name()));
+        let mut lowered = lower_template(template, nodes, pricing).map_err(blame)?;
+        let os = template.labels.get(OS_LABEL).or(pool.labels.get(OS_LABEL)).map_or("linux", Text::as_str);
+        let (instance_type, capacity_type) = (&*template.instance_type, template.capacity_type);
+        let query = |zone| Query { instance_type, region: &region, zone, capacity_type, os };
+        lowered.prices = zones.iter().map(|zone| pricing.of_offering(query(zone), &lowered.capacity)).collect();
+        Ok(lowered)
+    };
+    Ok(Pool {
+        templates: pool.node_templates.iter().map(lower).collect::<Result<_>>()?,
+        name: (*pool.name).into(),
+        region,
+        zones,
+        priority: pool.priority,
+        min_nodes: pool.min_nodes,
+        max_nodes: pool.max_nodes,
+        quota: pool.quota.lower(),
+        labels: selectors::labels(&pool.labels),
+        taints: pool.taints.iter().map(Taint::lower).collect(),
+        startup_taints: pool.startup_taints.iter().map(Taint::lower).collect(),
+        backoff: backoff(&pool.default_backoff_policy, &spec.default_backoff_policy)?,
+    })
+}
+
+/// The pool's region and zones. What it leaves out is taken from its nodes, else the cluster's, else the prices.
+fn location(pool: &wire::Pool, nodes: &[SeenNode], pricing: &Pricing<'_>) -> (Name, Vec<Name>) {
+    let values = |label: fn(&StringMap) -> &str, region: &str| {
+        let among = |own_only: bool| -> BTreeSet<&str> {
+            let chosen = nodes.iter().filter(|node| !own_only || node.pool_names().any(|name| *name == pool.name));
+            let near =
+                chosen.filter(|node| region.is_empty() || [region, ""].contains(&node_labels::region(node.labels())));
+            near.map(|node| label(node.labels())).filter(|value| !value.is_empty()).collect()
+        };
+        Some(among(true)).filter(|values| !values.is_empty()).unwrap_or_else(|| among(false))
+    };
+    let mut region = &*pool.region;
+    if region.is_empty() {
+        let priced = pool.node_templates.iter().flat_map(|template| pricing.list.regions_of(&template.instance_type));
+        let known = [values(node_labels::region, ""), priced.collect()].into_iter().find(|regions| regions.len() == 1);
+        region = known.and_then(|mut regions| regions.pop_first()).unwrap_or("");
+    }
+    let mut zones = selectors::names(&pool.availability_zones);
+    if zones.is_empty() {
+        zones.extend(values(node_labels::zone, region).into_iter().map(Name::from));
+    }
+    if zones.is_empty() {
+        zones.push(Name::default());
+    }
+    (region.into(), zones)
+}
+
+fn backoff(own: &wire::BackoffPolicy, shared: &wire::BackoffPolicy) -> Result<BackoffPolicy> {
+    let (initial, max) = (own.initial_backoff.or(shared.initial_backoff), own.max_backoff.or(shared.max_backoff));
+    if let Some((initial, max)) = initial.zip(max).filter(|(initial, max)| initial > max) {
+        return Err(Error::new(format!("defaultBackoffPolicy: initialBackoff {initial} is above maxBackoff {max}")));
+    }
+    let stock = BackoffPolicy::default();
+    let initial = initial.map_or(stock.initial, |span| span.0);
+    Ok(BackoffPolicy { initial, max: max.map_or(stock.max.max(initial), |span| span.0) })
+}
+
+/// Without its prices.
+fn lower_template(template: &wire::Template, nodes: &[SeenNode], pricing: &Pricing<'_>) -> Result<Template> {
+    check_labels(&template.labels)?;
+    let example = || {
+        let of_type = |node: &&SeenNode| node_labels::instance_type(node.labels()) == template.instance_type;
+        nodes.iter().filter(of_type).max_by_key(|node| (node.is_ready(), node.node.metadata.creation_timestamp))
+    };
+    let mut reserved = template.kube_reserved_capacity.clone();
+    reserved.merge(&template.system_reserved_capacity, |kube, system| kube + system);
+    let mut capacity = template.capacity.clone();
+    if capacity.is_empty() {
+        if let Some(node) = example() {
+            capacity = node.node.status.capacity.clone();
+            if reserved.is_empty() {
+                reserved = node.reserved();
+            }
+        } else {
+            capacity = pricing.list.capacity_of(&template.instance_type).ok_or_else(|| {
+                Error::new(format!("no capacity, and no node or price gives the size of {}", template.instance_type))
+                    .with_hint("add `capacity: {cpu: ..., memory: ...}`, or a price list with VCPU and memory")
+            })?;
+        }
+    }
+    capacity.set(PODS, capacity.get(PODS).unwrap_or(DEFAULT_POD_SLOTS));
+    let architecture = match &*template.architecture {
+        "" => example().map(|node| node_labels::architecture(node.labels())).filter(|own| !own.is_empty()),
+        stated => Some(stated),
+    };
+    Ok(Template {
+        name: template.name().into(),
+        instance_type: (*template.instance_type).into(),
+        architecture: architecture.unwrap_or("amd64").into(),
+        capacity_type: template.capacity_type.lower(),
+        priority: template.priority,
+        allocatable: allocatable(&capacity, &reserved)?.lower(),
+        capacity: capacity.lower(),
+        labels: selectors::labels(&template.labels),
+        max_nodes: template.max_nodes,
+        ..Template::default()
+    })
+}
+
+fn allocatable(capacity: &ResourceList, reserved: &ResourceList) -> Result<ResourceList> {
+    let less_reserved = |(resource, quantity): (_, Quantity)| {
+        let taken = reserved.get(resource).unwrap_or_default();
+        let too_much = || {
+            Error::new(format!("reserves {taken} of {resource}, above its capacity of {quantity}"))
+                .with_hint("lower kubeReservedCapacity or systemReservedCapacity; check the units too")
+        };
+        Ok((resource, quantity.checked_sub(taken).ok_or_else(too_much)?))
+    };
+    capacity.iter().map(less_reserved).collect()
+}

@@ -1,0 +1,180 @@
+//! The objects that were found in the input, not yet parsed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::json::{self, Mode};
+use crate::kind::Kind;
+use crate::read::Source;
+use crate::wire::Text;
+use crate::{Error, Notice, Result};
+
+/// An object's identity, and where its text is.
+#[derive(Debug, Clone)]
+pub struct Object {
+    pub kind: Kind,
+    /// Empty if the input gives none.
+    pub api_version: Text,
+    /// Empty unless the kind is namespaced; then `default` if the input gives none.
+    pub namespace: Text,
+    pub name: Text,
+    /// Has a `uid`, so it came from a cluster. Otherwise it is a manifest.
+    pub observed: bool,
+    pub(crate) source: Arc<Source>,
+    pub(crate) span: Range<usize>,
+}
+
+impl Object {
+    /// Errors name the file, the line, the object and the field.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_with(Mode::default())
+    }
+
+    pub fn parse_with<T: DeserializeOwned>(&self, mode: Mode) -> Result<T> {
+        json::parse(self.source.json(), self.span.clone(), mode).map_err(|fault| {
+            let place = self.source.place(fault.offset());
+            fault.into_error().at(self).at(place)
+        })
+    }
+
+    /// Puts the file, the line and this object in front of an error.
+    pub fn blame(&self, error: Error) -> Error {
+        error.at(self).at(self.place())
+    }
+
+    /// `file:line`. It counts lines, so keep it for messages.
+    pub fn place(&self) -> String {
+        self.source.place(self.span.start)
+    }
+
+    pub fn json(&self) -> &str {
+        &self.source.json()[self.span.clone()]
+    }
+
+    /// `namespace/name`, or just the name if the kind has no namespaces.
+    pub fn key(&self) -> String {
+        if self.namespace.is_empty() { self.name.to_string() } else { format!("{}/{}", self.namespace, self.name) }
+    }
+
+    fn identity(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+
+    /// Whether the two say the same, however they are laid out and quoted.
+    fn is_copy_of(&self, other: &Self) -> Result<bool> {
+        Ok(self.json() == other.json() || self.content()? == other.content()?)
+    }
+
+    fn content(&self) -> Result<Value> {
+        fn normalise(value: &mut Value) {
+            match value {
+                Value::Object(members) => {
+                    members.retain(|_, member| !member.is_null());
+                    members.values_mut().for_each(normalise);
+                }
+                Value::Array(elements) => elements.iter_mut().for_each(normalise),
+                Value::Number(_) | Value::Bool(_) => *value = value.to_string().into(),
+                Value::String(_) | Value::Null => {}
+            }
+        }
+        let mut members: serde_json::Map<String, Value> = self.parse()?;
+        // Typed lists leave out the first two, and kubectl hides the third.
+        members.retain(|key, _| key != "kind" && key != "apiVersion");
+        if let Some(Value::Object(metadata)) = members.get_mut("metadata") {
+            metadata.retain(|key, _| key != "managedFields" && key != "namespace");
+        }
+        let mut content = members.into();
+        normalise(&mut content);
+        Ok(content)
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.is_empty() { self.kind.fmt(out) } else { write!(out, "{} {}", self.kind, self.key()) }
+    }
+}
+
+/// Positive evidence that the input is not the whole cluster.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gap {
+    /// The layout of `kubectl cluster-info dump`, which by default covers two namespaces, and never has budgets or
+    /// volumes. It listed the pods of these namespaces.
+    ClusterInfoDump { namespaces: BTreeSet<Text> },
+    /// Cluster Autoscaler's debugging snapshot: every running pod, but no budgets, volumes or unschedulable pods.
+    DebuggingSnapshot,
+    /// Whoever collected the input was not allowed to list this kind.
+    Refused(Kind),
+}
+
+/// All the input's objects, free of duplicates, in an order that does not depend on the order of reading.
+#[derive(Debug, Clone, Default)]
+pub struct Objects {
+    by_kind: BTreeMap<Kind, Vec<Object>>,
+    /// Observed objects for which a manifest of the same name stands in.
+    overridden: BTreeMap<Kind, Vec<Object>>,
+    pub gaps: BTreeSet<Gap>,
+    /// What the reader has to say.
+    pub notices: Vec<Notice>,
+}
+
+impl Objects {
+    pub(crate) fn merge(found: BTreeMap<Kind, Vec<Object>>) -> Result<Self> {
+        let mut objects = Self::default();
+        for (kind, mut all) in found {
+            // Observed objects come last among namesakes. Unnamed ones are told apart by their text.
+            all.par_sort_unstable_by(|a, b| {
+                (a.identity(), a.observed).cmp(&(b.identity(), b.observed)).then_with(|| a.json().cmp(b.json()))
+            });
+            let (mut kept, mut overridden) = (Vec::<Object>::with_capacity(all.len()), Vec::<Object>::new());
+            for object in all {
+                let is_namesake = |other: &&Object| other.identity() == object.identity();
+                match overridden.last().filter(is_namesake).or(kept.last().filter(is_namesake)) {
+                    None => kept.push(object),
+                    Some(other) if other.observed != object.observed => overridden.push(object),
+                    Some(other) if other.is_copy_of(&object)? => {}
+                    Some(_) if object.name.is_empty() => kept.push(object),
+                    Some(other) => {
+                        let error =
+                            Error::new(format!("differs from the {kind} of the same name at {}", other.place()));
+                        return Err(object.blame(error.with_hint("leave one of the two out")));
+                    }
+                }
+            }
+            objects.by_kind.insert(kind, kept);
+            objects.overridden.insert(kind, overridden);
+        }
+        Ok(objects)
+    }
+
+    /// Sorted by namespace, then name.
+    pub fn of(&self, kind: Kind) -> &[Object] {
+        self.by_kind.get(&kind).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
+        find(self.of(kind), namespace, name)
+    }
+
+    /// The object as the cluster has it, even if a manifest overrides it.
+    pub fn observed(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
+        let overridden = self.overridden.get(&kind).and_then(|all| find(all, namespace, name));
+        overridden.or_else(|| self.get(kind, namespace, name).filter(|object| object.observed))
+    }
+
+    /// Parses every object of a kind, in parallel. The error is that of the first bad one.
+    pub fn parse_all<T: DeserializeOwned + Send>(&self, kind: Kind) -> Result<Vec<(&Object, T)>> {
+        let parsed: Vec<_> = self.of(kind).par_iter().map(|object| Ok((object, object.parse()?))).collect();
+        parsed.into_iter().collect()
+    }
+}
+
+fn find<'a>(sorted: &'a [Object], namespace: &str, name: &str) -> Option<&'a Object> {
+    sorted.binary_search_by(|object| object.identity().cmp(&(namespace, name))).ok().map(|position| &sorted[position])
+}

@@ -1,0 +1,235 @@
+//! From files, folders and streams to objects.
+
+pub mod decode;
+mod shape;
+mod source;
+mod split;
+mod yaml;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use source::Source;
+use split::Header;
+
+use crate::kind::{Kind, OWN_GROUP, Scope, group_of};
+use crate::text::some_of;
+use crate::wire::Text;
+use crate::{Error, Gap, Notice, Object, Objects, Result};
+
+/// Collects objects from any number of inputs.
+#[derive(Debug, Default)]
+pub struct Reader {
+    found: BTreeMap<Kind, Vec<Object>>,
+    /// The inputs that the user named.
+    inputs: Vec<String>,
+    /// Those of them that held nothing usable.
+    barren: Vec<String>,
+    /// Files of a folder that are neither JSON nor YAML, whatever their names say.
+    unreadable: Vec<String>,
+    unknown_kinds: BTreeSet<Text>,
+    /// Namespaces whose pods a `cluster-info dump` listed.
+    dumped: Option<BTreeSet<Text>>,
+    gaps: BTreeSet<Gap>,
+    notices: Vec<Notice>,
+}
+
+impl Reader {
+    /// Reads a file, a folder with all that is under it, or for `-` standard input.
+    pub fn read_path(&mut self, path: &Path) -> Result<()> {
+        let (name, before) = (decode::name_of(path), self.count());
+        if path.is_dir() {
+            self.read_folder(path, &mut BTreeSet::new())?;
+        } else {
+            self.read_bytes(&name, decode::read(path)?)?;
+        }
+        if self.count() == before {
+            self.barren.push(name.clone());
+        }
+        self.inputs.push(name);
+        Ok(())
+    }
+
+    /// Reads the content of one file. `name` is what messages call it.
+    pub fn read_bytes(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        let bytes = decode::decompress(bytes).map_err(|error| error.at(name))?;
+        if bytes.get(257..262) == Some(b"ustar") {
+            return self.read_archive(name, &bytes);
+        }
+        let (source, documents) = Source::scan(name, bytes)?;
+        let source = Arc::new(source);
+        let is_dump = shape::is_cluster_info_dump(&source, &documents);
+        let pods_before = self.found.get(&Kind::Pod).map_or(0, Vec::len);
+        for document in documents {
+            self.add(&source, document, None)?;
+        }
+        if is_dump {
+            let pods = self.found.get(&Kind::Pod).map_or(&[][..], |pods| &pods[pods_before..]);
+            self.dumped.get_or_insert_default().extend(pods.iter().map(|pod| pod.namespace.clone()));
+        }
+        Ok(())
+    }
+
+    /// Records that the input is incomplete, and what that means for the advice.
+    pub fn note_gap(&mut self, gap: Gap, notice: Notice) {
+        if self.gaps.insert(gap) {
+            self.notices.push(notice);
+        }
+    }
+
+    /// Merges duplicates. It is an error if nothing usable was found.
+    pub fn finish(mut self) -> Result<Objects> {
+        if self.count() == 0 {
+            let inputs = if self.inputs.is_empty() { "the input".into() } else { some_of(&self.inputs, 5) };
+            let kinds: Vec<&Text> = self.unknown_kinds.iter().collect();
+            let only = if kinds.is_empty() { String::new() } else { format!(", only {}", some_of(&kinds, 5)) };
+            return Err(Error::new(format!("no usable object{only}")).at(inputs).with_hint(
+                "give nodes, pods, workloads or a ScalingConstraint, as from \
+                 `kubectl get nodes,pods,daemonsets -A -o json`; price lists go with --prices",
+            ));
+        }
+        if let Some(namespaces) = self.dumped.take() {
+            let notice = shape::cluster_info_notice(&namespaces);
+            self.note_gap(Gap::ClusterInfoDump { namespaces }, notice);
+        }
+        for (code, names, why) in [
+            ("NothingUsable", &mut self.barren, "no object that matters to planning"),
+            ("FileSkipped", &mut self.unreadable, "not valid JSON or YAML, and no sign of Kubernetes objects"),
+        ] {
+            names.sort();
+            if !names.is_empty() {
+                self.notices
+                    .push(Notice::new(code, format!("passed over {}: {why}", some_of(names, 3))).about(&*names));
+            }
+        }
+        let mut objects = Objects::merge(self.found)?;
+        self.notices.sort();
+        (objects.gaps, objects.notices) = (self.gaps, self.notices);
+        Ok(objects)
+    }
+
+    fn count(&self) -> usize {
+        self.found.values().map(Vec::len).sum()
+    }
+
+    fn read_folder(&mut self, folder: &Path, visited: &mut BTreeSet<PathBuf>) -> Result<()> {
+        let unreadable = |error| decode::cannot_read(folder, &error);
+        // Links can form a loop.
+        if !visited.insert(folder.canonicalize().map_err(unreadable)?) {
+            return Ok(());
+        }
+        let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?;
+        paths.retain(|path| !shape::is_hidden(path));
+        paths.sort();
+        if shape::is_cluster_info_folder(&paths) {
+            let folders = paths.iter().filter(|path| path.is_dir()).filter_map(|path| path.file_name());
+            self.dumped.get_or_insert_default().extend(folders.map(|name| name.to_string_lossy().into()));
+        }
+        for path in paths {
+            if path.is_dir() {
+                self.read_folder(&path, visited)?;
+            } else if shape::may_hold_objects(&path) && path.is_file() {
+                self.read_member(&path, decode::read(&path)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_archive(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let damaged = |error| Error::new(format!("damaged tar archive: {error}")).at(name);
+        for entry in tar::Archive::new(bytes).entries().map_err(damaged)? {
+            let mut entry = entry.map_err(damaged)?;
+            let path = Path::new(name).join(entry.path().map_err(damaged)?);
+            // Only what is stored as it is: a sparse or compressed member could unpack to any size.
+            let is_plain = entry.header().entry_type().is_file() && path.extension().is_none_or(|end| end != "gz");
+            if is_plain && shape::may_hold_objects(&path) && !shape::is_hidden(&path) {
+                let mut content = Vec::new();
+                entry.read_to_end(&mut content).map_err(damaged)?;
+                if !decode::is_gzip(&content) && content.get(257..262) != Some(b"ustar") {
+                    self.read_member(&path, content)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a file that the user did not name, which may have nothing to do with Kubernetes.
+    fn read_member(&mut self, path: &Path, bytes: Vec<u8>) -> Result<()> {
+        let name = path.display().to_string();
+        if let Some(kind) = shape::refused_in_bundle(path, &bytes) {
+            let message = format!("{name} says that the support bundle could not list all {}", kind.plural());
+            self.note_gap(Gap::Refused(kind), Notice::new("ListRefused", message).about([kind]));
+            return Ok(());
+        }
+        let matters = shape::mentions_objects(&bytes);
+        match self.read_bytes(&name, bytes) {
+            Err(_) if !matters => self.unreadable.push(name),
+            other => other?,
+        }
+        Ok(())
+    }
+
+    /// Adds an object, or the items of a list. `implied` is the kind that the enclosing list gives its items.
+    fn add(&mut self, source: &Arc<Source>, header: Header, implied: Option<(&str, &str)>) -> Result<()> {
+        let (api_version, kind_name) = match implied {
+            Some(implied) if header.kind.is_empty() => implied,
+            _ => (&*header.api_version, &*header.kind),
+        };
+        let at_header = |error: Error| error.at(source.place(header.span.start));
+        if let Some(key) = header.repeated {
+            return Err(at_header(<crate::json::Fault as serde::de::Error>::duplicate_field(key).into_error()));
+        }
+        if let Some(items) = header.items.filter(|_| kind_name.is_empty() || kind_name.ends_with("List")) {
+            let implied =
+                kind_name.strip_suffix("List").filter(|kind| !kind.is_empty()).map(|kind| (api_version, kind));
+            return items.into_iter().try_for_each(|item| self.add(source, item, implied));
+        }
+        let kind = match kind_name {
+            "" => {
+                if let Some(parts) = shape::debugging_snapshot(source, &header.span)? {
+                    self.note_gap(Gap::DebuggingSnapshot, shape::debugging_snapshot_notice());
+                    return parts.into_iter().try_for_each(|(kind, part)| self.add(source, part, Some(("v1", kind))));
+                }
+                shape::guess_kind(source, &header.span, !header.name.is_empty())
+            }
+            _ => Kind::find(api_version, kind_name),
+        };
+        let Some(kind) = kind else {
+            check_unknown_kind(api_version, kind_name).map_err(at_header)?;
+            self.unknown_kinds.extend((!kind_name.is_empty()).then(|| kind_name.into()));
+            return Ok(());
+        };
+        let namespace = match kind.scope() {
+            Scope::Namespaced if header.namespace.is_empty() => Text::const_new("default"),
+            Scope::Namespaced => header.namespace,
+            Scope::Cluster | Scope::File => Text::default(),
+        };
+        self.found.entry(kind).or_default().push(Object {
+            kind,
+            api_version: api_version.into(),
+            namespace,
+            name: header.name,
+            observed: header.observed,
+            source: Arc::clone(source),
+            span: header.span,
+        });
+        Ok(())
+    }
+}
+
+/// Foreign kinds are passed over, but a slip in one of ours would lose the user's limits in silence.
+fn check_unknown_kind(api_version: &str, name: &str) -> Result<()> {
+    let own = [Kind::ScalingConstraint, Kind::ScalingFeedback];
+    if let Some(kind) = own.iter().find(|kind| kind.name() == name) {
+        let error = Error::new(format!("a {kind} cannot have the apiVersion `{api_version}`"));
+        return Err(error.with_hint(format!("write `apiVersion: {}`", kind.api_version())));
+    }
+    if group_of(api_version) == OWN_GROUP && name != "ScalingAdvice" {
+        return Err(Error::new(format!("unknown kind `{name}`")).suggesting(name, own.map(Kind::name)));
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! One input's text, as JSON.
+
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::split::{self, Header};
+use super::{decode, yaml};
+use crate::json::{self, Fault, Mode};
+use crate::{Error, Result};
+
+/// Broken JSON may be good YAML, but nobody writes that much by hand, and YAML is slow to refuse.
+const MAX_FLOW_YAML: usize = 8 << 20;
+
+/// The documents of a JSON or YAML file. YAML has been rewritten as JSON with every value on its original line.
+#[derive(Debug)]
+pub struct Source {
+    name: String,
+    json: String,
+    documents: Vec<Range<usize>>,
+    /// Had container logs between its documents, as `kubectl cluster-info dump` writes.
+    pub(super) had_logs: bool,
+}
+
+impl Source {
+    /// Reads a file, or for `-` standard input.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::from_bytes(&decode::name_of(path), decode::read(path)?)
+    }
+
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
+        Ok(Self::scan(name, decode::decompress(bytes).map_err(|error| error.at(name))?)?.0)
+    }
+
+    /// Checks the syntax, and finds each document's identity and items.
+    pub(super) fn scan(name: &str, bytes: Vec<u8>) -> Result<(Self, Vec<Header>)> {
+        let mut text = decode::text(bytes).map_err(|error| error.at(name))?;
+        let had_logs = blank_logs(&mut text);
+        let mut source = Self { name: name.into(), json: text, documents: Vec::new(), had_logs };
+        let mut json_error = None;
+        let mut headers = None;
+        if source.json.trim_start().starts_with(['{', '[']) {
+            match split::documents(&source.json) {
+                Ok(found) => headers = Some(found),
+                Err(fault) if source.json.len() > MAX_FLOW_YAML => return Err(source.blame(fault)),
+                Err(fault) => json_error = Some(source.blame(fault)),
+            }
+        }
+        let headers = match headers {
+            Some(headers) => headers,
+            None => source.rewrite_yaml(json_error)?,
+        };
+        source.documents = headers.iter().map(|header| header.span.clone()).collect();
+        Ok((source, headers))
+    }
+
+    fn rewrite_yaml(&mut self, json_error: Option<Error>) -> Result<Vec<Header>> {
+        let rewritten = yaml::to_json(&self.json).map_err(|(line, error)| error.at(format!("{}:{line}", self.name)));
+        if let Some(error) = mistaken_format(&self.json, rewritten.is_err()) {
+            return Err(error.at(&self.name));
+        }
+        self.json = rewritten.map_err(|error| json_error.unwrap_or(error))?;
+        split::documents(&self.json).map_err(|fault| self.blame(fault))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// Parses each document that is an object or a list.
+    pub fn parse<T: DeserializeOwned>(&self, mode: Mode) -> Result<Vec<T>> {
+        let parse =
+            |span: &Range<usize>| json::parse(&self.json, span.clone(), mode).map_err(|fault| self.blame(fault));
+        self.documents.iter().map(parse).collect()
+    }
+
+    /// `file:line`.
+    pub fn place(&self, offset: usize) -> String {
+        let before = &self.json.as_bytes()[..offset.min(self.json.len())];
+        format!("{}:{}", self.name, 1 + memchr::memchr_iter(b'\n', before).count())
+    }
+
+    pub(super) fn blame(&self, fault: Fault) -> Error {
+        let place = self.place(fault.offset());
+        fault.into_error().at(place)
+    }
+}
+
+/// Removes the logs that `kubectl cluster-info dump` prints between documents, and keeps their line breaks.
+fn blank_logs(text: &mut String) -> bool {
+    // The dump starts with its nodes. Asking that first spares other large files the search.
+    let start = &text[..text.floor_char_boundary(4096)];
+    if !(start.contains("NodeList") || start.starts_with("apiVersion: v1")) || !text.contains("\n==== START logs for ")
+    {
+        return false;
+    }
+    let (mut kept, mut in_logs) = (String::new(), false);
+    for line in text.lines() {
+        in_logs |= line.starts_with("==== START logs for ");
+        kept.push_str(if in_logs { "" } else { line });
+        kept.push('\n');
+        // The last line of a log need not end with a line break.
+        in_logs &= !line.contains("==== END logs for ");
+    }
+    *text = kept;
+    true
+}
+
+/// Recognises what people give in place of objects.
+fn mistaken_format(text: &str, is_broken: bool) -> Option<Error> {
+    let opening: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).take(12).collect();
+    let has_heading = |heading: &str| opening.iter().any(|line| line.starts_with(heading));
+    let what = if has_heading("Name:  ") && (has_heading("Labels:  ") || has_heading("Namespace:  ")) {
+        "the output of `kubectl describe`"
+    } else if opening.first().is_some_and(|line| line.starts_with("NAME  ") || line.starts_with("NAMESPACE  ")) {
+        "a table from `kubectl get`"
+    } else {
+        let is_template = |line: &&str| line.contains("{{") && !line.trim_start().starts_with('#');
+        let line = text.lines().position(|line| is_template(&line)).filter(|_| is_broken)?;
+        return Some(yaml::unrendered_template().at(format!("line {}", line + 1)));
+    };
+    Some(
+        Error::new(format!("this is {what}, which leaves out what planning needs"))
+            .with_hint("use `kubectl get -o json`"),
+    )
+}

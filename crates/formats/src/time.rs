@@ -1,0 +1,108 @@
+//! Times and durations as Kubernetes writes them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use plimsoll_engine::model::Timestamp;
+
+use crate::text::excerpt;
+
+/// Implements serde's traits for a type that is written as a string.
+macro_rules! as_string {
+    ($type:ty) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::wire::Text::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    };
+}
+pub(crate) use as_string;
+
+/// An RFC 3339 time, to the second.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(pub Timestamp);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(Timestamp(jiff::Timestamp::now().as_second()))
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time: jiff::Timestamp =
+            text.trim().parse().map_err(|_| format!("`{}` is not a time like 2026-06-01T12:00:00Z", excerpt(text)))?;
+        Ok(Self(Timestamp(time.as_second())))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        jiff::Timestamp::from_second(self.0.0).unwrap_or(jiff::Timestamp::MAX).fmt(out)
+    }
+}
+
+as_string!(Time);
+
+/// A duration such as `90s` or `1h30m`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = match text.trim() {
+            "0" => Some(Duration::ZERO),
+            text => text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok()),
+        };
+        span.map(Self).ok_or_else(|| format!("`{}` is not a duration like 30s, 5m or 1h30m", excerpt(text)))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = self.0.as_secs();
+        let millis = self.0.subsec_millis().into();
+        let parts = [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s"), (millis, "ms")];
+        let mut parts = parts.into_iter().filter(|(amount, _)| *amount > 0).peekable();
+        if parts.peek().is_none() {
+            return out.write_str("0s");
+        }
+        parts.try_for_each(|(amount, unit)| write!(out, "{amount}{unit}"))
+    }
+}
+
+as_string!(Span);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_read_as_in_go() {
+        for (text, seconds) in [("0", 0), ("5m0s", 300), ("1h30m", 5400), ("1.5h", 5400)] {
+            assert_eq!(text.parse(), Ok(Span(Duration::from_secs(seconds))));
+        }
+        assert_eq!(Span(Duration::from_millis(3_601_500)).to_string(), "1h1s500ms");
+        for text in ["5", "-5m", "", "soon"] {
+            assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn times_keep_their_offset() {
+        let time: Time = "2026-06-01 14:00:00+02:00".parse().unwrap();
+        assert_eq!(time.to_string(), "2026-06-01T12:00:00Z");
+    }
+}

@@ -1,0 +1,242 @@
+//! Our own input kinds: `ScalingConstraint` and `ScalingFeedback`. Whatever imports or infers pools builds these.
+
+use plimsoll_engine::model;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::meta::ResourceList;
+use super::node::Taint;
+use super::{StringMap, Text};
+use crate::time::{Span, Time};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The envelope of one of our kinds.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Document<Spec> {
+    pub spec: Spec,
+    #[serde(default, rename = "apiVersion")]
+    _api_version: IgnoredAny,
+    #[serde(default, rename = "kind")]
+    _kind: IgnoredAny,
+    #[serde(default, rename = "metadata")]
+    _metadata: IgnoredAny,
+    #[serde(default, rename = "status")]
+    _status: IgnoredAny,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ConstraintSpec {
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    #[serde(skip_serializing_if = "is_default")]
+    pub default_backoff_policy: BackoffPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scale_in_policy: Option<ScaleInPolicy>,
+    pub node_pools: Vec<Pool>,
+    /// Gardener's; it has no effect.
+    #[serde(rename = "consumerID", skip_serializing_if = "is_default")]
+    pub consumer_id: Text,
+    /// Gardener's; it has no effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub advice_generation_mode: Text,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Limits {
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_nodes: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max: ResourceList,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct BackoffPolicy {
+    #[serde(skip_serializing_if = "is_default")]
+    pub initial_backoff: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_backoff: Option<Span>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ScaleInPolicy {
+    #[serde(skip_serializing_if = "is_default")]
+    pub mode: Option<ScaleInMode>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hold: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub baseline: Vec<serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum ScaleInMode {
+    Consolidate,
+    WhenIdle,
+    Never,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Pool {
+    pub name: Text,
+    #[serde(skip_serializing_if = "is_default")]
+    pub region: Text,
+    #[serde(skip_serializing_if = "is_default")]
+    pub availability_zones: Vec<Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_nodes: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_nodes: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub quota: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: StringMap,
+    /// Gardener's; it has no effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: StringMap,
+    #[serde(skip_serializing_if = "is_default")]
+    pub taints: Vec<Taint>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub startup_taints: Vec<Taint>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub default_backoff_policy: BackoffPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scale_in_policy: Option<ScaleInPolicy>,
+    pub node_templates: Vec<Template>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Template {
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Text,
+    pub instance_type: Text,
+    #[serde(skip_serializing_if = "is_default")]
+    pub architecture: Text,
+    #[serde(skip_serializing_if = "is_default")]
+    pub capacity_type: CapacityType,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub capacity: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kube_reserved_capacity: ResourceList,
+    #[serde(skip_serializing_if = "is_default")]
+    pub system_reserved_capacity: ResourceList,
+    /// Zero, as Gardener writes it, is no limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_volumes: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_nodes: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: StringMap,
+}
+
+impl Template {
+    pub fn name(&self) -> &str {
+        if self.name.is_empty() { &self.instance_type } else { &self.name }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CapacityType {
+    #[default]
+    OnDemand,
+    Spot,
+    Reserved,
+}
+
+impl CapacityType {
+    /// Reads any vendor's word for it.
+    pub fn from_word(word: &str) -> Option<Self> {
+        match &*word.to_lowercase().replace(['-', '_', ' '], "") {
+            "ondemand" | "regular" | "standard" | "normal" => Some(Self::OnDemand),
+            "spot" | "preemptible" => Some(Self::Spot),
+            "reserved" | "capacityblock" => Some(Self::Reserved),
+            _ => None,
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::OnDemand => "on-demand",
+            Self::Spot => "spot",
+            Self::Reserved => "reserved",
+        }
+    }
+
+    pub fn lower(self) -> model::CapacityType {
+        match self {
+            Self::OnDemand => model::CapacityType::OnDemand,
+            Self::Spot => model::CapacityType::Spot,
+            Self::Reserved => model::CapacityType::Reserved,
+        }
+    }
+}
+
+impl From<model::CapacityType> for CapacityType {
+    fn from(capacity_type: model::CapacityType) -> Self {
+        match capacity_type {
+            model::CapacityType::OnDemand => Self::OnDemand,
+            model::CapacityType::Spot => Self::Spot,
+            model::CapacityType::Reserved => Self::Reserved,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConstraintRef {
+    pub name: Text,
+    pub namespace: Text,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct FeedbackSpec {
+    pub constraint_ref: ConstraintRef,
+    pub scale_out_error_infos: Vec<ScaleOutError>,
+    pub scale_in_error_info: ScaleInError,
+    pub provisioning: Vec<Provisioning>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ScaleOutError {
+    pub instance_type: Text,
+    #[serde(default)]
+    pub availability_zone: Text,
+    pub fail_count: Option<u32>,
+    /// Every type of error causes the same backoff.
+    #[serde(default)]
+    pub error_type: Text,
+    pub time: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ScaleInError {
+    pub node_names: Vec<Text>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Provisioning {
+    pub pool_name: Text,
+    pub template_name: Text,
+    #[serde(default)]
+    pub availability_zone: Text,
+    pub count: u32,
+}

@@ -1,0 +1,18 @@
+//! The fields of each kind that planning reads, under their names on the wire.
+//!
+//! Kubernetes' kinds list only what is used, and pass over the rest. Our own kinds refuse unknown fields. A `null`
+//! counts as absent, and numbers and strings stand in for each other, so these types need no care for either.
+
+pub mod admission;
+pub mod constraint;
+pub mod meta;
+pub mod node;
+pub mod pod;
+pub mod scheduler;
+pub mod selector;
+pub mod workload;
+
+/// A string that needs no allocation up to 24 bytes.
+pub type Text = compact_str::CompactString;
+
+pub type StringMap = std::collections::BTreeMap<Text, Text>;

@@ -1,0 +1,60 @@
+//! `plimsoll advise`.
+
+use clap::ValueEnum;
+use plimsoll_formats::advice::{self, Advice, Detail, table};
+use plimsoll_formats::lower::Scenario;
+
+use super::inputs::Inputs;
+use super::planning::Planning;
+use super::{Failure, terminal};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    planning: Planning,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// The form of the advice
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
+    pub format: Format,
+
+    /// Also say which pod goes to which node
+    #[arg(long)]
+    assignments: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let scenario = args.inputs.scenario()?;
+    advise(&scenario, &args.planning, &args.output)?;
+    // The process is about to end, and freeing each pod of a large cluster would only delay that.
+    std::mem::forget(scenario);
+    Ok(())
+}
+
+/// Plans, and prints the advice and its warnings.
+pub fn advise(scenario: &Scenario, planning: &Planning, output: &Output) -> Result<Advice, Failure> {
+    let plan = planning.plan(&scenario.input);
+    let detail = Detail { assignments: output.assignments, diagnostics: planning.diagnostics };
+    let advice = advice::build(scenario, &plan, detail);
+    terminal::warnings(&advice.status.warnings);
+    terminal::print(match output.format {
+        Format::Table => table::render(&advice),
+        Format::Json => advice::to_json(&advice)?,
+        Format::Yaml => advice::to_yaml(&advice)?,
+    })?;
+    Ok(advice)
+}

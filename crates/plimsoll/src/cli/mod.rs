@@ -1,0 +1,58 @@
+//! The command line. Each subcommand is a module with an `Args` and a `run`, and a line in [`Command`].
+
+mod advise;
+mod completions;
+mod demo;
+mod failure;
+mod inputs;
+mod planning;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+const EXAMPLES: &str = "\
+Examples:
+  plimsoll demo                        See a plan for a small built-in cluster
+  plimsoll advise -f cluster.json -f constraint.yaml --prices prices.json
+
+Exit status: 0 done, 2 bad usage or input, 3 a gate tripped, 1 anything else.";
+
+/// Finds the cheapest nodes for your Kubernetes pods, and proves how close to the optimum they are.
+#[derive(Debug, Parser)]
+#[command(name = "plimsoll", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Threads to use [default: one for each core]. The advice does not depend on it
+    #[arg(long, global = true, value_name = "N", display_order = 900, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Say which nodes to add and remove, what that costs, and why any pod cannot be helped
+    Advise(advise::Args),
+    /// Advise on a small built-in cluster; needs no files
+    Demo(demo::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> Result<(), Failure> {
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from));
+    threads.build_global().map_err(|error| Failure::other(format!("cannot start threads: {error}")))?;
+    match cli.command {
+        Command::Advise(args) => advise::run(&args),
+        Command::Demo(args) => demo::run(&args),
+        Command::Completions(args) => completions::run(&args),
+    }
+}
