@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::classes::{Class, Classifier};
 use super::supplies::Supplies;
 use super::{Amounts, ClassId};
-use crate::model::{Attachment, Claim, ClaimId, DeviceSpec, DiskLock, Input, Name, Pod, Reach, Unbound};
+use crate::model::{Attachment, Claim, ClaimId, DeviceSpec, DiskLock, Input, Name, Pod, Reach, Unbound, Wants};
 
 /// Stands for the users of a claim that every pod of a DaemonSet has.
 const COUNTLESS: u32 = u32::MAX;
@@ -200,6 +200,22 @@ impl<'a> ClaimIndex<'a> {
         let by_shape: Vec<_> = self.shapes.values().map(|&claim| those(&|class| suits(claim, class))).collect();
         let all = those(&|_| true);
         self.needs.iter().map(|shapes| shapes.iter().fold(all.clone(), |so_far, &it| &so_far & &by_shape[it])).collect()
+    }
+
+    /// The scheduler does not preempt for devices, and a claim with a limit on its users matters on every node.
+    pub fn is_freed_by_preemption(&self, input: &Input, id: ClaimId) -> bool {
+        let claim = &input.cluster.claims.all[id];
+        claim.devices().is_none() && (claim.most_users.is_none() || self.facts[id].users == 1)
+    }
+
+    /// Whether the first of a claim's pods to get a node decides the node of the others.
+    pub fn draws_together(&self, input: &Input, id: ClaimId) -> bool {
+        let claim = &input.cluster.claims.all[id];
+        let is_open = match &claim.wants {
+            Wants::Volume(volume) => volume.unbound.as_ref().is_some_and(|unbound| !unbound.many_nodes),
+            Wants::Devices(_) => true,
+        };
+        is_open && self.facts[id].users > 1 && claim.most_users != Some(1)
     }
 
     pub fn is_near(&self, volume: usize, class: ClassId) -> bool {

@@ -259,6 +259,7 @@ impl Search<'_> {
         let is_housemate = |&pod: &PodId| {
             let profile = index.profile(pod);
             profile.affinity.iter().chain(&profile.counted_by).any(|counter| shared.binary_search(counter).is_ok())
+                || index.pod(pod).claims.iter().any(|&claim| index.claims.draws_together(index.input, claim))
         };
         let (housemates, others): (Vec<PodId>, Vec<PodId>) = draft.waiting.iter().partition(|pod| is_housemate(pod));
         if housemates.is_empty() {

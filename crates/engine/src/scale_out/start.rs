@@ -69,14 +69,19 @@ impl<'a> Start<'a> {
     /// Puts back on `end` the lifted pods that the plan leaves room for, and returns the others.
     pub fn preempted(&self, end: &mut Snapshot, placed: &[(PodId, NodeId)]) -> Vec<PodId> {
         let index = end.index();
-        let touched: FixedBitSet =
-            placed.iter().filter(|&&(pod, _)| !index.group(pod).never_preempts).map(|&(_, node)| node).collect();
+        // A pod that never preempts was seated with the lifted pods still there.
+        let preemptors = placed.iter().filter(|&&(pod, _)| !index.group(pod).never_preempts);
+        let touched: FixedBitSet = preemptors.map(|&(_, node)| node).collect();
+        let claimants = placed.iter().filter(|&&(pod, _)| index.profile(pod).has_contested_claims);
+        let claimed: FixedBitSet = claimants.map(|&(_, node)| node).collect();
         let mut lifted = self.lifted.clone();
         lifted.sort_by_key(|&(pod, _)| std::cmp::Reverse(index.group(pod).priority));
         let mut preempted = Vec::new();
         for (pod, node) in lifted {
             let profile = index.profile(pod);
-            let is_harmless = profile.ports.is_empty() && profile.counted_by.is_empty();
+            let is_harmless = profile.ports.is_empty()
+                && profile.counted_by.is_empty()
+                && (index.pod(pod).claims.is_empty() || !claimed.contains(node));
             if !touched.contains(node) || (is_harmless && fit(&index.group(pod).requests, &end.host(node).free)) {
                 end.bind(pod, node);
             } else {
@@ -113,6 +118,7 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
         let pod = &pods[id];
         let is_victim = pod.terminating && nominees.get(&node).is_some_and(|&priority| priority > pod.priority);
         (is_victim || (pod.is_expendable() && pod.role == Role::Workload))
+            && pod.claims.iter().all(|&claim| index.claims.is_freed_by_preemption(index.input, claim))
             && !index.profile(id).counted_by.iter().any(|&counter| far_reaching.contains(counter))
     };
     (0..pods.len()).filter_map(|pod| Some((pod, index.home(pod)?))).filter(yields).collect()

@@ -99,7 +99,7 @@ fn last_tier(start: &Draft, bins: &Bins, allowed: &FixedBitSet, pod: PodId) -> u
     let (index, constraint) = (start.index(), &start.index().input.constraint);
     let has_minimums = !constraint.limits.min.is_empty() || constraint.pools.iter().any(|pool| pool.min_nodes > 0);
     let is_local = index.profile(pod).hard_counters().all(|counter| index.counters[counter].key == HOSTNAME_KEY);
-    if has_minimums || !is_local || !index.profile(pod).affinity.is_empty() {
+    if has_minimums || !is_local || !index.profile(pod).affinity.is_empty() || index.profile(pod).has_contested_claims {
         return usize::MAX;
     }
     let is_sure =
