@@ -34,7 +34,8 @@ pub(crate) fn lower_bound(problem: &Problem, tolerance: f64, steps: u64, monitor
             by_patterns(&coarse.problem, tolerance, steps, &work)
         }
     };
-    (parts.iter().map(bound_part).sum::<f64>() * SAFETY).ceil() as i64
+    // A sum that should be zero can come out a hair above it, which rounding up would make a whole unit.
+    (parts.iter().map(bound_part).sum::<f64>() * SAFETY - 0.01).ceil() as i64
 }
 
 fn by_patterns(problem: &Problem, tolerance: f64, steps: u64, work: &Work) -> f64 {

@@ -1,4 +1,5 @@
 mod brute_force;
+mod claims;
 mod examples;
 mod properties;
 
