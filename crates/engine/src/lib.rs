@@ -13,6 +13,7 @@ mod packing;
 pub mod plan;
 mod preferences;
 pub mod refusal;
+pub mod removal;
 mod rules;
 mod scale_out;
 mod scheduler;

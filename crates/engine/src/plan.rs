@@ -2,13 +2,14 @@
 
 use crate::model::{Money, Name, OfferingRef, Price, Resources, Timestamp};
 use crate::refusal::{Obstacle, Refusal};
+use crate::removal::ScaleIn;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
     pub new_nodes: Vec<NewNode>,
     /// Nodes on order, which the plan counts on and does not buy again.
     pub awaited_nodes: Vec<AwaitedNode>,
-    /// Each pod that gets a node, once, in an order that schedules when all new nodes are there.
+    /// Each pending pod that gets a node, once, in an order that schedules when the nodes of step 0 are there.
     pub assignments: Vec<Assignment>,
     /// Running expendable pods that give up their room.
     pub preempted: Vec<usize>,
@@ -22,6 +23,14 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     /// With diagnostics, what a greedy strategy tried.
     pub passes: Vec<Pass>,
+    pub scale_in: ScaleIn,
+}
+
+impl Plan {
+    /// Each pending or evicted pod that gets a node, once, in an order that schedules once every step is done.
+    pub fn all_assignments(&self) -> &[Assignment] {
+        if self.scale_in.steps.is_empty() { &self.assignments } else { &self.scale_in.arrivals }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

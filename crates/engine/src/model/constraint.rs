@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{DeviceKind, Labels, Name, Price, Resources, Taint, Timestamp};
+use super::{DeviceKind, Labels, Name, Price, Resources, ScaleInPolicy, Taint, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Constraint {
@@ -36,6 +36,7 @@ pub struct Pool {
     /// On a node only while it starts.
     pub startup_taints: Vec<Taint>,
     pub backoff: BackoffPolicy,
+    pub scale_in: ScaleInPolicy,
     pub templates: Vec<Template>,
 }
 

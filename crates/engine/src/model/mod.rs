@@ -5,6 +5,7 @@
 mod claims;
 mod constraint;
 mod devices;
+mod disruption;
 mod labels;
 mod node;
 mod pod;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 pub use claims::*;
 pub use constraint::*;
 pub use devices::*;
+pub use disruption::*;
 pub use labels::*;
 pub use node::*;
 pub use pod::*;
@@ -36,6 +38,8 @@ pub struct Input {
     pub constraint: Constraint,
     pub feedback: Feedback,
     pub now: Timestamp,
+    /// From the last plan. Absent for one-off advice, which says what would go once the hold has passed.
+    pub clocks: Option<Clocks>,
 }
 
 /// The objects of a cluster that matter to scheduling.
@@ -52,4 +56,7 @@ pub struct Cluster {
     /// Labels by namespace. Every namespace that a pod is in has an entry.
     pub namespaces: BTreeMap<Name, Labels>,
     pub claims: Claims,
+    pub budgets: Vec<Budget>,
+    /// Pods or budgets are known to be missing, so no node can be called safe to remove.
+    pub partial: bool,
 }

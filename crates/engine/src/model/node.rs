@@ -25,6 +25,8 @@ pub struct Node {
     pub template: Option<usize>,
     pub capacity_type: CapacityType,
     pub price: Price,
+    /// An annotation that forbids removing it, as `key=value`.
+    pub protection: Option<Name>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{ClaimId, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, Timestamp, Toleration};
+use super::{
+    ClaimId, Eviction, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, Timestamp, Toleration,
+};
 
 /// Pods of a lower priority cause no purchase, and yield their room to pods that may preempt them.
 pub const EXPENDABLE_BELOW: i32 = -10;
@@ -32,6 +34,7 @@ pub struct Pod {
     /// Has a deletion timestamp.
     pub terminating: bool,
     pub created: Option<Timestamp>,
+    pub eviction: Eviction,
 }
 
 impl Pod {

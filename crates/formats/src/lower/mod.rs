@@ -64,6 +64,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
         constraint,
         feedback,
         now: settings.now,
+        clocks: None,
     };
     Ok(Scenario { input, constraint_ref: pools.reference, notices })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::model::{Controller, Pod, Role};
+use plimsoll_engine::model::{Controller, Eviction, Pod, Role};
 use rayon::prelude::*;
 
 use super::admission::Admission;
@@ -143,6 +143,7 @@ impl<'a> Lowerer<'a> {
             gated: !spec.scheduling_gates.is_empty(),
             terminating: metadata.deletion_timestamp.is_some(),
             created: metadata.creation_timestamp.map(|time| time.0),
+            eviction: Eviction::default(),
             labels: interner.labels(metadata.labels),
             claims: Vec::new(),
         }

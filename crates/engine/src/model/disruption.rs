@@ -1,0 +1,145 @@
+//! What decides whether pods may be evicted and nodes removed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Name, Selector, Timestamp};
+
+/// When a pool's nodes are removed.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ScaleInPolicy {
+    pub mode: ScaleInMode,
+    /// How long a node must have been idle or unneeded, for a caller that keeps [`Clocks`].
+    pub hold: Duration,
+    pub min_node_age: Duration,
+    /// The share of the replaced nodes' cost, from 0 to 1, that a replacement must save.
+    pub min_saving: f64,
+    /// How many of the pool's nodes one step may remove. Rounded down, and never less than one.
+    pub node_budget: Portion,
+    pub replace: Replace,
+    /// The share of the pool's allocatable CPU and memory, from 0 to 1, that removals must leave unrequested.
+    pub headroom: f64,
+}
+
+impl Default for ScaleInPolicy {
+    fn default() -> Self {
+        Self {
+            mode: ScaleInMode::default(),
+            hold: Duration::from_mins(10),
+            min_node_age: Duration::from_mins(10),
+            min_saving: 0.05,
+            node_budget: Portion::Percent(10),
+            replace: Replace::default(),
+            headroom: 0.0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ScaleInMode {
+    /// Remove, drain and replace nodes wherever that costs less.
+    #[default]
+    Consolidate,
+    /// Remove only nodes that run no real work.
+    WhenIdle,
+    Never,
+}
+
+/// The nodes that new ones may be bought in place of. The others go only if their pods fit the room there is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Replace {
+    Never,
+    #[default]
+    OnDemand,
+    OnDemandAndSpot,
+}
+
+/// Kubernetes' number or percentage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Portion {
+    Count(u32),
+    Percent(u32),
+}
+
+impl Portion {
+    pub fn rounded_down(self, whole: u32) -> u32 {
+        self.hundredths(whole).div_euclid(100).try_into().unwrap_or(u32::MAX)
+    }
+
+    pub fn rounded_up(self, whole: u32) -> u32 {
+        self.hundredths(whole).div_ceil(100).try_into().unwrap_or(u32::MAX)
+    }
+
+    fn hundredths(self, whole: u32) -> u64 {
+        match self {
+            Self::Count(count) => u64::from(count) * 100,
+            Self::Percent(percent) => u64::from(percent) * u64::from(whole),
+        }
+    }
+}
+
+/// A PodDisruptionBudget.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Budget {
+    pub namespace: Name,
+    pub name: Name,
+    /// [`Selector::nothing`] if the budget has none.
+    pub selector: Selector,
+    /// Absent if the budget states neither number, and then it allows nothing.
+    pub rule: Option<BudgetRule>,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub always_evicts_unready: bool,
+    /// Worked out from the pods where it is absent.
+    pub status: Option<BudgetStatus>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BudgetRule {
+    MinAvailable(Portion),
+    MaxUnavailable(Portion),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct BudgetStatus {
+    pub allowed: u32,
+    pub healthy: u32,
+    pub desired_healthy: u32,
+}
+
+/// What matters about a pod when its node is to go. The default is a Ready pod that nothing ties down.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Eviction {
+    /// It has a node, and is not Ready.
+    pub unready: bool,
+    /// An add-on that does not make a node busy under [`ScaleInMode::WhenIdle`].
+    pub baseline: bool,
+    /// Its owner lets it go although it has no controller or keeps files on the node. Budgets still hold.
+    pub safe_to_evict: bool,
+    pub protection: Option<Arc<Protection>>,
+    pub local_data: Option<Arc<LocalData>>,
+}
+
+/// An annotation that forbids an eviction.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Protection {
+    /// As `key=value`.
+    pub annotation: Name,
+    /// Absent if it lasts as long as the pod.
+    pub until: Option<Timestamp>,
+}
+
+/// Data that would not follow a pod to another node.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum LocalData {
+    /// An `emptyDir` on disk, by the volume's name.
+    EmptyDir(Name),
+    /// A `hostPath`, by the volume's name.
+    HostPath(Name),
+    /// A PersistentVolume on the node's own disk, by the claim's name. No annotation waives it.
+    Volume(Name),
+}
+
+/// Since when each node, by name, has been idle or unneeded. The caller keeps this between plans.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Clocks(pub BTreeMap<Name, Timestamp>);

@@ -1,0 +1,162 @@
+//! The scale-in half of a plan: which nodes go in which steps, and why the others stay.
+
+use crate::model::{BudgetStatus, Clocks, Money, Name, Timestamp};
+use crate::plan::Assignment;
+use crate::refusal::{Maximum, Refusal};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ScaleIn {
+    /// The first is step 1. Each lowers the cost, and the plan may stop after any.
+    pub steps: Vec<Step>,
+    /// If there are steps, each pending or evicted pod that gets a node, once, in an order that schedules when every
+    /// new node is there and every removed one has gone.
+    pub arrivals: Vec<Assignment>,
+    /// Every node that stays, in the cluster's order.
+    pub kept: Vec<Kept>,
+    /// To pass in next time.
+    pub clocks: Clocks,
+}
+
+/// Add the plan's new nodes of this step, cordon the removals, evict their pods, and delete them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Step {
+    pub removals: Vec<Removal>,
+    /// In an order in which the pods can be evicted and placed one at a time.
+    pub moves: Vec<Assignment>,
+    /// Expendable pods, which are evicted first and promised no room.
+    pub dropped: Vec<usize>,
+    /// The evictions that count against each disruption budget, by its position in the cluster's budgets.
+    pub charges: Vec<(usize, u32)>,
+    /// It removes more nodes than a pool's node budget, because no part of it lowers the cost alone.
+    pub indivisible: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Removal {
+    pub node: usize,
+    pub reason: Reason,
+    pub evictions: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// No pod on it needs another node.
+    Empty,
+    /// It runs no real work. Without clocks, `since` is absent and the hold has yet to pass.
+    Idle { since: Option<Timestamp> },
+    /// Its pods fit nodes that are there before the step.
+    Drained,
+    /// The step buys nodes in its place.
+    Replaced,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Kept {
+    pub node: usize,
+    /// Never empty.
+    pub blockers: Vec<Blocker>,
+}
+
+/// Why a node stays. Pods and budgets are positions in the cluster's lists.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Blocker {
+    NoPool,
+    /// Its pool's mode is `Never`.
+    Disabled,
+    /// The input is known to lack pods or budgets.
+    PartialInput,
+    ControlPlane,
+    /// By the node's own annotation.
+    Protected,
+    /// Feedback says that it could not be deleted.
+    Undeletable,
+    /// It is being deleted, or another autoscaler is draining it.
+    Leaving,
+    Starting,
+    Young {
+        until: Timestamp,
+    },
+    /// It is prepaid or costs nothing, so removing it saves nothing.
+    Prepaid,
+
+    PodProtected {
+        pod: usize,
+    },
+    NoController {
+        pod: usize,
+    },
+    LocalData {
+        pod: usize,
+    },
+    /// The pod has a rule that is not modelled, so no other node is known to take it.
+    Unmodelled {
+        pod: usize,
+    },
+    /// The budget allows no eviction of this pod, the first of the node's that it covers.
+    Budget {
+        budget: usize,
+        pod: usize,
+        status: BudgetStatus,
+    },
+    /// The Eviction API refuses a pod that several budgets select.
+    SeveralBudgets {
+        pod: usize,
+        budgets: Vec<usize>,
+    },
+
+    /// These pods have no node to stay on, and are bound for this one or counting on its room.
+    Awaited {
+        pods: Vec<usize>,
+    },
+    /// `WhenIdle`: these pods are real work.
+    Busy {
+        pods: Vec<usize>,
+    },
+    /// `WhenIdle`: a pod that is younger than the hold waits with no node in view.
+    WorkIsWaiting {
+        pod: usize,
+    },
+    /// It is idle or unneeded, and can go once the hold has passed.
+    Holding {
+        until: Timestamp,
+    },
+    /// `WhenIdle`: another node is released first.
+    NextInLine,
+
+    PoolMinimum {
+        pool: usize,
+    },
+    ClusterMinimum {
+        resource: Name,
+    },
+    Headroom {
+        pool: usize,
+    },
+    /// Its replacements, which come before it goes, would pass a maximum.
+    Maximum(Maximum),
+    /// The plan buys a node like it.
+    LikeIsBought,
+    /// It takes pods from nodes that go.
+    Receives {
+        pods: u32,
+    },
+    /// The pod finds no room on the other nodes, and no cheaper nodes take the node's pods or may be bought for them.
+    /// `refusal` is that of the roomiest other node.
+    NoRoom {
+        pod: usize,
+        refusal: Option<Refusal>,
+    },
+    /// Its best replacement costs this much, which saves less than the policy asks.
+    SmallSaving {
+        cost: Money,
+    },
+    /// The pod would be refused while the node is cordoned, or once all removals are done.
+    RuleBreaks {
+        pod: usize,
+        refusal: Option<Refusal>,
+    },
+    /// Its pods fit elsewhere if they are steered, but the scheduler may leave some pending.
+    NeedsSteering,
+    /// The search ended without finding a cheaper home for its pods.
+    NothingCheaper,
+}
