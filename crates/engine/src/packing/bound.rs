@@ -14,8 +14,8 @@ use super::{Bin, Problem, Work};
 use crate::options::Monitor;
 use crate::rules::resources::fit;
 
-/// Covers rounding in the sums of floats, which is some ten thousand times smaller.
-const SAFETY: f64 = 1.0 - 1e-10;
+/// Scales the items' worth, before anything is taken from it, by far more than sums of floats can be off.
+const SAFETY: f64 = 1.0 - 1e-9;
 /// Stands for no upper bound on an item that is poured.
 const PLENTY: u32 = 1 << 20;
 const BRANCHES: u32 = 4_000;
@@ -34,8 +34,7 @@ pub(crate) fn lower_bound(problem: &Problem, tolerance: f64, steps: u64, monitor
             by_patterns(&coarse.problem, tolerance, steps, &work)
         }
     };
-    // A sum that should be zero can come out a hair above it, which rounding up would make a whole unit.
-    (parts.iter().map(bound_part).sum::<f64>() * SAFETY - 0.01).ceil() as i64
+    parts.iter().map(bound_part).sum::<f64>().ceil() as i64
 }
 
 fn by_patterns(problem: &Problem, tolerance: f64, steps: u64, work: &Work) -> f64 {
@@ -93,6 +92,7 @@ fn prove(columns: &Columns, deadline: u64, work: &Work) -> (f64, Vec<Bin>) {
     kinds.sort_by(|a, b| (b.1 / price(b.0)).total_cmp(&(a.1 / price(a.0))));
     let mut worth: f64 =
         problem.items.iter().enumerate().map(|(row, item)| columns.master.worth(row) * f64::from(item.count)).sum();
+    worth *= SAFETY;
     let mut excess = 1.0 + 1e-9;
     for (kind, relaxed) in kinds {
         if problem.kinds[kind].existing {
@@ -131,7 +131,7 @@ fn poured(stock: &Stock, coarse: &Coarse, work: &Work) -> f64 {
         splits.clear();
         for (shape, fitting) in fitting.iter().enumerate() {
             let worth = |&row: &usize| Candidate { item: row, value: columns.master.worth(row), most: PLENTY };
-            let candidates: Vec<Candidate> = fitting.iter().map(worth).filter(|c| c.value > 1e-12).collect();
+            let candidates: Vec<Candidate> = fitting.iter().map(worth).filter(|c| c.value > 0.0).collect();
             let relaxed = relax(&rows.items, &candidates, &rows.kinds[shape].room, work);
             if at_rates(&relaxed.rates, &rows.kinds[shape].room) > columns.price(shape) * 1.001 + 1e-9 {
                 let amounts = candidates.iter().map(|candidate| candidate.item).zip(relaxed.amounts);
@@ -158,7 +158,7 @@ fn poured(stock: &Stock, coarse: &Coarse, work: &Work) -> f64 {
         for &item in members {
             let charges = shapes.iter().filter(|&&shape| enters(item, shape));
             let least = charges.map(|&shape| at_rates(&splits[shape], &problem.items[item].size)).reduce(f64::min);
-            worth += least.unwrap_or(0.0) * f64::from(stock.left[item]);
+            worth += SAFETY * least.unwrap_or(0.0) * f64::from(stock.left[item]);
         }
     }
     worth.max(0.0) * columns.unit

@@ -140,7 +140,7 @@ impl<'p> Columns<'p> {
     fn unsorted_candidates(&self, kind: usize) -> Vec<Candidate> {
         let valued =
             self.fitting[kind].iter().map(|&(item, most)| Candidate { item, value: self.master.worth(item), most });
-        valued.filter(|candidate| candidate.value > 1e-12).collect()
+        valued.filter(|candidate| candidate.value > 0.0).collect()
     }
 
     /// Whether some column was added.

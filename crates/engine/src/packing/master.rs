@@ -55,7 +55,7 @@ impl Master {
 
     /// What one more unit of a demand would cost.
     pub fn worth(&self, demand: usize) -> f64 {
-        self.duals[demand].max(0.0)
+        if self.duals[demand] > 1e-12 { self.duals[demand] } else { 0.0 }
     }
 
     /// What the whole of a limit is worth.

@@ -1,5 +1,6 @@
 //! Which nodes to add for the pods that ask for one.
 
+mod exhaustive;
 mod explain;
 mod fleet;
 pub(crate) mod greedy;

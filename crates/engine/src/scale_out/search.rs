@@ -7,14 +7,14 @@ use rayon::prelude::*;
 use super::greedy::{Goal, Greedy};
 use super::minimums::{self, Margins};
 use super::shape::{self, Lean};
-use super::{contested, fleet, outlook, room, trim};
+use super::{contested, exhaustive, fleet, outlook, room, trim};
 use crate::draft::{Draft, Shortfall};
 use crate::index::{HOSTNAME_KEY, PodId};
 use crate::model::Money;
 use crate::options::{Monitor, Weights};
 use crate::packing::{Effort, MOST_EXISTING_BINS};
 use crate::plan::Pass;
-use crate::rules::spread::Outlook;
+use crate::rules::spread::{Coming, Outlook};
 
 /// Up to this many pods, the greedy strategies are among the recipes, so that neither can beat the optimal one.
 const FEW_PODS: usize = 500;
@@ -97,7 +97,15 @@ impl Search<'_> {
             results.push((trial, Vec::new()));
         }
         let best = results.into_iter().min_by_key(|(draft, _)| demerit(draft));
-        let (draft, passes) = best.unwrap_or_else(|| (start.clone(), Vec::new()));
+        let (mut draft, passes) = best.unwrap_or_else(|| (start.clone(), Vec::new()));
+        if self.goal.is_none() && self.depth == Depth::Thorough && draft.placed.len() <= exhaustive::MOST_PODS {
+            let mut start = start.clone();
+            let wide = policy.iter().filter(|&(_, coming)| *coming != Coming::Hosts);
+            start.snapshot.assume(Arc::new(wide.map(|(&counter, coming)| (counter, coming.clone())).collect()));
+            if let Some(cheaper) = exhaustive::cheaper(&start, &draft) {
+                draft = std::cmp::min_by_key(draft, self.finish(cheaper), demerit);
+            }
+        }
         Found { draft, passes, policy }
     }
 

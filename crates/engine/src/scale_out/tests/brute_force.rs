@@ -104,11 +104,17 @@ fn the_optimum_lies_between_the_bound_and_the_plan() {
     for seed in 0..seeds(600) {
         let input = without_policies(sized_input(seed, Size { workloads: 4, ..Size::TINY }));
         let plan = checked(&input, &exact(Strategy::Optimal), seed);
-        if plan.new_nodes.is_empty() || plan.assignments.len() > 5 {
+        if plan.assignments.len() > 5 {
             continue;
         }
         let optimum = optimum(&input, &plan);
         assert!(plan.lower_bound <= optimum, "seed {seed}: bound {:?}, optimum {optimum:?}", plan.lower_bound);
+        // A worse plan must not lend the bound assumptions that a better one can break.
+        let greedy = checked(&input, &exact(Strategy::LeastWaste), seed);
+        assert!(placed(&greedy) != placed(&plan) || greedy.lower_bound <= optimum, "seed {seed}");
+        if plan.new_nodes.is_empty() {
+            continue;
+        }
         buying += 1;
         optimal += usize::from(optimum == cost(&plan));
         proven += usize::from(plan.lower_bound == optimum);
@@ -117,5 +123,5 @@ fn the_optimum_lies_between_the_bound_and_the_plan() {
         }
     }
     println!("{buying} plans buy, {optimal} are optimal, {proven} bounds are tight");
-    assert!(buying >= 100 && optimal * 100 >= buying * 97 && proven * 100 >= buying * 75);
+    assert!(buying >= 100 && optimal * 100 >= buying * 99 && proven * 100 >= buying * 75);
 }
