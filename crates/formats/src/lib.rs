@@ -10,9 +10,11 @@
 
 pub mod advice;
 mod error;
+pub mod import;
 pub mod json;
 pub mod kind;
 pub mod lower;
+pub mod machine;
 mod notice;
 mod objects;
 pub mod prices;

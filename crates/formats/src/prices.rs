@@ -5,73 +5,18 @@ use std::fmt;
 use std::str::FromStr;
 
 use plimsoll_engine::model::{CPU, MEMORY, Money, Resources, is_gpu};
-use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::json::Mode;
-use crate::quantity::Quantity;
+use crate::import::prices::{Collected, Collector};
 use crate::read::Source;
+use crate::text::some_of;
 use crate::wire::Text;
 use crate::wire::constraint::CapacityType;
 use crate::wire::meta::ResourceList;
-use crate::{Error, Result};
+pub use crate::wire::price::Row;
+use crate::wire::price::{MAX_HOURLY, Specs};
+use crate::{Error, Notice, Result};
 
 const GIB: f64 = (1u64 << 30) as f64;
-/// Keeps the cost of thousands of nodes within the engine's integers.
-const MAX_HOURLY: f64 = 1e6;
-
-/// One entry of a price list.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Row {
-    pub instance_type: Text,
-    pub region: Text,
-    pub hourly_price: f64,
-    #[serde(default, rename = "VCPU")]
-    pub vcpu: f64,
-    /// Bytes, or GiB if under 1,048,576.
-    #[serde(default)]
-    pub memory: f64,
-    #[serde(default, rename = "GPU")]
-    pub gpu: f64,
-    #[serde(default, rename = "GPUMemory")]
-    pub gpu_memory: f64,
-    #[serde(default, skip_serializing_if = "str::is_empty")]
-    pub os: Text,
-    #[serde(default, deserialize_with = "any_capacity_word", skip_serializing_if = "Option::is_none")]
-    pub capacity_type: Option<CapacityType>,
-    #[serde(default, skip_serializing_if = "str::is_empty")]
-    pub availability_zone: Text,
-}
-
-fn any_capacity_word<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<CapacityType>, D::Error> {
-    let word = Text::deserialize(deserializer)?;
-    let unknown = || serde::de::Error::unknown_variant(&word, &["on-demand", "spot", "reserved"]);
-    if word.is_empty() { Ok(None) } else { CapacityType::from_word(&word).map(Some).ok_or_else(unknown) }
-}
-
-impl Row {
-    /// Absent unless the row gives both CPU and memory.
-    pub fn capacity(&self) -> Option<ResourceList> {
-        let bytes = if self.memory < 1_048_576.0 { self.memory * GIB } else { self.memory };
-        let amounts = [
-            (CPU, Quantity::from_millis((self.vcpu * 1000.0).round() as u64)),
-            (MEMORY, Quantity::from_whole(bytes as u64)),
-            ("nvidia.com/gpu", Quantity::from_whole(self.gpu as u64)),
-        ];
-        let is_known = self.vcpu > 0.0 && self.memory > 0.0;
-        is_known.then(|| amounts.into_iter().filter(|(_, amount)| !amount.is_zero()).collect())
-    }
-
-    fn is_for_os(&self, os: &str) -> bool {
-        os.eq_ignore_ascii_case(if self.os.is_empty() { "linux" } else { &self.os })
-    }
-
-    fn sells_the_same_as(&self, other: &Self) -> bool {
-        (&self.region, &self.availability_zone) == (&other.region, &other.availability_zone)
-            && self.capacity_type.unwrap_or_default() == other.capacity_type.unwrap_or_default()
-            && self.is_for_os(if other.os.is_empty() { "linux" } else { &other.os })
-    }
-}
 
 /// What a price is asked for. An empty region or zone is one that is not known.
 #[derive(Debug, Clone, Copy)]
@@ -98,38 +43,39 @@ pub struct PriceList {
     by_type: BTreeMap<Text, Vec<Row>>,
     /// For what the list leaves out.
     pub rates: Rates,
+    /// What reading the list gave cause to say.
+    pub notices: Vec<Notice>,
 }
 
 impl PriceList {
     /// Adds the rows of a price file.
     pub fn read(&mut self, source: &Source) -> Result<()> {
-        let hint = "a price list is a JSON array of {instanceType, region, hourlyPrice}";
-        let hinted = |error: Error| if error.hint().is_some() { error } else { error.with_hint(hint) };
-        let rows: Vec<Row> = source.parse::<Vec<Row>>(Mode { any_case: true }).map_err(hinted)?.concat();
-        if rows.is_empty() {
-            return Err(Error::new("no prices").at(source.name()).with_hint(hint));
-        }
-        rows.into_iter().try_for_each(|row| self.add(row)).map_err(|error| error.at(source.name()))
+        let mut collector = Collector::default();
+        collector.read_documents(source)?;
+        self.absorb(collector.finish()?)
+    }
+
+    pub fn absorb(&mut self, collected: Collected) -> Result<()> {
+        self.notices.extend(collected.notices);
+        collected.rows.into_iter().try_for_each(|row| self.add(row))
     }
 
     /// A row may repeat an earlier one, but not contradict it.
     pub fn add(&mut self, row: Row) -> Result<()> {
-        let complain = |what: String| Error::new(what).at(format_args!("{} in {}", row.instance_type, row.region));
-        if !(0.0..=MAX_HOURLY).contains(&row.hourly_price) {
-            return Err(complain(format!("hourlyPrice {} is not between 0 and {MAX_HOURLY}", row.hourly_price)));
-        }
-        for (field, size, most) in [("VCPU", row.vcpu, 1e9), ("memory", row.memory, 1e18), ("GPU", row.gpu, 1e9)] {
-            if !(0.0..=most).contains(&size) {
-                return Err(complain(format!("{field} {size} is not between 0 and {most:e}")));
-            }
-        }
+        row.check()?;
         let rows = self.by_type.entry(row.instance_type.clone()).or_default();
-        match rows.iter().find(|earlier| earlier.sells_the_same_as(&row)) {
+        let is_rival = |earlier: &&Row| {
+            (&earlier.region, &earlier.availability_zone) == (&row.region, &row.availability_zone)
+                && (earlier.capacity_type, earlier.os()) == (row.capacity_type, row.os())
+        };
+        match rows.iter().find(is_rival) {
             Some(earlier) if earlier.hourly_price != row.hourly_price => {
-                let error = complain(format!("priced at both {} and {}", earlier.hourly_price, row.hourly_price));
+                let error = Error::new(format!("priced at both {} and {}", earlier.hourly_price, row.hourly_price));
+                let sources: Vec<_> = BTreeSet::from([&earlier.source, &row.source]).into_iter().collect();
+                let error = error.at(format_args!("{} in {}", row.instance_type, row.region)).at(some_of(&sources, 2));
                 return Err(error.with_hint("keep one, or tell them apart by os, capacityType or availabilityZone"));
             }
-            Some(earlier) if earlier.capacity() == row.capacity() => {}
+            Some(earlier) if earlier.specs() == row.specs() => {}
             _ => rows.push(row),
         }
         Ok(())
@@ -153,21 +99,38 @@ impl PriceList {
         self.rows_of(instance_type).iter().map(|row| &*row.region).collect()
     }
 
-    /// The size of a type. Should rows differ, the smallest.
+    /// What the list says of a type, and else what its name says. Should rows differ, the smallest.
+    pub fn specs_of(&self, instance_type: &str) -> Specs {
+        let listed = self.rows_of(instance_type).iter().map(Row::specs);
+        let mut specs = listed.min_by_key(|specs| (specs.size().is_none(), specs.clone())).unwrap_or_default();
+        specs.fill_from(&Specs::from_name(instance_type));
+        specs
+    }
+
     pub fn capacity_of(&self, instance_type: &str) -> Option<ResourceList> {
-        self.rows_of(instance_type).iter().filter_map(Row::capacity).min()
+        self.specs_of(instance_type).capacity()
+    }
+
+    /// The rows that answer a query in some zone.
+    pub fn matching<'a>(&'a self, query: Query<'a>) -> impl Iterator<Item = &'a Row> + Clone {
+        let regions = self.regions_of(query.instance_type);
+        let region = match regions.iter().find(|region| region.eq_ignore_ascii_case(query.region)) {
+            None if query.region.is_empty() && regions.len() == 1 => regions.first().copied(),
+            found => found.copied(),
+        };
+        self.rows_of(query.instance_type).iter().filter(move |row| {
+            row.region == region.unwrap_or_default()
+                && row.os().eq_ignore_ascii_case(query.os)
+                && row.capacity_type == query.capacity_type
+        })
     }
 
     pub fn quote(&self, query: Query<'_>) -> Quote {
-        let any_region = query.region.is_empty() && self.regions_of(query.instance_type).len() == 1;
-        let rows = self.rows_of(query.instance_type).iter().filter(|row| {
-            (any_region || row.region.eq_ignore_ascii_case(query.region))
-                && row.is_for_os(query.os)
-                && row.capacity_type.unwrap_or_default() == query.capacity_type
-        });
+        let rows = self.matching(query);
         let in_zone = |zone: &str| rows.clone().find(|row| row.availability_zone == zone);
         let dearest = rows.clone().max_by(|a, b| a.hourly_price.total_cmp(&b.hourly_price));
         match in_zone(query.zone).or_else(|| in_zone("")).or(dearest.filter(|_| query.zone.is_empty())) {
+            Some(row) if row.not_sold_in.iter().any(|zone| zone == query.zone) => Quote::NotSoldInZone,
             Some(row) => Quote::Listed(Money::from_units(row.hourly_price)),
             None if dearest.is_some() => Quote::NotSoldInZone,
             None if query.capacity_type == CapacityType::OnDemand => Quote::Missing,

@@ -38,6 +38,7 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
         },
         status: Status {
             cost: cost(input, plan),
+            prices: scenario.price_sources.clone(),
             summary: summary(input, plan),
             expected_leftover: plan.expected_leftover,
             unsatisfied,

@@ -118,6 +118,7 @@ pub struct Assignment {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub cost: Cost,
+    pub prices: Vec<PriceSource>,
     pub summary: Summary,
     pub expected_leftover: u32,
     pub unsatisfied: Vec<Unsatisfied>,
@@ -140,6 +141,16 @@ pub struct Cost {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exact_hourly: Option<f64>,
     pub estimated: bool,
+}
+
+/// Where prices came from. What the list does not say is empty.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PriceSource {
+    pub source: String,
+    /// That of its latest price.
+    pub date: String,
+    pub currency: String,
 }
 
 /// Counts of the input, and of where its pending pods go.

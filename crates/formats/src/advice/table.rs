@@ -20,7 +20,7 @@ pub fn render(advice: &Advice) -> String {
         scale_out(advice),
         unsatisfied(&status.unsatisfied),
         status.diagnostics.as_ref().map(diagnostics).unwrap_or_default(),
-        totals(status),
+        totals(status) + &price_sources(status),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -226,5 +226,20 @@ fn totals(Status { cost, .. }: &Status) -> String {
         format!("Cost: {}, unchanged.\n{note}", both(now))
     } else {
         format!("Cost: {} now, {} after.\n{note}", monthly(now, cost.estimated), both(after))
+    }
+}
+
+/// A line that says where the prices come from, if any come from a list.
+pub fn price_sources(Status { prices, .. }: &Status) -> String {
+    let dated = |own: &super::PriceSource| {
+        format!("{} ({})", own.source, if own.date.is_empty() { "undated" } else { &own.date })
+    };
+    let sources: Vec<String> = prices.iter().map(dated).collect();
+    let foreign = prices.iter().map(|own| &own.currency).find(|code| !code.is_empty() && *code != "USD");
+    let currency = foreign.map(|code| format!("; $ stands for {code}")).unwrap_or_default();
+    if sources.is_empty() {
+        String::new()
+    } else {
+        format!("{}\n", printable(&format!("Prices: {}{currency}.", some_of(&sources, 4))))
     }
 }

@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
+use crate::advice::PriceSource;
 use crate::kind::Kind;
 use crate::prices::PriceList;
 use crate::wire::constraint::ConstraintRef;
@@ -38,6 +39,7 @@ pub struct Settings {
 pub struct Scenario {
     pub input: Input,
     pub constraint_ref: ConstraintRef,
+    pub price_sources: Vec<PriceSource>,
     /// Warnings about the input.
     pub notices: Vec<Notice>,
 }
@@ -51,6 +53,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let constraint = pools.lower(&seen_nodes, &mut pricing)?;
     let feedback = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
     let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
+    let price_sources = pricing.sources();
     notices.extend(pricing.notices());
 
     let context = pods::Context::read(objects, &mut notices)?;
@@ -66,7 +69,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
         now: settings.now,
         clocks: None,
     };
-    Ok(Scenario { input, constraint_ref: pools.reference, notices })
+    Ok(Scenario { input, constraint_ref: pools.reference, price_sources, notices })
 }
 
 fn namespaces<'a>(objects: &Objects, pods: impl Iterator<Item = &'a Pod>) -> Result<BTreeMap<Name, Labels>> {

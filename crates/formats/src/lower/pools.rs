@@ -114,6 +114,7 @@ fn lower_pool(pool: &wire::Pool, spec: &ConstraintSpec, nodes: &[SeenNode], pric
         let (instance_type, capacity_type) = (&*template.instance_type, template.capacity_type);
         let query = |zone| Query { instance_type, region: &region, zone, capacity_type, os };
         lowered.prices = zones.iter().map(|zone| pricing.of_offering(query(zone), &lowered.capacity)).collect();
+        lowered.max_nodes = lowered.max_nodes.into_iter().chain(pricing.take_prepaid(query(""), &pool.name)).min();
         Ok(lowered)
     };
     Ok(Pool {
@@ -198,10 +199,11 @@ fn lower_template(template: &wire::Template, nodes: &[SeenNode], pricing: &Prici
         "" => example().map(|node| node_labels::architecture(node.labels())).filter(|own| !own.is_empty()),
         stated => Some(stated),
     };
+    let by_type = pricing.list.specs_of(&template.instance_type).architecture;
     Ok(Template {
         name: template.name().into(),
         instance_type: (*template.instance_type).into(),
-        architecture: architecture.unwrap_or("amd64").into(),
+        architecture: architecture.or(by_type.as_deref()).unwrap_or("amd64").into(),
         capacity_type: template.capacity_type.lower(),
         priority: template.priority,
         allocatable: allocatable(&capacity, &reserved)?.lower(),

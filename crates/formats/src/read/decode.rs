@@ -20,7 +20,7 @@ pub fn name_of(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
 }
 
-pub(super) fn cannot_read(path: &Path, error: &io::Error) -> Error {
+pub(crate) fn cannot_read(path: &Path, error: &io::Error) -> Error {
     Error::new(format!("cannot read: {error}")).at(name_of(path))
 }
 

@@ -8,6 +8,7 @@ pub mod constraint;
 pub mod meta;
 pub mod node;
 pub mod pod;
+pub mod price;
 pub mod scheduler;
 pub mod selector;
 pub mod workload;

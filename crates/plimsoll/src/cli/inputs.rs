@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use plimsoll_formats::lower::{self, Scenario, Settings};
 use plimsoll_formats::prices::{PriceList, Rates};
-use plimsoll_formats::read::{Reader, Source};
+use plimsoll_formats::read::Reader;
 use plimsoll_formats::time::Time;
 use plimsoll_formats::{Error, Objects};
 
@@ -34,9 +34,12 @@ pub struct Inputs {
     #[command(flatten)]
     pub sources: Sources,
 
-    /// A price list: a JSON array of {instanceType, region, hourlyPrice}
+    /// A price list: a JSON array of {instanceType, region, hourlyPrice}, a CSV file, or a provider's own list
     #[arg(long, value_name = "PATH")]
     prices: Vec<PathBuf>,
+
+    #[command(flatten)]
+    terms: super::prices::Terms,
 
     /// Hourly rates from which missing prices are estimated
     #[arg(long, value_name = "RATES", default_value_t)]
@@ -54,9 +57,9 @@ impl Inputs {
         }
         let mut list = PriceList::default();
         list.rates = self.rates;
-        for path in &self.prices {
-            list.read(&Source::open(path)?)?;
-        }
+        let mut collector = self.terms.collector(None);
+        self.prices.iter().try_for_each(|path| collector.read_path(path))?;
+        list.absorb(collector.finish()?)?;
         Ok(list)
     }
 

@@ -6,6 +6,7 @@ mod demo;
 mod failure;
 mod inputs;
 mod planning;
+mod prices;
 mod terminal;
 
 use std::process::ExitCode;
@@ -39,6 +40,8 @@ enum Command {
     Advise(advise::Args),
     /// Advise on a small built-in cluster; needs no files
     Demo(demo::Args),
+    /// Make a price file from a provider's price list or a spreadsheet
+    Prices(prices::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -53,6 +56,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
     match cli.command {
         Command::Advise(args) => advise::run(&args),
         Command::Demo(args) => demo::run(&args),
+        Command::Prices(args) => prices::run(&args),
         Command::Completions(args) => completions::run(&args),
     }
 }

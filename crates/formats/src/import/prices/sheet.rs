@@ -1,0 +1,428 @@
+//! A table of prices, as a spreadsheet saves it.
+
+use std::collections::BTreeSet;
+
+use super::Collector;
+use super::adjust::rounded;
+use super::number::{self, Numeral};
+use crate::machine::{self, GIB, MIB};
+use crate::text::{excerpt, some_of};
+use crate::wire::Text;
+use crate::wire::constraint::CapacityType;
+use crate::wire::price::Row;
+use crate::{Error, Notice, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Column {
+    InstanceType,
+    Region,
+    Zone,
+    Zones,
+    /// With the capacity type that its heading names.
+    Price(Option<CapacityType>),
+    CapacityType,
+    Os,
+    Currency,
+    Count,
+    Date,
+    Source,
+    Cpus,
+    Memory,
+    Gpus,
+    GpuMemory,
+    GpuVendor,
+    GpuModel,
+    Architecture,
+    MaxPods,
+}
+
+/// Each column's headings, in lower case, with no spaces, signs or units. Earlier ones are preferred.
+const HEADINGS: &[(Column, &[&str])] = &[
+    (
+        Column::InstanceType,
+        &[
+            "instancetype",
+            "apiname",
+            "machinetype",
+            "vmsize",
+            "armskuname",
+            "instance",
+            "flavor",
+            "sku",
+            "type",
+            "size",
+            "name",
+        ],
+    ),
+    (Column::Region, &["region", "regioncode", "location"]),
+    (Column::Zone, &["availabilityzone", "zone", "az"]),
+    (Column::Zones, &["zones", "availabilityzones"]),
+    (Column::CapacityType, &["capacitytype", "lifecycle", "purchaseoption"]),
+    (Column::Os, &["os", "operatingsystem"]),
+    (Column::Currency, &["currency", "currencycode"]),
+    (Column::Count, &["count", "prepaid", "prepaidnodes"]),
+    (Column::Date, &["date"]),
+    (Column::Source, &["source"]),
+    (Column::Cpus, &["vcpu", "vcpus", "cpu", "cpus", "cores"]),
+    (Column::Memory, &["memory", "ram", "mem", "instancememory"]),
+    (Column::Gpus, &["gpu", "gpus", "gpucount"]),
+    (Column::GpuMemory, &["gpumemory"]),
+    (Column::GpuVendor, &["gpuvendor", "gpumanufacturer"]),
+    (Column::GpuModel, &["gpumodel", "gpuname"]),
+    (Column::Architecture, &["architecture", "arch"]),
+    (Column::MaxPods, &["maxpods", "pods"]),
+];
+
+const PERIODS: [(&[&str], f64); 4] = [
+    (&["h", "hr", "hour", "hourly"], 1.0),
+    (&["day", "daily"], 24.0),
+    (&["mo", "month", "monthly"], 730.0),
+    (&["yr", "year", "yearly", "annual", "annually"], 8760.0),
+];
+
+/// A column of the table that is read.
+#[derive(Debug)]
+struct Heading {
+    column: Column,
+    position: usize,
+    /// Lower is better, among headings of one column.
+    rank: usize,
+    text: String,
+    /// Bytes for memory, hours for a price.
+    unit: Option<f64>,
+    currency: Option<&'static str>,
+}
+
+fn period(word: &str) -> Option<f64> {
+    PERIODS.iter().find(|(words, _)| words.contains(&word)).map(|(_, hours)| *hours)
+}
+
+/// Providers write GB for what they sell in GiB.
+fn bytes_in(word: &str) -> Option<f64> {
+    let units = [
+        (&["b", "bytes"][..], 1),
+        (&["mi", "mib", "mb"], MIB),
+        (&["gi", "gib", "gb"], GIB),
+        (&["ti", "tib", "tb"], GIB << 10),
+    ];
+    units.iter().find(|(words, _)| words.contains(&word)).map(|(_, bytes)| *bytes as f64)
+}
+
+/// The words of a heading in any style, such as `hourlyPrice` or `PRICE ($/h)`.
+fn words(heading: &str) -> Vec<String> {
+    let mut spaced = heading.to_lowercase();
+    for word in
+        ["price", "cost", "spot", "reserved", "hourly", "monthly", "per", "gib", "mib", "usd", "eur", "$", "€", "£"]
+    {
+        if word != "per" || spaced.contains("price") || spaced.contains("cost") {
+            spaced = spaced.replace(word, &format!(" {word} "));
+        }
+    }
+    spaced
+        .split(|c: char| !c.is_alphanumeric() && !"$€£".contains(c))
+        .filter(|word| !word.is_empty())
+        .map(String::from)
+        .collect()
+}
+
+impl Heading {
+    fn parse(position: usize, text: &str) -> Option<Self> {
+        let mut words = words(text);
+        let currency = words.iter().find_map(|word| number::currency(word));
+        let (hours, bytes) = (words.iter().find_map(|word| period(word)), words.iter().find_map(|word| bytes_in(word)));
+        let is_money = currency.is_some() || words.iter().any(|word| matches!(&**word, "price" | "cost" | "rate"));
+        let plain = ["price", "cost", "rate", "per", "linux", "list", "unit", "in"];
+        words.retain(|word| {
+            number::currency(word).or(period(word).or(bytes_in(word)).map(|_| "")).is_none()
+                && !plain.contains(&&**word)
+        });
+        let name = words.concat();
+        let (column, rank, unit) = match CapacityType::from_word(&name) {
+            // Of several prices, the one for the shortest time.
+            capacity_type if capacity_type.is_some() || (name.is_empty() && (is_money || hours.is_some())) => {
+                (Column::Price(capacity_type), hours.unwrap_or(2.0) as usize, hours)
+            }
+            _ if is_money => return None,
+            _ => HEADINGS
+                .iter()
+                .find_map(|(column, names)| Some((*column, names.iter().position(|known| *known == name)?, bytes)))?,
+        };
+        Some(Self { column, position, rank, text: text.into(), unit, currency })
+    }
+}
+
+/// Text in any encoding that spreadsheets write. Excel's plain CSV is in Windows-1252, where `€` and `£` matter.
+pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
+    if std::str::from_utf8(&bytes).is_ok() || bytes.iter().take(4096).any(|byte| *byte == 0) {
+        return crate::read::decode::text(bytes);
+    }
+    Ok(bytes.into_iter().map(|byte| if byte == 0x80 { '€' } else { char::from(byte) }).collect())
+}
+
+/// A line's number and its cells.
+type Record = (u64, Vec<String>);
+
+struct Table {
+    headings: Vec<Heading>,
+    header: Vec<String>,
+    records: Vec<Record>,
+    delimiter: u8,
+}
+
+impl Table {
+    /// Finds the delimiter and the header: the line, among any titles, that names the most columns.
+    fn find(text: &str) -> Option<Self> {
+        let split = |delimiter: u8| {
+            let reader = csv::ReaderBuilder::new()
+                .has_headers(false)
+                .flexible(true)
+                .delimiter(delimiter)
+                .from_reader(text.as_bytes());
+            let clean = |cell: &str| {
+                cell.trim_matches(|c: char| c.is_whitespace() || "\"\u{200b}\u{feff}".contains(c)).to_owned()
+            };
+            let record = move |record: csv::StringRecord| {
+                (record.position().map_or(0, csv::Position::line), record.iter().map(clean).collect())
+            };
+            reader.into_records().flatten().map(record)
+        };
+        let headings = |cells: &[String]| -> Vec<Heading> {
+            cells.iter().enumerate().filter_map(|(position, text)| Heading::parse(position, text)).collect()
+        };
+        let lines = b",;\t|"
+            .iter()
+            .flat_map(|&delimiter| split(delimiter).take(50).enumerate().map(move |line| (delimiter, line)));
+        let headers = lines
+            .map(|(delimiter, (index, (_, cells))): (u8, (usize, Record))| (delimiter, index, headings(&cells), cells));
+        let headers =
+            headers.filter(|(_, _, found, _)| found.iter().any(|heading| heading.column == Column::InstanceType));
+        let (delimiter, index, mut headings, header) =
+            headers.min_by_key(|(_, _, found, _)| usize::MAX - found.len())?;
+        headings.sort_by_key(|heading| (heading.column, heading.rank));
+        let is_data = |(_, cells): &Record| {
+            *cells != header && cells.iter().any(|cell| !cell.is_empty()) && !cells[0].starts_with('#')
+        };
+        let records = split(delimiter).skip(index + 1).filter(is_data).collect();
+        Some(Self { headings, header, records, delimiter })
+    }
+
+    fn heading(&self, column: Column) -> Option<&Heading> {
+        self.headings.iter().find(|heading| heading.column == column)
+    }
+
+    fn prices(&self) -> impl Iterator<Item = (&Heading, Option<CapacityType>)> {
+        let kinds = [None, Some(CapacityType::OnDemand), Some(CapacityType::Spot), Some(CapacityType::Reserved)];
+        kinds.into_iter().filter_map(|kind| Some((self.heading(Column::Price(kind))?, kind)))
+    }
+
+    /// The decimal marks that the table's numbers show.
+    fn marks(&self) -> BTreeSet<char> {
+        let numeric = self.headings.iter().filter(|heading| {
+            matches!(heading.column, Column::Price(_) | Column::Memory | Column::GpuMemory | Column::Cpus)
+        });
+        let cells =
+            numeric.flat_map(|heading| self.records.iter().filter_map(|(_, cells)| cells.get(heading.position)));
+        cells.filter_map(|cell| Numeral::parse(cell)?.mark()).collect()
+    }
+
+    fn check_width(&self, cells: &[String]) -> Result<()> {
+        let width = |cells: &[String]| cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        if width(cells) <= width(&self.header) {
+            return Ok(());
+        }
+        let error = Error::new(format!("{} cells under {} headings", width(cells), width(&self.header)));
+        Err(error.with_hint(format!(
+            "put quotes around a value that holds `{}`",
+            char::from(self.delimiter).escape_default()
+        )))
+    }
+}
+
+/// One line of a table.
+struct Line<'a> {
+    table: &'a Table,
+    marks: &'a BTreeSet<char>,
+    cells: &'a [String],
+}
+
+impl Line<'_> {
+    fn cell(&self, heading: &Heading) -> Option<&str> {
+        let blanks = ["", "-", "\u{2013}", "\u{2014}", "n/a", "na", "#n/a", "null", "none", "unavailable"];
+        let cell = self.cells.get(heading.position)?;
+        (!blanks.iter().any(|blank| blank.eq_ignore_ascii_case(cell))).then_some(cell)
+    }
+
+    fn text(&self, column: Column) -> Option<Text> {
+        self.cell(self.table.heading(column)?).map(Text::from)
+    }
+
+    /// `convert` gets the number and what stood around it, and gives nothing if they are not `expected`.
+    fn number<T>(
+        &self,
+        column: Column,
+        expected: &str,
+        convert: impl Fn(f64, &str, &Heading) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some((heading, cell)) = self.table.heading(column).and_then(|heading| Some((heading, self.cell(heading)?)))
+        else {
+            return Ok(None);
+        };
+        let complaint = |what: &str| Error::new(format!("`{}` is {what}", excerpt(cell))).at(&heading.text);
+        let numeral = Numeral::parse(cell).filter(|numeral| !numeral.is_negative());
+        let numeral = numeral.ok_or_else(|| complaint(&format!("not {expected}")))?;
+        let mark = match (self.marks.first().filter(|_| self.marks.len() == 1), numeral.doubtful_mark()) {
+            (Some(mark), _) => *mark,
+            (None, None) => '.',
+            // A sheet whose decimal mark is a comma is not saved with commas between its cells.
+            (None, Some('.')) if self.marks.is_empty() && self.table.delimiter != b';' => '.',
+            (None, Some(_)) => {
+                let error = complaint("ambiguous: its mark could be a decimal one or could group thousands");
+                return Err(error.with_hint("write it without grouping, or with a fourth decimal"));
+            }
+        };
+        let value = numeral.value(mark).and_then(|value| convert(value, &numeral.unit, heading));
+        value.map(Some).ok_or_else(|| complaint(&format!("not {expected}")))
+    }
+
+    fn whole(&self, column: Column) -> Result<Option<u32>> {
+        self.number(column, "a whole number", |value, unit, _| {
+            (value.fract() == 0.0 && value < 1e6 && (unit.is_empty() || unit.contains("pu"))).then_some(value as u32)
+        })
+    }
+
+    fn bytes(&self, column: Column) -> Result<Option<u64>> {
+        self.number(column, "an amount of memory like 8, 8 GiB or 512Mi", |value, unit, heading| {
+            let usual = if value < MIB as f64 { GIB as f64 } else { 1.0 };
+            Some((value * if unit.is_empty() { heading.unit.unwrap_or(usual) } else { bytes_in(unit)? }) as u64)
+        })
+    }
+
+    /// The hourly price and its currency.
+    fn price(&self, column: Column) -> Result<Option<(f64, Option<&'static str>)>> {
+        self.number(column, "a price", |value, unit, heading| {
+            let (mut hours, mut currency) = (heading.unit, heading.currency);
+            let unit = unit.replace("per", "/").replace("hourly", "/h").replace("monthly", "/mo");
+            for word in unit.split('/').filter(|word| !word.is_empty()) {
+                match period(word) {
+                    Some(own) => hours = Some(own),
+                    None => {
+                        currency =
+                            Some(number::currency(word)?).filter(|code| !code.is_empty()).or(currency).or(Some("$"))
+                    }
+                }
+            }
+            Some((rounded(value / hours.unwrap_or(1.0)), currency))
+        })
+    }
+
+    fn word<T>(&self, column: Column, known: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let unknown = |word: &Text| Error::new(format!("`{}` is not {known}", excerpt(word)));
+        self.text(column).map(|word| read(&word).ok_or_else(|| unknown(&word))).transpose()
+    }
+
+    /// All but the price.
+    fn row(&self, instance_type: Text) -> Result<Row> {
+        let text = |column| self.text(column).unwrap_or_default();
+        Ok(Row {
+            instance_type,
+            region: text(Column::Region),
+            availability_zone: text(Column::Zone),
+            os: text(Column::Os),
+            capacity_type: self
+                .word(Column::CapacityType, "on-demand, spot or reserved", CapacityType::from_word)?
+                .unwrap_or_default(),
+            currency: text(Column::Currency).to_uppercase(),
+            count: self.whole(Column::Count)?,
+            date: text(Column::Date),
+            source: text(Column::Source),
+            vcpu: self.whole(Column::Cpus)?,
+            memory: self.bytes(Column::Memory)?,
+            gpu: self.whole(Column::Gpus)?,
+            gpu_memory: self.bytes(Column::GpuMemory)?,
+            gpu_vendor: self.text(Column::GpuVendor).map(|word| word.to_lowercase()),
+            gpu_model: self.text(Column::GpuModel).map(|word| word.to_lowercase()),
+            architecture: self
+                .word(Column::Architecture, "amd64 or arm64", machine::architecture_called)?
+                .map(Text::from),
+            max_pods: self.whole(Column::MaxPods)?,
+            ..Row::default()
+        })
+    }
+}
+
+pub(super) fn read(collector: &mut Collector, name: &str, text: &str) -> Result<()> {
+    let table = Table::find(text).ok_or_else(|| {
+        Error::new("not a price list: no line names an instance type column")
+            .at(name)
+            .with_hint("start the table with headings such as `instanceType,region,hourlyPrice`")
+    })?;
+    if let Some([first, second]) =
+        table.headings.array_windows().find(|[a, b]| (a.column, a.rank) == (b.column, b.rank))
+    {
+        let error = Error::new(format!("the columns `{}` and `{}` mean the same", first.text, second.text));
+        return Err(error.at(name).with_hint("remove or rename one"));
+    }
+    let has_prices = table.prices().next().is_some();
+    collector.lacking.insert(if has_prices {
+        "the table has no row with a price"
+    } else {
+        "the table has no column such as `hourlyPrice`, so it can only add sizes and zones to a price list"
+    });
+    let (marks, mut unpriced, mut currencies) = (table.marks(), Vec::<&u64>::new(), BTreeSet::new());
+    for (number, cells) in &table.records {
+        let line = Line { table: &table, marks: &marks, cells };
+        let is_priced =
+            read_line(collector, name, &line, &mut currencies).map_err(|error| error.at(format!("{name}:{number}")))?;
+        unpriced.extend((has_prices && !is_priced).then_some(number));
+    }
+    if currencies.contains("$") && currencies.iter().any(|code| !["$", "", "USD", "CAD", "AUD", "NZD"].contains(code)) {
+        return Err(Error::new("the prices mix dollars with another currency")
+            .at(name)
+            .with_hint("convert them to one"));
+    }
+    if !unpriced.is_empty() {
+        let message = format!("{name}: passed over lines with no price: {}", some_of(&unpriced, 5));
+        collector.notices.push(Notice::new("PricesIncomplete", message).about([name]));
+    }
+    Ok(())
+}
+
+/// Gives whether the line had a price.
+fn read_line(collector: &mut Collector, name: &str, line: &Line<'_>, currencies: &mut BTreeSet<&str>) -> Result<bool> {
+    line.table.check_width(line.cells)?;
+    let is_sum = |cell: &String| {
+        ["total", "totals", "grand total", "sum", "average"].contains(&cell.to_lowercase().trim_end_matches(':'))
+    };
+    let filled: Vec<&String> = line.cells.iter().filter(|cell| !cell.is_empty()).collect();
+    if filled.len() == 1 || filled.first().is_some_and(|cell| is_sum(cell)) {
+        return Ok(false);
+    }
+    let instance_type = line.text(Column::InstanceType).ok_or_else(|| Error::new("the instance type is missing"))?;
+    let row = line.row(instance_type)?;
+    match line.text(Column::Zones) {
+        Some(zones) => zones.split([' ', ',', ';', '|']).filter(|zone| !zone.is_empty()).for_each(|zone| {
+            collector.offered.entry(zone.into()).or_default().insert(row.instance_type.clone());
+        }),
+        None if line.table.heading(Column::Zones).is_some() => {
+            collector.unsurveyed.extend([row.instance_type.clone()])
+        }
+        None => {}
+    }
+    if line.table.prices().next().is_none() {
+        collector.describe(row.instance_type.clone(), &row.specs());
+    }
+    let mut is_priced = false;
+    for (heading, capacity_type) in line.table.prices() {
+        let Some((hourly_price, currency)) = line.price(heading.column)? else { continue };
+        let mut row = Row { hourly_price, capacity_type: capacity_type.unwrap_or(row.capacity_type), ..row.clone() };
+        currencies.extend(currency);
+        if let Some(code) = currency.filter(|code| code.len() == 3) {
+            row.currency = code.into();
+        }
+        // In a table with a column for each capacity type, the count is that of the reserved nodes.
+        row.count = row.count.filter(|_| row.capacity_type == CapacityType::Reserved);
+        collector.state(row, name)?;
+        is_priced = true;
+    }
+    Ok(is_priced)
+}
