@@ -4,13 +4,16 @@
 //!
 //! 1. [`read`] decodes files, turns YAML into JSON, and finds the [`Objects`] in them without parsing any.
 //! 2. [`lower`] parses the objects that it needs into the lean types of [`wire`], and builds the engine's model.
+//!    It starts with [`expand`], which turns manifests and what-if questions into pods.
 //! 3. [`advice`] words the engine's plan.
 //!
 //! To read another kind, add a row to the table in [`kind`]. To read another field, add it to its wire type.
 
 pub mod advice;
 mod error;
+pub mod expand;
 pub mod import;
+pub mod init;
 pub mod json;
 pub mod kind;
 pub mod lower;

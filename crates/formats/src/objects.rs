@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::json::{self, Mode};
+use crate::json::{self, Cursor, Mode};
 use crate::kind::Kind;
 use crate::read::Source;
 use crate::wire::Text;
@@ -41,6 +41,20 @@ impl Object {
             let place = self.source.place(fault.offset());
             fault.into_error().at(self).at(place)
         })
+    }
+
+    /// The whole object, with the kind, name and namespace that its text may only imply.
+    pub fn to_value(&self) -> Result<Value> {
+        let content = json::value(&mut Cursor::new(self.json(), 0));
+        let mut content = content.map_err(|fault| self.blame(fault.into_error()))?;
+        let api_version = if self.api_version.is_empty() { self.kind.api_version() } else { &self.api_version };
+        (content["apiVersion"], content["kind"]) = (api_version.into(), self.kind.name().into());
+        for (key, text) in [("name", &self.name), ("namespace", &self.namespace)] {
+            if !text.is_empty() && (content["metadata"].is_object() || content["metadata"].is_null()) {
+                content["metadata"][key] = text.as_str().into();
+            }
+        }
+        Ok(content)
     }
 
     /// Puts the file, the line and this object in front of an error.
@@ -83,13 +97,11 @@ impl Object {
                 Value::String(_) | Value::Null => {}
             }
         }
-        let mut members: serde_json::Map<String, Value> = self.parse()?;
-        // Typed lists leave out the first two, and kubectl hides the third.
-        members.retain(|key, _| key != "kind" && key != "apiVersion");
-        if let Some(Value::Object(metadata)) = members.get_mut("metadata") {
-            metadata.retain(|key, _| key != "managedFields" && key != "namespace");
+        let mut content = self.to_value()?;
+        // kubectl hides these, and other tools do not.
+        if let Some(metadata) = content["metadata"].as_object_mut() {
+            metadata.remove("managedFields");
         }
-        let mut content = members.into();
         normalise(&mut content);
         Ok(content)
     }
@@ -151,6 +163,15 @@ impl Objects {
             objects.overridden.insert(kind, overridden);
         }
         Ok(objects)
+    }
+
+    /// Takes some objects out, then puts others in.
+    pub(crate) fn edit(&mut self, is_removed: impl Fn(&Object) -> bool, added: Vec<Object>) {
+        self.by_kind.values_mut().for_each(|all| all.retain(|object| !is_removed(object)));
+        for object in added {
+            self.by_kind.entry(object.kind).or_default().push(object);
+        }
+        self.by_kind.values_mut().for_each(|all| all.sort_by(|a, b| a.identity().cmp(&b.identity())));
     }
 
     /// Sorted by namespace, then name.

@@ -11,6 +11,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::de::{DeserializeOwned, Unexpected};
+use serde_json::Value;
 
 pub use cursor::{Cursor, MAX_DEPTH};
 
@@ -28,6 +29,29 @@ pub struct Mode {
 pub fn parse<T: DeserializeOwned>(text: &str, span: Range<usize>, mode: Mode) -> Result<T, Fault> {
     let mut reader = de::Reader { cursor: Cursor::new(&text[..span.end], span.start), mode };
     T::deserialize(&mut reader).map_err(|fault| fault.located(span.start))
+}
+
+/// Consumes a value. Numbers that are not plain integers become strings, so that `1.10` keeps its zero.
+pub fn value(cursor: &mut Cursor<'_>) -> Result<Value, Fault> {
+    match cursor.peek() {
+        Some(b'{') => {
+            let mut members = serde_json::Map::new();
+            cursor.members(|cursor, key| value(cursor).map(|member| drop(members.insert(key.into(), member))))?;
+            Ok(members.into())
+        }
+        Some(b'[') => {
+            let mut elements = Vec::new();
+            cursor.elements(|cursor| value(cursor).map(|element| elements.push(element)))?;
+            Ok(elements.into())
+        }
+        _ if cursor.eat_null() => Ok(Value::Null),
+        first => Ok(match (first, &*cursor.scalar("a value")?) {
+            (Some(b'"'), text) => text.into(),
+            (_, "true") => true.into(),
+            (_, "false") => false.into(),
+            (_, digits) => digits.parse::<i64>().map_or_else(|_| digits.into(), Value::from),
+        }),
+    }
 }
 
 /// What is wrong with a piece of JSON, and where.

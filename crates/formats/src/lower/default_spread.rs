@@ -44,7 +44,7 @@ impl Siblings {
         Ok(siblings)
     }
 
-    pub fn add(&mut self, kind: Kind, namespace: &str, name: &str, selector: Selector) {
+    fn add(&mut self, kind: Kind, namespace: &str, name: &str, selector: Selector) {
         let controllers = &mut self.namespaces.entry(namespace.into()).or_default().controllers;
         controllers.insert((kind.name().into(), name.into()), selector);
     }

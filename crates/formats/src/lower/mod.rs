@@ -4,6 +4,7 @@ mod admission;
 mod daemons;
 mod default_spread;
 mod feedback;
+mod infer;
 mod interner;
 pub mod node_labels;
 mod nodes;
@@ -19,10 +20,13 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
+pub(crate) use pods::check as check_pod;
+
 use crate::advice::PriceSource;
+use crate::expand::{WhatIf, expand};
 use crate::kind::Kind;
 use crate::prices::PriceList;
-use crate::wire::constraint::ConstraintRef;
+use crate::wire::constraint::{ConstraintRef, ConstraintSpec};
 use crate::wire::meta::Bare;
 use crate::{Notice, Objects, Result};
 
@@ -32,6 +36,7 @@ const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub now: Timestamp,
+    pub what_if: WhatIf,
 }
 
 /// The engine's input, with what is needed to present its plan.
@@ -40,26 +45,33 @@ pub struct Scenario {
     pub input: Input,
     pub constraint_ref: ConstraintRef,
     pub price_sources: Vec<PriceSource>,
+    /// The constraint as it was stated, imported or inferred.
+    pub constraint_spec: ConstraintSpec,
     /// Warnings about the input.
     pub notices: Vec<Notice>,
 }
 
 pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Result<Scenario> {
+    // Pools are learnt from all nodes, those that a what-if takes away included.
+    let mut seen_nodes = nodes::read(objects)?;
+    let objects = &*expand(objects, &settings.what_if)?;
     let mut notices = objects.notices.clone();
     let mut pricing = pricing::Pricing::new(prices);
-
-    let seen_nodes = nodes::read(objects)?;
-    let pools = pools::Declared::find(objects)?;
-    let constraint = pools.lower(&seen_nodes, &mut pricing)?;
-    let feedback = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
-    let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
-    let price_sources = pricing.sources();
-    notices.extend(pricing.notices());
 
     let context = pods::Context::read(objects, &mut notices)?;
     let (pods, mut remarks) = pods::lower_all(objects, &context)?;
     let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
     notices.extend(remarks.notices());
+
+    let pools = pools::Declared::find(objects)?.or_inferred(&seen_nodes, &pods, &mut notices);
+    nodes::enlist(&mut seen_nodes, &pools.spec);
+    let mut constraint = pools.lower(&seen_nodes, &mut pricing)?;
+    pools::close_zones(&mut constraint, &settings.what_if.without_zones, &seen_nodes)?;
+    let feedback = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
+    seen_nodes.retain(|node| objects.get(Kind::Node, "", &node.name).is_some());
+    let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
+    let price_sources = pricing.sources();
+    notices.extend(pricing.notices());
 
     let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
     let input = Input {
@@ -69,7 +81,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
         now: settings.now,
         clocks: None,
     };
-    Ok(Scenario { input, constraint_ref: pools.reference, price_sources, notices })
+    Ok(Scenario { input, constraint_ref: pools.reference, constraint_spec: pools.spec, price_sources, notices })
 }
 
 fn namespaces<'a>(objects: &Objects, pods: impl Iterator<Item = &'a Pod>) -> Result<BTreeMap<Name, Labels>> {

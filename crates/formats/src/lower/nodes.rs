@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::model::{CPU, Constraint, MEMORY, Node, POOL_LABEL, Pool, Template};
+use plimsoll_engine::model::{CPU, Constraint, MEMORY, Node, POOL_LABEL, Pool, Template, is_gpu};
 
 use super::interner::Interner;
 use super::node_labels::{self, POOL_LABELS, TEMPLATE_LABELS};
@@ -11,7 +11,7 @@ use crate::kind::Kind;
 use crate::prices::Query;
 use crate::quantity::Quantity;
 use crate::text::{count, some_of};
-use crate::wire::constraint::CapacityType;
+use crate::wire::constraint::{CapacityType, ConstraintSpec};
 use crate::wire::meta::ResourceList;
 use crate::wire::node::{self as wire, Taint};
 use crate::wire::{StringMap, Text};
@@ -22,6 +22,8 @@ use crate::{Error, Notice, Objects, Result};
 pub struct SeenNode {
     pub name: Text,
     pub node: wire::Node,
+    /// The pool that lists it by name.
+    pub listed_in: Option<Text>,
 }
 
 impl SeenNode {
@@ -33,7 +35,7 @@ impl SeenNode {
     pub fn pool_names(&self) -> impl Iterator<Item = &Text> {
         let labelled = POOL_LABELS.iter().filter_map(|key| self.labels().get(*key));
         let most = if self.labels().contains_key(POOL_LABEL) { 1 } else { usize::MAX };
-        labelled.chain(&self.node.metadata.annotations.machine_owner).take(most)
+        self.listed_in.iter().chain(labelled.chain(&self.node.metadata.annotations.machine_owner).take(most))
     }
 
     /// Capacity less allocatable.
@@ -61,9 +63,20 @@ pub fn read(objects: &Objects) -> Result<Vec<SeenNode>> {
             status.allocatable = status.capacity.clone();
         }
         status.capacity.fill_from(&status.allocatable);
-        nodes.push(SeenNode { name: object.name.clone(), node });
+        nodes.push(SeenNode { name: object.name.clone(), node, listed_in: None });
     }
     Ok(nodes)
+}
+
+/// Tells nodes, which are sorted by name, of the pools that list them.
+pub fn enlist(nodes: &mut [SeenNode], spec: &ConstraintSpec) {
+    for pool in &spec.node_pools {
+        for name in &pool.node_names {
+            if let Ok(position) = nodes.binary_search_by(|node| node.name.cmp(name)) {
+                nodes[position].listed_in.get_or_insert_with(|| pool.name.clone());
+            }
+        }
+    }
 }
 
 pub fn lower(
@@ -135,8 +148,12 @@ fn template_of(seen: &SeenNode, pool: &Pool) -> Option<usize> {
     let capacity_type = node_labels::capacity_type(labels).map(CapacityType::lower);
     let has_size_of = |template: &Template| {
         let own = |resource| seen.node.status.capacity.get(resource).unwrap_or_default().amount(resource);
-        [CPU, MEMORY].into_iter().all(|resource| own(resource) == template.capacity.get(resource))
+        // The kernel keeps a few percent of a machine's memory, and not always the same amount.
+        let is_near = own(MEMORY).abs_diff(template.capacity.get(MEMORY)) <= own(MEMORY).unsigned_abs() / 10;
+        own(CPU) == template.capacity.get(CPU) && is_near
     };
+    let gpus = seen.node.status.capacity.iter().filter(|(name, _)| is_gpu(name)).map(|(_, gpus)| gpus.whole());
+    let gpus = gpus.max().unwrap_or(0);
     let is_candidate = |template: &Template| match instance_type {
         "" => *template.name == *named || has_size_of(template),
         _ => *template.instance_type == *instance_type,
@@ -150,6 +167,15 @@ fn template_of(seen: &SeenNode, pool: &Pool) -> Option<usize> {
             template.labels.iter().count() - shared,
             std::cmp::Reverse(shared),
             !has_size_of(template),
+            template
+                .capacity
+                .iter()
+                .filter(|(name, _)| is_gpu(name))
+                .map(|(_, gpus)| gpus)
+                .max()
+                .unwrap_or(0)
+                .abs_diff(gpus),
+            *template.architecture != *node_labels::architecture(labels),
             template.capacity_type,
         )
     };

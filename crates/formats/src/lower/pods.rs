@@ -46,7 +46,7 @@ impl Remarks {
 pub struct Context {
     admission: Admission,
     profiles: Profiles,
-    pub siblings: Siblings,
+    siblings: Siblings,
 }
 
 impl Context {
@@ -124,6 +124,12 @@ impl<'a> Lowerer<'a> {
 
         let (mut requests, assumed) = requests::effective(&spec, &status);
         requests.retain(|resource, _| !profile.ignores(resource));
+        if requests.is_empty() && !was_admitted && spec.node_name.is_empty() && role(&metadata) == Role::Workload {
+            remarks.push((
+                "NoRequests",
+                "pods that request nothing take only a slot, so the plan is too small for them".into(),
+            ));
+        }
         for remark in remarks {
             self.remarks.0.entry(remark).or_default().push(format!("{namespace}/{name}"));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_engine::model::{BackoffPolicy, Constraint, Limits, Name, OS_LABEL, PODS, Pool, Template};
+use plimsoll_engine::model::{BackoffPolicy, Constraint, Limits, Name, OS_LABEL, PODS, Pod, Pool, Template};
 
 use super::nodes::SeenNode;
 use super::pricing::Pricing;
@@ -14,7 +14,7 @@ use crate::wire::constraint::{self as wire, ConstraintRef, ConstraintSpec, Docum
 use crate::wire::meta::ResourceList;
 use crate::wire::node::Taint;
 use crate::wire::{StringMap, Text};
-use crate::{Error, Object, Objects, Result};
+use crate::{Error, Notice, Object, Objects, Result};
 
 const DEFAULT_POD_SLOTS: Quantity = Quantity::from_whole(110);
 /// The most nodes that a minimum or an order may ask for: twenty times what Kubernetes supports.
@@ -39,6 +39,16 @@ impl<'a> Declared<'a> {
                 Err(second.blame(error.with_hint("leave one out, or put all the pools in one")))
             }
         }
+    }
+
+    /// Falls back on the pools that the cluster shows, if none is declared.
+    pub fn or_inferred(self, nodes: &[SeenNode], pods: &[Pod], notices: &mut Vec<Notice>) -> Self {
+        if !self.spec.node_pools.is_empty() {
+            return self;
+        }
+        let (spec, notice) = super::infer::constraint(nodes, pods);
+        notices.push(notice);
+        Self { reference: ConstraintRef::default(), spec, object: None }
     }
 
     pub fn from_constraint(object: &'a Object) -> Result<Self> {
@@ -224,4 +234,30 @@ fn allocatable(capacity: &ResourceList, reserved: &ResourceList) -> Result<Resou
         Ok((resource, quantity.checked_sub(taken).ok_or_else(too_much)?))
     };
     capacity.iter().map(less_reserved).collect()
+}
+
+/// Takes zones out of every pool. A pool that is left with none keeps its first, where it sells nothing.
+pub fn close_zones(constraint: &mut Constraint, closed: &[Text], nodes: &[SeenNode]) -> Result<()> {
+    let of_pools = constraint.pools.iter().flat_map(|pool| &pool.zones).map(|zone| &**zone);
+    let known: BTreeSet<&str> = of_pools
+        .chain(nodes.iter().map(|node| node_labels::zone(node.labels())))
+        .filter(|zone| !zone.is_empty())
+        .collect();
+    if let Some(unknown) = closed.iter().find(|zone| !known.contains(zone.as_str())) {
+        return Err(Error::new(format!("--without-zone: no node or pool is in {unknown}")).suggesting(unknown, known));
+    }
+    for pool in &mut constraint.pools {
+        for position in (0..pool.zones.len()).rev() {
+            if !closed.iter().any(|zone| **zone == *pool.zones[position]) {
+                continue;
+            }
+            if pool.zones.len() == 1 {
+                pool.templates.iter_mut().for_each(|template| template.prices = vec![None]);
+            } else {
+                pool.zones.remove(position);
+                pool.templates.iter_mut().for_each(|template| _ = template.prices.remove(position));
+            }
+        }
+    }
+    Ok(())
 }

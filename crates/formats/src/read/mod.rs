@@ -8,6 +8,7 @@ mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +24,8 @@ use crate::{Error, Gap, Notice, Object, Objects, Result};
 /// Collects objects from any number of inputs.
 #[derive(Debug, Default)]
 pub struct Reader {
+    /// For objects that state none; `default` if this is absent too.
+    namespace: Option<Text>,
     found: BTreeMap<Kind, Vec<Object>>,
     /// The inputs that the user named.
     inputs: Vec<String>,
@@ -38,6 +41,11 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// Puts objects that state no namespace in this one, as `kubectl apply --namespace` does.
+    pub fn in_namespace(namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(Text::from), ..Self::default() }
+    }
+
     /// Reads a file, a folder with all that is under it, or for `-` standard input.
     pub fn read_path(&mut self, path: &Path) -> Result<()> {
         let (name, before) = (decode::name_of(path), self.count());
@@ -204,15 +212,25 @@ impl Reader {
             return Ok(());
         };
         let namespace = match kind.scope() {
-            Scope::Namespaced if header.namespace.is_empty() => Text::const_new("default"),
+            Scope::Namespaced if header.namespace.is_empty() => {
+                self.namespace.clone().unwrap_or(Text::const_new("default"))
+            }
             Scope::Namespaced => header.namespace,
             Scope::Cluster | Scope::File => Text::default(),
+        };
+        let name = match header.name_prefix {
+            // The API server would draw five characters. Ours come from the text, so that they repeat.
+            prefix if header.name.is_empty() && !prefix.is_empty() => {
+                let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source.json()[header.span.clone()]);
+                format!("{prefix}{:05x}", hash >> 44).into()
+            }
+            _ => header.name,
         };
         self.found.entry(kind).or_default().push(Object {
             kind,
             api_version: api_version.into(),
             namespace,
-            name: header.name,
+            name,
             observed: header.observed,
             source: Arc::clone(source),
             span: header.span,

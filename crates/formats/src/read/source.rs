@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::split::{self, Header};
 use super::{decode, yaml};
 use crate::json::{self, Fault, Mode};
-use crate::{Error, Result};
+use crate::{Error, Object, Result};
 
 /// Broken JSON may be good YAML, but nobody writes that much by hand, and YAML is slow to refuse.
 const MAX_FLOW_YAML: usize = 8 << 20;
@@ -21,6 +21,8 @@ pub struct Source {
     documents: Vec<Range<usize>>,
     /// Had container logs between its documents, as `kubectl cluster-info dump` writes.
     pub(super) had_logs: bool,
+    /// For text that was made from an object, that object.
+    origin: Option<Box<Object>>,
 }
 
 impl Source {
@@ -33,11 +35,16 @@ impl Source {
         Ok(Self::scan(name, decode::decompress(bytes).map_err(|error| error.at(name))?)?.0)
     }
 
+    /// Text that is in no file. Its errors are laid where `origin` is.
+    pub(crate) fn made_from(origin: &Object, json: String) -> Self {
+        Self { name: String::new(), json, documents: Vec::new(), had_logs: false, origin: Some(origin.clone().into()) }
+    }
+
     /// Checks the syntax, and finds each document's identity and items.
     pub(super) fn scan(name: &str, bytes: Vec<u8>) -> Result<(Self, Vec<Header>)> {
         let mut text = decode::text(bytes).map_err(|error| error.at(name))?;
         let had_logs = blank_logs(&mut text);
-        let mut source = Self { name: name.into(), json: text, documents: Vec::new(), had_logs };
+        let mut source = Self { name: name.into(), json: text, documents: Vec::new(), had_logs, origin: None };
         let mut json_error = None;
         let mut headers = None;
         if source.json.trim_start().starts_with(['{', '[']) {
@@ -81,6 +88,9 @@ impl Source {
 
     /// `file:line`.
     pub fn place(&self, offset: usize) -> String {
+        if let Some(origin) = &self.origin {
+            return origin.place();
+        }
         let before = &self.json.as_bytes()[..offset.min(self.json.len())];
         format!("{}:{}", self.name, 1 + memchr::memchr_iter(b'\n', before).count())
     }

@@ -17,6 +17,8 @@ pub(super) struct Header {
     pub api_version: Text,
     pub namespace: Text,
     pub name: Text,
+    /// `generateName`.
+    pub name_prefix: Text,
     pub observed: bool,
     /// A key that an object has once only, and this one has twice.
     pub repeated: Option<&'static str>,
@@ -62,6 +64,7 @@ pub(super) fn scan(cursor: &mut Cursor<'_>, in_parallel: bool) -> Result<Option<
 fn metadata(cursor: &mut Cursor<'_>, header: &mut Header) -> Result<(), Fault> {
     cursor.members(|cursor, key| match (key, cursor.peek()) {
         ("name", _) => text(cursor, &mut header.name),
+        ("generateName", _) => text(cursor, &mut header.name_prefix),
         ("namespace", _) => text(cursor, &mut header.namespace),
         ("uid", Some(b'"')) => cursor.scalar("a uid").map(|uid| header.observed = !uid.is_empty()),
         _ => cursor.skip(),

@@ -113,6 +113,9 @@ pub struct Pool {
     pub default_backoff_policy: BackoffPolicy,
     #[serde(skip_serializing_if = "is_default")]
     pub scale_in_policy: Option<ScaleInPolicy>,
+    /// Existing nodes that belong to the pool although no label of theirs names it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_names: Vec<Text>,
     pub node_templates: Vec<Template>,
 }
 

@@ -14,7 +14,6 @@ use crate::time::Time;
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
-    pub generate_name: Text,
     pub labels: StringMap,
     pub annotations: Annotations,
     pub owner_references: Vec<OwnerReference>,

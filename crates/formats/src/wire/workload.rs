@@ -2,12 +2,12 @@
 
 use serde::Deserialize;
 
-use super::StringMap;
-use super::meta::Metadata;
-use super::pod::Pod;
+use super::meta::{Metadata, OwnerReference};
+use super::pod::{Pod, PodStatus};
 use super::selector::LabelSelector;
+use super::{StringMap, Text};
 
-/// A DaemonSet, Deployment, ReplicaSet, ReplicationController, StatefulSet or Job.
+/// A DaemonSet, Deployment, ReplicaSet, ReplicationController, StatefulSet, Job or CronJob.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Workload {
@@ -19,6 +19,55 @@ pub struct Workload {
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     pub template: Pod,
+    pub replicas: Option<u32>,
+    pub ordinals: Ordinals,
+    pub parallelism: Option<u32>,
+    pub completions: Option<u32>,
+    pub suspend: bool,
+    pub job_template: Option<Box<Workload>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Ordinals {
+    pub start: u32,
+}
+
+/// Enough of a pod to tell whose it is and where it runs.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodOutline {
+    pub metadata: Metadata,
+    pub spec: Binding,
+    pub status: PodStatus,
+}
+
+impl PodOutline {
+    /// Whether its controller counts it as one of its replicas.
+    pub fn is_live(&self) -> bool {
+        !self.status.is_finished() && self.metadata.deletion_timestamp.is_none()
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Binding {
+    pub node_name: Text,
+}
+
+/// A HorizontalPodAutoscaler.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Autoscaler {
+    pub spec: AutoscalerSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AutoscalerSpec {
+    pub scale_target_ref: OwnerReference,
+    pub min_replicas: Option<u32>,
+    pub max_replicas: u32,
 }
 
 /// An object of which only `spec.selector` matters.

@@ -4,11 +4,20 @@ use clap::ValueEnum;
 use plimsoll_formats::advice::{self, Advice, Detail, table};
 use plimsoll_formats::lower::Scenario;
 
+use super::gates::Gates;
 use super::inputs::Inputs;
 use super::planning::Planning;
 use super::{Failure, terminal};
 
+const EXAMPLES: &str = "\
+Examples:
+  plimsoll advise                                    The current cluster, its pools inferred and its prices estimated
+  plimsoll advise -f cluster.json -f constraint.yaml --prices prices.json -o json
+  helm template . | plimsoll advise --live -f - -n shop --max-added-monthly 500
+  plimsoll advise --scale deploy/web=200 --without-zone eu-west-1c --fail-on-unsatisfied";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
@@ -16,6 +25,8 @@ pub struct Args {
     planning: Planning,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    gates: Gates,
 }
 
 #[derive(Debug, clap::Args)]
@@ -39,10 +50,10 @@ pub enum Format {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let scenario = args.inputs.scenario()?;
-    advise(&scenario, &args.planning, &args.output)?;
+    let advice = advise(&scenario, &args.planning, &args.output)?;
     // The process is about to end, and freeing each pod of a large cluster would only delay that.
     std::mem::forget(scenario);
-    Ok(())
+    args.gates.check(&advice)
 }
 
 /// Plans, and prints the advice and its warnings.

@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         reader.read_bytes(name, text.into())?;
     }
     prices.read(&Source::from_bytes("prices.json", PRICES.into())?)?;
-    let scenario = lower::lower(&reader.finish()?, &prices, &Settings { now: Time::now().0 })?;
+    let scenario = lower::lower(&reader.finish()?, &prices, &Settings { now: Time::now().0, ..Settings::default() })?;
 
     let narrate = |text| if args.output.format == Format::Table { terminal::print(text) } else { Ok(()) };
     narrate(INTRODUCTION)?;

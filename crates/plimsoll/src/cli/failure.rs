@@ -10,6 +10,8 @@ use super::terminal;
 pub enum Failure {
     /// Bad usage or input.
     Input(Error),
+    /// A gate that the user asked for has tripped.
+    Gate(Error),
     Other(Error),
 }
 
@@ -22,6 +24,7 @@ impl Failure {
         let (status, error) = match self {
             Self::Other(error) => (1, error),
             Self::Input(error) => (2, error),
+            Self::Gate(error) => (3, error),
         };
         terminal::error(&error);
         ExitCode::from(status)

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use plimsoll_formats::expand::{Scale, WhatIf};
 use plimsoll_formats::lower::{self, Scenario, Settings};
 use plimsoll_formats::prices::{PriceList, Rates};
 use plimsoll_formats::read::Reader;
 use plimsoll_formats::time::Time;
+use plimsoll_formats::wire::Text;
 use plimsoll_formats::{Error, Objects};
 
 use super::{Failure, terminal};
@@ -17,11 +19,15 @@ pub struct Sources {
     /// A file, a folder or - for standard input, with any mix of cluster objects, constraint and feedback
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     pub files: Vec<PathBuf>,
+
+    /// The namespace of objects in files that state none [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
 }
 
 impl Sources {
     pub fn read(&self) -> Result<Objects, Failure> {
-        let mut reader = Reader::default();
+        let mut reader = Reader::in_namespace(self.namespace.as_deref());
         self.files.iter().try_for_each(|path| reader.read_path(path))?;
         Ok(reader.finish()?)
     }
@@ -48,6 +54,29 @@ pub struct Inputs {
     /// The time to plan at, such as 2026-06-01T12:00:00Z [default: the clock's]
     #[arg(long, value_name = "RFC3339")]
     now: Option<Time>,
+
+    #[command(flatten)]
+    questions: Questions,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "What if")]
+struct Questions {
+    /// A workload has this many replicas, as in deploy/web=200 or sts/NAMESPACE/db=5
+    #[arg(long, value_name = "KIND/NAME=N")]
+    scale: Vec<Scale>,
+
+    /// Every HorizontalPodAutoscaler is at its maximum
+    #[arg(long)]
+    hpa_max: bool,
+
+    /// A zone is lost: its nodes are gone, and none can be bought there
+    #[arg(long, value_name = "ZONE", value_delimiter = ',')]
+    without_zone: Vec<Text>,
+
+    /// A node is gone
+    #[arg(long, value_name = "NODE", value_delimiter = ',')]
+    without_node: Vec<Text>,
 }
 
 impl Inputs {
@@ -64,7 +93,13 @@ impl Inputs {
     }
 
     pub fn settings(&self) -> Settings {
-        Settings { now: self.now.unwrap_or_else(Time::now).0 }
+        let what_if = WhatIf {
+            scale: self.questions.scale.clone(),
+            autoscalers_at_max: self.questions.hpa_max,
+            without_zones: self.questions.without_zone.clone(),
+            without_nodes: self.questions.without_node.clone(),
+        };
+        Settings { now: self.now.unwrap_or_else(Time::now).0, what_if }
     }
 
     pub fn scenario(&self) -> Result<Scenario, Failure> {

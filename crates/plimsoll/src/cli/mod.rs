@@ -4,6 +4,8 @@ mod advise;
 mod completions;
 mod demo;
 mod failure;
+mod gates;
+mod init;
 mod inputs;
 mod planning;
 mod prices;
@@ -18,7 +20,10 @@ use failure::Failure;
 const EXAMPLES: &str = "\
 Examples:
   plimsoll demo                        See a plan for a small built-in cluster
-  plimsoll advise -f cluster.json -f constraint.yaml --prices prices.json
+  plimsoll advise                      What am I wasting? Reads the current cluster
+  helm template . | plimsoll advise -f -
+                                       What will this release cost?
+  plimsoll init > constraint.yaml      Write down the pools, to add types and limits
 
 Exit status: 0 done, 2 bad usage or input, 3 a gate tripped, 1 anything else.";
 
@@ -42,6 +47,8 @@ enum Command {
     Demo(demo::Args),
     /// Make a price file from a provider's price list or a spreadsheet
     Prices(prices::Args),
+    /// Print a constraint to edit, with the pools that the nodes show
+    Init(init::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -57,6 +64,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Advise(args) => advise::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Prices(args) => prices::run(&args),
+        Command::Init(args) => init::run(&args),
         Command::Completions(args) => completions::run(&args),
     }
 }

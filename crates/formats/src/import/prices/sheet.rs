@@ -403,9 +403,7 @@ fn read_line(collector: &mut Collector, name: &str, line: &Line<'_>, currencies:
         Some(zones) => zones.split([' ', ',', ';', '|']).filter(|zone| !zone.is_empty()).for_each(|zone| {
             collector.offered.entry(zone.into()).or_default().insert(row.instance_type.clone());
         }),
-        None if line.table.heading(Column::Zones).is_some() => {
-            collector.unsurveyed.extend([row.instance_type.clone()])
-        }
+        None if line.table.heading(Column::Zones).is_some() => collector.unsurveyed.extend([row.instance_type.clone()]),
         None => {}
     }
     if line.table.prices().next().is_none() {
