@@ -1,0 +1,102 @@
+//! Each benchmark, and the most that each of its figures may be.
+
+use Figure::*;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Figure {
+    /// The cluster's cost after the plan, over the floor.
+    CostOverFloor,
+    /// The cost of step 0, over the plan's own lower bound.
+    CostOverBound,
+    Yardsticks,
+    PeakMib,
+    /// Per cent of the cost that planning again on the result saves.
+    SecondPassSaving,
+    /// Faults and unsatisfied pods, with the real scheduler held to the assignments.
+    Faults,
+    /// Per cent of pods that the real scheduler accepted only after their turn.
+    Retried,
+    /// Per cent of pods that the real scheduler, left to itself, leaves pending after one round.
+    LeftOver,
+    /// How far `expectedLeftover` is from that, in per cent of the pods.
+    LeftOverError,
+    Rounds,
+    /// The cost once the real scheduler has placed every pod, over the floor.
+    SettledOverFloor,
+}
+
+impl Figure {
+    pub fn needs_referee(self) -> bool {
+        matches!(self, Faults | Retried | LeftOver | LeftOverError | Rounds | SettledOverFloor)
+    }
+
+    /// Its name and its number of decimals.
+    pub fn heading(self) -> (&'static str, usize) {
+        match self {
+            CostOverFloor => ("cost / floor", 4),
+            CostOverBound => ("cost / own bound", 4),
+            Yardsticks => ("time, yardsticks", 2),
+            PeakMib => ("peak memory, MiB", 0),
+            SecondPassSaving => ("second pass saves, %", 2),
+            Faults => ("faults", 0),
+            Retried => ("retried, %", 2),
+            LeftOver => ("left after round one, %", 2),
+            LeftOverError => ("expectedLeftover off by, %", 2),
+            Rounds => ("rounds", 0),
+            SettledOverFloor => ("settled cost / floor", 4),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Row {
+    pub workload: &'static str,
+    pub pods: u32,
+    pub placement: &'static str,
+    /// Otherwise scale-out only.
+    pub both_ways: bool,
+    pub targets: &'static [(Figure, f64)],
+}
+
+impl Row {
+    pub fn name(&self) -> String {
+        format!("{}-{}-{}{}", self.workload, self.pods, self.placement, if self.both_ways { "-both" } else { "" })
+    }
+}
+
+const fn exact(workload: &'static str, pods: u32, targets: &'static [(Figure, f64)]) -> Row {
+    Row { workload, pods, placement: "exact", both_ways: false, targets }
+}
+
+const fn scheduler(workload: &'static str, pods: u32, targets: &'static [(Figure, f64)]) -> Row {
+    Row { placement: "scheduler", ..exact(workload, pods, targets) }
+}
+
+const fn both_ways(row: Row) -> Row {
+    Row { both_ways: true, ..row }
+}
+
+const SETTLES: &[(Figure, f64)] = &[(LeftOver, 0.2), (Rounds, 2.0), (SettledOverFloor, 1.04), (LeftOverError, 3.0)];
+const FITS: &[(Figure, f64)] = &[(Faults, 0.0), (Retried, 1.0)];
+
+pub const ROWS: &[Row] = &[
+    exact("web", 2000, &[(CostOverFloor, 1.02), (CostOverBound, 1.02), (Faults, 0.0), (Retried, 1.0)]),
+    exact("unique", 2000, &[(CostOverFloor, 1.03), (CostOverBound, 1.05), (Faults, 0.0), (Retried, 1.0)]),
+    exact("trace", 1000, &[(CostOverFloor, 1.11), (CostOverBound, 1.03)]),
+    exact("trace", 2000, FITS),
+    exact("knots", 2000, FITS),
+    exact("limit", 2000, FITS),
+    exact("web", 20_000, &[(CostOverFloor, 1.015), (CostOverBound, 1.02), (Yardsticks, 2.0)]),
+    exact("knots", 20_000, &[(Yardsticks, 1.5)]),
+    exact("unique", 20_000, &[(CostOverBound, 1.05), (Yardsticks, 5.0)]),
+    exact("limit", 133_000, &[(Yardsticks, 0.7), (PeakMib, 600.0)]),
+    scheduler("web", 2000, SETTLES),
+    scheduler("unique", 2000, SETTLES),
+    scheduler("trace", 1000, &[(Rounds, 3.0), (SettledOverFloor, 1.35), (LeftOverError, 3.0)]),
+    scheduler("web", 20_000, &[(Yardsticks, 4.0)]),
+    scheduler("limit", 133_000, &[(Yardsticks, 1.2)]),
+    both_ways(exact("sprawl", 2000, &[(CostOverFloor, 1.10), (SecondPassSaving, 2.0), (Faults, 0.0)])),
+    both_ways(scheduler("sprawl", 2000, &[(CostOverFloor, 1.15), (LeftOver, 0.2)])),
+    both_ways(scheduler("sprawl", 20_000, &[(CostOverFloor, 1.25), (Yardsticks, 6.0)])),
+    both_ways(scheduler("limit", 133_000, &[(CostOverFloor, 1.25), (Yardsticks, 3.0), (PeakMib, 1024.0)])),
+];
