@@ -64,6 +64,7 @@ kinds! {
     CsiNode = "CSINode": Cluster, "csinodes", ["storage.k8s.io/v1"];
     CsiDriver = "CSIDriver": Cluster, "csidrivers", ["storage.k8s.io/v1"];
     CsiStorageCapacity = "CSIStorageCapacity": Namespaced, "csistoragecapacities", ["storage.k8s.io/v1"];
+    VolumeAttachment: Cluster, "volumeattachments", ["storage.k8s.io/v1"];
 
     DeviceClass: Cluster, "deviceclasses", ["resource.k8s.io/v1"];
     ResourceSlice: Cluster, "resourceslices", ["resource.k8s.io/v1"];

@@ -117,6 +117,9 @@ pub fn refusal(refusal: &Refusal) -> Reason {
         Refusal::Repelled { key } => {
             ("RepelledByPod", format!("its {key} has a pod whose anti-affinity keeps the pod away"))
         }
+        Refusal::ClaimHindered { claim, hindrance: Hindrance::Missing { kind, name } } if name == claim => {
+            ("ClaimUnusable", format!("{kind} {name} is not in the input"))
+        }
         Refusal::ClaimHindered { claim, hindrance: why } => {
             ("ClaimUnusable", format!("claim {claim} {}", hindrance(why)))
         }

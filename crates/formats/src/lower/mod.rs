@@ -1,6 +1,7 @@
 //! From objects to the engine's model. Files, live clusters and requests all come through here.
 
 mod admission;
+mod claims;
 mod daemons;
 mod default_spread;
 mod feedback;
@@ -61,6 +62,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let context = pods::Context::read(objects, &mut notices)?;
     let (pods, mut remarks) = pods::lower_all(objects, &context)?;
     let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
+    let claimants = std::mem::take(&mut remarks.claimants);
     notices.extend(remarks.notices());
 
     let pools = pools::Declared::find(objects)?.or_inferred(&seen_nodes, &pods, &mut notices);
@@ -74,13 +76,9 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     notices.extend(pricing.notices());
 
     let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
-    let input = Input {
-        cluster: Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() },
-        constraint,
-        feedback,
-        now: settings.now,
-        clocks: None,
-    };
+    let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
+    claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
+    let input = Input { cluster, constraint, feedback, now: settings.now, clocks: None };
     Ok(Scenario { input, constraint_ref: pools.reference, constraint_spec: pools.spec, price_sources, notices })
 }
 

@@ -6,6 +6,7 @@ use plimsoll_engine::model::{Controller, Eviction, Pod, Role};
 use rayon::prelude::*;
 
 use super::admission::Admission;
+use super::claims::Claimant;
 use super::default_spread::Siblings;
 use super::interner::Interner;
 use super::profiles::Profiles;
@@ -22,19 +23,24 @@ const BATCH: usize = 2048;
 /// Something doubtful about a pod: a warning's code, and a phrase that like pods have in common.
 pub type Remark = (&'static str, String);
 
-/// The pods that each remark applies to.
+/// What was noted about pods, to be dealt with once all are lowered.
 #[derive(Debug, Default)]
-pub struct Remarks(BTreeMap<Remark, Vec<String>>);
+pub struct Remarks {
+    /// The pods that each remark applies to.
+    doubts: BTreeMap<Remark, Vec<String>>,
+    pub claimants: Vec<Claimant>,
+}
 
 impl Remarks {
     pub fn absorb(&mut self, other: Self) {
-        for (remark, pods) in other.0 {
-            self.0.entry(remark).or_default().extend(pods);
+        for (remark, pods) in other.doubts {
+            self.doubts.entry(remark).or_default().extend(pods);
         }
+        self.claimants.extend(other.claimants);
     }
 
     pub fn notices(self) -> impl Iterator<Item = Notice> {
-        self.0.into_iter().map(|((code, phrase), mut pods)| {
+        self.doubts.into_iter().map(|((code, phrase), mut pods)| {
             pods.dedup();
             Notice::new(code, format!("{phrase} ({}: {})", count(pods.len(), "pod"), some_of(&pods, 3))).about(pods)
         })
@@ -131,10 +137,10 @@ impl<'a> Lowerer<'a> {
             ));
         }
         for remark in remarks {
-            self.remarks.0.entry(remark).or_default().push(format!("{namespace}/{name}"));
+            self.remarks.doubts.entry(remark).or_default().push(format!("{namespace}/{name}"));
         }
         let owner = metadata.controller();
-        Pod {
+        let pod = Pod {
             namespace: interner.name(namespace),
             name: name.into(),
             requests: interner.resources(requests),
@@ -152,7 +158,9 @@ impl<'a> Lowerer<'a> {
             eviction: Eviction::default(),
             labels: interner.labels(metadata.labels),
             claims: Vec::new(),
-        }
+        };
+        self.remarks.claimants.extend(Claimant::of(&pod, spec, status));
+        pod
     }
 }
 

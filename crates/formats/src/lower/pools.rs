@@ -184,6 +184,7 @@ fn backoff(own: &wire::BackoffPolicy, shared: &wire::BackoffPolicy) -> Result<Ba
 /// Without its prices.
 fn lower_template(template: &wire::Template, nodes: &[SeenNode], pricing: &Pricing<'_>) -> Result<Template> {
     check_labels(&template.labels)?;
+    super::claims::check_declared_devices(template.devices.as_deref().unwrap_or_default())?;
     let example = || {
         let of_type = |node: &&SeenNode| node_labels::instance_type(node.labels()) == template.instance_type;
         nodes.iter().filter(of_type).max_by_key(|node| (node.is_ready(), node.node.metadata.creation_timestamp))

@@ -56,12 +56,6 @@ pub fn lower(
             push_spread(&mut rules, constraint, selector.clone());
         }
     }
-    if spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()) {
-        rules.unmodelled.push("volume claims".into());
-    }
-    if !spec.resource_claims.is_empty() {
-        rules.unmodelled.push("resource claims".into());
-    }
     rules
 }
 

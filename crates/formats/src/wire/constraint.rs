@@ -4,6 +4,7 @@ use plimsoll_engine::model;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::devices::DeviceGroup;
 use super::meta::ResourceList;
 use super::node::Taint;
 use super::{StringMap, Text};
@@ -140,6 +141,9 @@ pub struct Template {
     /// Zero, as Gardener writes it, is no limit.
     #[serde(skip_serializing_if = "is_default")]
     pub max_volumes: u32,
+    /// Absent to take them from a node of the type.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Option<Vec<DeviceGroup>>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_nodes: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]

@@ -5,12 +5,14 @@
 
 pub mod admission;
 pub mod constraint;
+pub mod devices;
 pub mod meta;
 pub mod node;
 pub mod pod;
 pub mod price;
 pub mod scheduler;
 pub mod selector;
+pub mod storage;
 pub mod workload;
 
 /// A string that needs no allocation up to 24 bytes.

@@ -2,8 +2,10 @@
 
 use serde::Deserialize;
 
+use super::devices::PodClaim;
 use super::meta::{Condition, Metadata, ResourceList};
 use super::selector::{LabelSelector, NodeSelector, NodeSelectorTerm};
+use super::storage::{ClaimSource, Disk, EphemeralSource};
 use super::{StringMap, Text};
 
 /// A pod, or a workload's template for one.
@@ -35,7 +37,7 @@ pub struct PodSpec {
     pub scheduler_name: Text,
     pub scheduling_gates: Vec<Named>,
     pub volumes: Vec<Volume>,
-    pub resource_claims: Vec<Named>,
+    pub resource_claims: Vec<PodClaim>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -181,14 +183,22 @@ pub enum InclusionPolicy {
 }
 
 /// Stands for an object of which only the presence matters.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Present {}
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
-    pub persistent_volume_claim: Option<Present>,
-    pub ephemeral: Option<Present>,
+    pub name: Text,
+    pub persistent_volume_claim: Option<ClaimSource>,
+    pub ephemeral: Option<Box<EphemeralSource>>,
+    pub aws_elastic_block_store: Option<Box<Disk>>,
+    pub gce_persistent_disk: Option<Box<Disk>>,
+    pub azure_disk: Option<Box<Disk>>,
+    pub cinder: Option<Box<Disk>>,
+    pub portworx_volume: Option<Box<Disk>>,
+    pub iscsi: Option<Box<Disk>>,
+    pub rbd: Option<Box<Disk>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -199,6 +209,7 @@ pub struct PodStatus {
     pub conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
+    pub resource_claim_statuses: Vec<PodClaim>,
 }
 
 impl PodStatus {
