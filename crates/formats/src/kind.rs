@@ -72,6 +72,7 @@ kinds! {
     ResourceClaimTemplate: Namespaced, "resourceclaimtemplates", ["resource.k8s.io/v1"];
 
     KubeSchedulerConfiguration: File, "", ["kubescheduler.config.k8s.io/v1"];
+    Capture: File, "", ["plimsoll.dev/v1alpha1"];
     ScalingConstraint: Namespaced, "scalingconstraints", ["plimsoll.dev/v1alpha1", "sa.gardener.cloud/v1alpha1"];
     ScalingFeedback: Namespaced, "scalingfeedbacks", ["plimsoll.dev/v1alpha1", "sa.gardener.cloud/v1alpha1"];
 }
@@ -89,6 +90,12 @@ impl Kind {
     pub fn find(api_version: &str, name: &str) -> Option<Self> {
         let in_group = |kind: &Self| kind.facts().api_versions.iter().any(|own| group_of(own) == group_of(api_version));
         Self::ALL.iter().copied().find(|kind| kind.name() == name && (api_version.is_empty() || in_group(kind)))
+    }
+
+    /// The kinds to ask a live cluster for: its state, which is the head of the table, and our own.
+    pub fn of_a_cluster() -> impl Iterator<Item = Self> {
+        let state = Self::ALL.iter().copied().take_while(|kind| kind.scope() != Scope::File);
+        state.chain([Self::ScalingConstraint, Self::ScalingFeedback])
     }
 
     fn facts(self) -> &'static Facts {

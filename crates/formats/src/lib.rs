@@ -12,6 +12,7 @@
 pub mod advice;
 mod error;
 pub mod expand;
+mod gap;
 pub mod import;
 pub mod init;
 pub mod json;
@@ -23,10 +24,12 @@ mod objects;
 pub mod prices;
 pub mod quantity;
 pub mod read;
+pub mod snapshot;
 pub mod text;
 pub mod time;
 pub mod wire;
 
 pub use error::{Error, Result};
+pub use gap::Gap;
 pub use notice::Notice;
-pub use objects::{Gap, Object, Objects};
+pub use objects::{Object, Objects};

@@ -13,7 +13,7 @@ use crate::json::{self, Cursor, Mode};
 use crate::kind::Kind;
 use crate::read::Source;
 use crate::wire::Text;
-use crate::{Error, Notice, Result};
+use crate::{Error, Gap, Notice, Result};
 
 /// An object's identity, and where its text is.
 #[derive(Debug, Clone)]
@@ -37,7 +37,7 @@ impl Object {
     }
 
     pub fn parse_with<T: DeserializeOwned>(&self, mode: Mode) -> Result<T> {
-        json::parse(self.source.json(), self.span.clone(), mode).map_err(|fault| {
+        json::parse_noting(self.source.json(), self.span.clone(), mode, self.source.reads()).map_err(|fault| {
             let place = self.source.place(fault.offset());
             fault.into_error().at(self).at(place)
         })
@@ -46,7 +46,11 @@ impl Object {
     /// The whole object, with the kind, name and namespace that its text may only imply.
     pub fn to_value(&self) -> Result<Value> {
         let content = json::value(&mut Cursor::new(self.json(), 0));
-        let mut content = content.map_err(|fault| self.blame(fault.into_error()))?;
+        Ok(self.identified(content.map_err(|fault| self.blame(fault.into_error()))?))
+    }
+
+    /// Writes the kind, name and namespace into a JSON object.
+    pub(crate) fn identified(&self, mut content: Value) -> Value {
         let api_version = if self.api_version.is_empty() { self.kind.api_version() } else { &self.api_version };
         (content["apiVersion"], content["kind"]) = (api_version.into(), self.kind.name().into());
         for (key, text) in [("name", &self.name), ("namespace", &self.namespace)] {
@@ -54,7 +58,7 @@ impl Object {
                 content["metadata"][key] = text.as_str().into();
             }
         }
-        Ok(content)
+        content
     }
 
     /// Puts the file, the line and this object in front of an error.
@@ -111,18 +115,6 @@ impl fmt::Display for Object {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.name.is_empty() { self.kind.fmt(out) } else { write!(out, "{} {}", self.kind, self.key()) }
     }
-}
-
-/// Positive evidence that the input is not the whole cluster.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gap {
-    /// The layout of `kubectl cluster-info dump`, which by default covers two namespaces, and never has budgets or
-    /// volumes. It listed the pods of these namespaces.
-    ClusterInfoDump { namespaces: BTreeSet<Text> },
-    /// Cluster Autoscaler's debugging snapshot: every running pod, but no budgets, volumes or unschedulable pods.
-    DebuggingSnapshot,
-    /// Whoever collected the input was not allowed to list this kind.
-    Refused(Kind),
 }
 
 /// All the input's objects, free of duplicates, in an order that does not depend on the order of reading.

@@ -9,6 +9,11 @@ use crate::text::excerpt;
 /// How deeply objects and lists may nest. The largest CustomResourceDefinitions reach about 50.
 pub const MAX_DEPTH: u32 = 200;
 
+#[cold]
+pub fn too_deep() -> Error {
+    Error::new(format!("nested more than {MAX_DEPTH} levels deep, which is the limit"))
+}
+
 #[derive(Debug, Clone)]
 pub struct Cursor<'a> {
     text: &'a str,
@@ -42,14 +47,25 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next eight bytes, the first of them lowest.
-    #[inline]
+    #[inline(always)]
     fn word(&self) -> Option<u64> {
         self.text.as_bytes().get(self.at..)?.first_chunk().map(|bytes| u64::from_le_bytes(*bytes))
     }
 
     /// Passes over white space, and returns the byte after it.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
+        match *self.text.as_bytes().get(self.at..)? {
+            [byte @ b'!'..=u8::MAX, ..] => Some(byte),
+            [b' ', byte @ b'!'..=u8::MAX, ..] => {
+                self.at += 1;
+                Some(byte)
+            }
+            _ => self.peek_past_space(),
+        }
+    }
+
+    fn peek_past_space(&mut self) -> Option<u8> {
         loop {
             match *self.text.as_bytes().get(self.at)? {
                 b' ' | b'\t' | b'\r' => self.at += 1,
@@ -73,7 +89,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
@@ -97,25 +113,26 @@ impl<'a> Cursor<'a> {
         self.fault(Error::new(format!("expected {expected}, found {found}")))
     }
 
+    #[cold]
     fn fault(&self, error: Error) -> Fault {
         Fault::from(error).located(self.at)
     }
 
     /// Steps into an object or a list, given its opening bracket.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, bracket: u8) -> Result<(), Fault> {
         if !self.eat(bracket) {
             return Err(self.unexpected(if bracket == b'{' { "an object" } else { "a list" }));
         }
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(self.fault(Error::new(format!("nested more than {MAX_DEPTH} levels deep, which is the limit"))));
+            return Err(self.fault(too_deep()));
         }
         Ok(())
     }
 
     /// Moves to the next member of an open object or list, or steps out of it and returns false.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, closing: u8, is_first: bool) -> Result<bool, Fault> {
         if self.eat(closing) {
             self.depth -= 1;
@@ -128,21 +145,31 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes over a string, and tells whether it has escapes.
-    #[inline]
+    #[inline(always)]
     fn skip_string(&mut self) -> Result<bool, Fault> {
         if !self.eat(b'"') {
             return Err(self.unexpected("a quoted name"));
         }
+        while let Some(word) = self.word() {
+            let special = bytes_equal(word, b'"') | bytes_equal(word, b'\\');
+            if special == 0 {
+                self.at += 8;
+                continue;
+            }
+            let bits = special.trailing_zeros() - 7;
+            if (word >> bits) as u8 != b'"' {
+                break;
+            }
+            self.at += bits as usize / 8 + 1;
+            return Ok(false);
+        }
+        self.finish_string()
+    }
+
+    /// For a string that has escapes, or that ends near the end of the text.
+    fn finish_string(&mut self) -> Result<bool, Fault> {
         let mut has_escapes = false;
         loop {
-            while let Some(word) = self.word() {
-                let special = bytes_equal(word, b'"') | bytes_equal(word, b'\\');
-                if special != 0 {
-                    self.at += special.trailing_zeros() as usize / 8;
-                    break;
-                }
-                self.at += 8;
-            }
             match self.text.as_bytes().get(self.at) {
                 Some(b'"') => {
                     self.at += 1;
@@ -161,7 +188,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Cow<'a, str>, Fault> {
         self.peek();
         let start = self.at;
@@ -178,13 +205,13 @@ impl<'a> Cursor<'a> {
         serde_json::from_str(quoted).map_err(|_| self.fault(Error::new(format!("bad escape in {}", excerpt(quoted)))))
     }
 
-    #[inline]
+    #[inline(always)]
     fn colon(&mut self) -> Result<(), Fault> {
         if self.eat(b':') { Ok(()) } else { Err(self.unexpected("`:`")) }
     }
 
     /// Reads a member's name and the colon after it.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Cow<'a, str>, Fault> {
         let key = self.string()?;
         self.colon()?;
@@ -192,7 +219,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A number, `true`, `false` or `null`, as written.
-    #[inline]
+    #[inline(always)]
     fn literal(&mut self, expected: &str) -> Result<&'a str, Fault> {
         let rest = &self.text.as_bytes()[self.at..];
         let length = match rest {
@@ -208,7 +235,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The text of a string, a number or a boolean. `null` is the empty text.
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&mut self, expected: &str) -> Result<Cow<'a, str>, Fault> {
         match self.peek() {
             Some(b'"') => self.string(),
@@ -218,7 +245,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes over `null` if that comes next.
-    #[inline]
+    #[inline(always)]
     pub fn eat_null(&mut self) -> bool {
         let found = self.peek() == Some(b'n') && self.text[self.at..].starts_with("null");
         self.at += if found { 4 } else { 0 };

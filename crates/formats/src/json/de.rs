@@ -5,12 +5,15 @@ use std::borrow::Cow;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Error as _, Visitor};
 
-use super::{Cursor, Fault, Mode};
+use super::{Cursor, Fault, Mode, Reads};
 use crate::text::excerpt;
 
 pub(super) struct Reader<'a> {
     pub cursor: Cursor<'a>,
     pub mode: Mode,
+    pub reads: Option<&'a Reads>,
+    /// Where the last value that no field wanted starts.
+    pub skipped_from: Option<usize>,
 }
 
 impl Reader<'_> {
@@ -105,7 +108,12 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.cursor.eat_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.cursor.eat_null() {
+            return visitor.visit_none();
+        }
+        // That the value is there has been read, even if its content is skipped.
+        self.reads.inspect(|reads| reads.insert(self.cursor.offset()));
+        visitor.visit_some(self)
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
@@ -139,6 +147,7 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'_> {
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        self.skipped_from = Some(self.cursor.offset());
         self.cursor.skip()?;
         visitor.visit_unit()
     }
@@ -179,8 +188,12 @@ impl<'de> de::MapAccess<'de> for Members<'_, '_> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+        self.reader.cursor.peek();
         let offset = self.reader.cursor.offset();
         let value = seed.deserialize(&mut *self.reader);
+        if let Some(reads) = self.reader.reads.filter(|_| self.reader.skipped_from != Some(offset)) {
+            reads.insert(offset);
+        }
         value.map_err(|fault| fault.located(offset).within(format_args!(".{}", excerpt(&self.key))))
     }
 }

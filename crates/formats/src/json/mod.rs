@@ -9,11 +9,12 @@ mod de;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::de::{DeserializeOwned, Unexpected};
 use serde_json::Value;
 
-pub use cursor::{Cursor, MAX_DEPTH};
+pub use cursor::{Cursor, MAX_DEPTH, too_deep};
 
 use crate::Error;
 use crate::text::excerpt;
@@ -25,9 +26,37 @@ pub struct Mode {
     pub any_case: bool,
 }
 
+/// The offsets in a text of the members' values that have been read.
+#[derive(Debug)]
+pub struct Reads(Vec<AtomicU64>);
+
+impl Reads {
+    pub fn for_text(text: &str) -> Self {
+        Self((0..=text.len() / 64).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    fn insert(&self, offset: usize) {
+        self.0[offset / 64].fetch_or(1 << (offset % 64), Ordering::Relaxed);
+    }
+
+    pub fn contains(&self, offset: usize) -> bool {
+        self.0[offset / 64].load(Ordering::Relaxed) & (1 << (offset % 64)) != 0
+    }
+}
+
 /// Parses the value that is at `span` in `text`.
 pub fn parse<T: DeserializeOwned>(text: &str, span: Range<usize>, mode: Mode) -> Result<T, Fault> {
-    let mut reader = de::Reader { cursor: Cursor::new(&text[..span.end], span.start), mode };
+    parse_noting(text, span, mode, None)
+}
+
+/// Also notes in `reads` the members that `T` has a field for.
+pub fn parse_noting<T: DeserializeOwned>(
+    text: &str,
+    span: Range<usize>,
+    mode: Mode,
+    reads: Option<&Reads>,
+) -> Result<T, Fault> {
+    let mut reader = de::Reader { cursor: Cursor::new(&text[..span.end], span.start), mode, reads, skipped_from: None };
     T::deserialize(&mut reader).map_err(|fault| fault.located(span.start))
 }
 

@@ -15,6 +15,13 @@ const MAX_RATIO: u64 = 300;
 /// Small inputs may have any ratio.
 const FREE_BYTES: u64 = 32 << 20;
 
+/// What one thread reads at a time.
+#[cfg(unix)]
+const SHARE: u64 = 4 << 20;
+/// Larger files are read in a way that can report a lack of memory.
+#[cfg(unix)]
+const MAX_SHARED: u64 = 512 << 20;
+
 /// What messages call an input.
 pub fn name_of(path: &Path) -> String {
     if path == "-" { "standard input".into() } else { path.display().to_string() }
@@ -37,9 +44,24 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     match file.metadata()?.len() {
+        #[cfg(unix)]
+        size @ SHARE..=MAX_SHARED => read_in_parallel(&file, size as usize),
         size @ ..=MAX_BYTES => read_stream(file, size as usize),
         _ => Err(too_large()),
     }
+}
+
+/// Most of the time goes to the system finding fresh memory, which several threads can have it do at once.
+#[cfg(unix)]
+fn read_in_parallel(file: &File, size: usize) -> io::Result<Vec<u8>> {
+    use std::os::unix::fs::FileExt;
+
+    use rayon::prelude::*;
+
+    let mut bytes = vec![0; size];
+    let shares = bytes.par_chunks_mut(SHARE as usize).enumerate();
+    shares.try_for_each(|(number, share)| file.read_exact_at(share, number as u64 * SHARE))?;
+    Ok(bytes)
 }
 
 fn read_stream(stream: impl Read, expected: usize) -> io::Result<Vec<u8>> {
@@ -87,7 +109,7 @@ pub fn text(bytes: Vec<u8>) -> Result<String> {
         _ => String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
     };
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    if text.bytes().take(4096).any(|byte| byte == 0) {
+    if text.bytes().take(256).any(|byte| byte == 0) {
         return Err(Error::new("this is binary data, not text").with_hint("save it as UTF-8 or UTF-16"));
     }
     Ok(text)

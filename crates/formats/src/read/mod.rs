@@ -16,9 +16,11 @@ use std::sync::Arc;
 pub use source::Source;
 use split::Header;
 
+use crate::json::{self, Fault, Mode};
 use crate::kind::{Kind, OWN_GROUP, Scope, group_of};
 use crate::text::some_of;
 use crate::wire::Text;
+use crate::wire::capture::Capture;
 use crate::{Error, Gap, Notice, Object, Objects, Result};
 
 /// Collects objects from any number of inputs.
@@ -81,11 +83,14 @@ impl Reader {
         Ok(())
     }
 
-    /// Records that the input is incomplete, and what that means for the advice.
-    pub fn note_gap(&mut self, gap: Gap, notice: Notice) {
-        if self.gaps.insert(gap) {
-            self.notices.push(notice);
-        }
+    /// Records that the input is incomplete.
+    pub fn note_gap(&mut self, gap: Gap) {
+        self.gaps.insert(gap);
+    }
+
+    /// Whether what has been read so far says which pools there are.
+    pub fn has_pools(&self) -> bool {
+        self.found.contains_key(&Kind::ScalingConstraint)
     }
 
     /// Merges duplicates. It is an error if nothing usable was found.
@@ -100,8 +105,7 @@ impl Reader {
             ));
         }
         if let Some(namespaces) = self.dumped.take() {
-            let notice = shape::cluster_info_notice(&namespaces);
-            self.note_gap(Gap::ClusterInfoDump { namespaces }, notice);
+            self.note_gap(Gap::ClusterInfoDump { namespaces });
         }
         for (code, names, why) in [
             ("NothingUsable", &mut self.barren, "no object that matters to planning"),
@@ -114,7 +118,7 @@ impl Reader {
             }
         }
         let mut objects = Objects::merge(self.found)?;
-        self.notices.sort();
+        self.notices.extend(self.gaps.iter().map(Gap::notice));
         (objects.gaps, objects.notices) = (self.gaps, self.notices);
         Ok(objects)
     }
@@ -169,8 +173,7 @@ impl Reader {
     fn read_member(&mut self, path: &Path, bytes: Vec<u8>) -> Result<()> {
         let name = path.display().to_string();
         if let Some(kind) = shape::refused_in_bundle(path, &bytes) {
-            let message = format!("{name} says that the support bundle could not list all {}", kind.plural());
-            self.note_gap(Gap::Refused(kind), Notice::new("ListRefused", message).about([kind]));
+            self.note_gap(Gap::Refused(kind));
             return Ok(());
         }
         let matters = shape::mentions_objects(&bytes);
@@ -189,7 +192,7 @@ impl Reader {
         };
         let at_header = |error: Error| error.at(source.place(header.span.start));
         if let Some(key) = header.repeated {
-            return Err(at_header(<crate::json::Fault as serde::de::Error>::duplicate_field(key).into_error()));
+            return Err(at_header(<Fault as serde::de::Error>::duplicate_field(key).into_error()));
         }
         if let Some(items) = header.items.filter(|_| kind_name.is_empty() || kind_name.ends_with("List")) {
             let implied =
@@ -199,7 +202,7 @@ impl Reader {
         let kind = match kind_name {
             "" => {
                 if let Some(parts) = shape::debugging_snapshot(source, &header.span)? {
-                    self.note_gap(Gap::DebuggingSnapshot, shape::debugging_snapshot_notice());
+                    self.note_gap(Gap::DebuggingSnapshot);
                     return parts.into_iter().try_for_each(|(kind, part)| self.add(source, part, Some(("v1", kind))));
                 }
                 shape::guess_kind(source, &header.span, !header.name.is_empty())
@@ -211,6 +214,11 @@ impl Reader {
             self.unknown_kinds.extend((!kind_name.is_empty()).then(|| kind_name.into()));
             return Ok(());
         };
+        if kind == Kind::Capture {
+            let capture = json::parse::<Capture>(source.json(), header.span, Mode::default());
+            self.gaps.extend(capture.map_err(|fault| source.blame(fault))?.spec.gaps());
+            return Ok(());
+        }
         let namespace = match kind.scope() {
             Scope::Namespaced if header.namespace.is_empty() => {
                 self.namespace.clone().unwrap_or(Text::const_new("default"))

@@ -1,16 +1,13 @@
 //! Tells what a file or an object is from its looks, where it does not say.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Source;
 use super::split::{self, Header};
+use crate::Result;
 use crate::json::{Cursor, Fault};
 use crate::kind::Kind;
-use crate::text::some_of;
-use crate::wire::Text;
-use crate::{Notice, Result};
 
 /// Fields that only one kind has, each as its path.
 const TELLTALES: &[(&str, Kind)] = &[
@@ -96,17 +93,6 @@ pub(super) fn is_cluster_info_dump(source: &Source, documents: &[Header]) -> boo
     source.had_logs || opening.eq(["NodeList", "EventList", "ReplicationControllerList"])
 }
 
-pub(super) fn cluster_info_notice(namespaces: &BTreeSet<Text>) -> Notice {
-    let names: Vec<&Text> = namespaces.iter().collect();
-    let covered = if names.is_empty() { "no namespace".into() } else { some_of(&names, 4) };
-    let message = format!(
-        "the input is a `kubectl cluster-info dump` with the pods of {covered}. Without --all-namespaces it leaves \
-         out the rest, and it never has disruption budgets, volumes or StatefulSets. `plimsoll snapshot` captures all \
-         that planning needs"
-    );
-    Notice::new("PartialDump", message).about(names)
-}
-
 /// The nodes and pods, with their kinds, if the object is Cluster Autoscaler's debugging snapshot.
 pub(super) fn debugging_snapshot(source: &Source, span: &Range<usize>) -> Result<Option<Vec<(&'static str, Header)>>> {
     let (mut parts, mut is_snapshot) = (Vec::new(), false);
@@ -130,12 +116,4 @@ pub(super) fn debugging_snapshot(source: &Source, span: &Range<usize>) -> Result
     });
     scanned.map_err(|fault| source.blame(fault))?;
     Ok(is_snapshot.then_some(parts))
-}
-
-pub(super) fn debugging_snapshot_notice() -> Notice {
-    Notice::new(
-        "PartialDump",
-        "the input is Cluster Autoscaler's debugging snapshot. It leaves out the pods that need new nodes, and has no \
-         pool bounds, disruption budgets or volumes. `plimsoll snapshot` captures all that planning needs",
-    )
 }

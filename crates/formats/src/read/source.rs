@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde::de::DeserializeOwned;
 
 use super::split::{self, Header};
 use super::{decode, yaml};
-use crate::json::{self, Fault, Mode};
+use crate::json::{self, Fault, Mode, Reads};
 use crate::{Error, Object, Result};
 
 /// Broken JSON may be good YAML, but nobody writes that much by hand, and YAML is slow to refuse.
@@ -23,6 +24,7 @@ pub struct Source {
     pub(super) had_logs: bool,
     /// For text that was made from an object, that object.
     origin: Option<Box<Object>>,
+    reads: OnceLock<Reads>,
 }
 
 impl Source {
@@ -37,14 +39,28 @@ impl Source {
 
     /// Text that is in no file. Its errors are laid where `origin` is.
     pub(crate) fn made_from(origin: &Object, json: String) -> Self {
-        Self { name: String::new(), json, documents: Vec::new(), had_logs: false, origin: Some(origin.clone().into()) }
+        Self {
+            name: String::new(),
+            json,
+            documents: Vec::new(),
+            had_logs: false,
+            origin: Some(origin.clone().into()),
+            reads: OnceLock::new(),
+        }
     }
 
     /// Checks the syntax, and finds each document's identity and items.
     pub(super) fn scan(name: &str, bytes: Vec<u8>) -> Result<(Self, Vec<Header>)> {
         let mut text = decode::text(bytes).map_err(|error| error.at(name))?;
         let had_logs = blank_logs(&mut text);
-        let mut source = Self { name: name.into(), json: text, documents: Vec::new(), had_logs, origin: None };
+        let mut source = Self {
+            name: name.into(),
+            json: text,
+            documents: Vec::new(),
+            had_logs,
+            origin: None,
+            reads: OnceLock::new(),
+        };
         let mut json_error = None;
         let mut headers = None;
         if source.json.trim_start().starts_with(['{', '[']) {
@@ -77,6 +93,15 @@ impl Source {
 
     pub fn json(&self) -> &str {
         &self.json
+    }
+
+    /// From now on, notes which values are read from this source's objects.
+    pub(crate) fn note_reads(&self) {
+        self.reads.get_or_init(|| Reads::for_text(&self.json));
+    }
+
+    pub(crate) fn reads(&self) -> Option<&Reads> {
+        self.reads.get()
     }
 
     /// Parses each document that is an object or a list.

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::Error;
-use crate::json::{Cursor, Fault, MAX_DEPTH};
+use crate::json::{Cursor, Fault, MAX_DEPTH, too_deep};
 
 /// Anchors and aliases may copy this much text, and ten times the input's size.
 const FREE_COPYING: usize = 16 << 20;
@@ -117,7 +117,7 @@ impl Writer {
 
     fn begin_collection(&mut self, is_mapping: bool, anchor: usize, line: usize) -> Result<(), Error> {
         if self.open.len() >= MAX_DEPTH as usize {
-            return Err(Error::new(format!("nested more than {MAX_DEPTH} levels deep, which is the limit")));
+            return Err(too_deep());
         }
         let start = self.begin_node(line);
         self.out.push(if is_mapping { '{' } else { '[' });

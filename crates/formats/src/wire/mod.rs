@@ -4,6 +4,7 @@
 //! counts as absent, and numbers and strings stand in for each other, so these types need no care for either.
 
 pub mod admission;
+pub mod capture;
 pub mod constraint;
 pub mod devices;
 pub mod meta;

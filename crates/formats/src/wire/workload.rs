@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use super::meta::{Metadata, OwnerReference};
-use super::pod::{Pod, PodStatus};
+use super::pod::{Named, Pod, PodStatus};
 use super::selector::LabelSelector;
+use super::storage::ClaimSpec;
 use super::{StringMap, Text};
 
 /// A DaemonSet, Deployment, ReplicaSet, ReplicationController, StatefulSet, Job or CronJob.
@@ -21,6 +22,7 @@ pub struct WorkloadSpec {
     pub template: Pod,
     pub replicas: Option<u32>,
     pub ordinals: Ordinals,
+    pub volume_claim_templates: Vec<NamedClaim>,
     pub parallelism: Option<u32>,
     pub completions: Option<u32>,
     pub suspend: bool,
@@ -31,6 +33,13 @@ pub struct WorkloadSpec {
 #[serde(default)]
 pub struct Ordinals {
     pub start: u32,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct NamedClaim {
+    pub metadata: Named,
+    pub spec: ClaimSpec,
 }
 
 /// Enough of a pod to tell whose it is and where it runs.

@@ -9,6 +9,7 @@ mod init;
 mod inputs;
 mod planning;
 mod prices;
+mod snapshot;
 mod terminal;
 
 use std::process::ExitCode;
@@ -49,6 +50,8 @@ enum Command {
     Prices(prices::Args),
     /// Print a constraint to edit, with the pools that the nodes show
     Init(init::Args),
+    /// Print just what planning needs of a cluster, to keep or for a bug report
+    Snapshot(snapshot::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -65,6 +68,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Demo(args) => demo::run(&args),
         Command::Prices(args) => prices::run(&args),
         Command::Init(args) => init::run(&args),
+        Command::Snapshot(args) => snapshot::run(&args),
         Command::Completions(args) => completions::run(&args),
     }
 }

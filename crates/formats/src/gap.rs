@@ -1,0 +1,75 @@
+//! What an input is known to lack.
+
+use std::collections::BTreeSet;
+
+use crate::Notice;
+use crate::kind::Kind;
+use crate::text::some_of;
+use crate::wire::Text;
+
+/// Positive evidence that the input is not the whole cluster.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gap {
+    /// The layout of `kubectl cluster-info dump`, which by default covers two namespaces, and never has budgets or
+    /// volumes. It listed the pods of these namespaces.
+    ClusterInfoDump { namespaces: BTreeSet<Text> },
+    /// Cluster Autoscaler's debugging snapshot: every running pod, but no budgets, volumes or unschedulable pods.
+    DebuggingSnapshot,
+    /// Whoever collected the input was not allowed to list this kind.
+    Refused(Kind),
+}
+
+const REMEDY: &str = "`plimsoll snapshot` captures all that planning needs";
+
+impl Gap {
+    /// Says what is lacking, and what that does to the advice.
+    pub fn notice(&self) -> Notice {
+        match self {
+            Self::ClusterInfoDump { namespaces } => {
+                let names: Vec<&Text> = namespaces.iter().collect();
+                let covered = if names.is_empty() { "no namespace".into() } else { some_of(&names, 4) };
+                let message = format!(
+                    "the input is a `kubectl cluster-info dump` with the pods of {covered}. Without --all-namespaces it \
+                     leaves out the rest, and it never has disruption budgets, volumes or StatefulSets. {REMEDY}"
+                );
+                Notice::new("PartialDump", message).about(names)
+            }
+            Self::DebuggingSnapshot => {
+                let message = format!(
+                    "the input is Cluster Autoscaler's debugging snapshot. It leaves out the pods that need new nodes, \
+                     and has no pool bounds, disruption budgets or volumes. {REMEDY}"
+                );
+                Notice::new("PartialDump", message)
+            }
+            Self::Refused(kind) => {
+                let message = format!("the list of all {} was refused: {}", kind.plural(), consequence(*kind));
+                Notice::new("ListRefused", message).about([kind])
+            }
+        }
+    }
+}
+
+fn consequence(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Pod => "nodes look emptier than they are, so removals are withheld and purchases may fall short",
+        Kind::Node => "no advice on existing nodes can be given, and their room is not used",
+        Kind::PodDisruptionBudget => "no drain can be shown to be safe, so removals are withheld",
+        Kind::DaemonSet => "what DaemonSets take of a new node is worked out from their pods",
+        Kind::Namespace => "affinity that selects namespaces by label may be misjudged",
+        Kind::LimitRange | Kind::PriorityClass | Kind::RuntimeClass => {
+            "manifests and DaemonSets go without their defaults"
+        }
+        Kind::Service | Kind::ReplicaSet | Kind::ReplicationController => {
+            "the scheduler's default spread may be missed"
+        }
+        Kind::Deployment | Kind::StatefulSet | Kind::Job | Kind::CronJob | Kind::HorizontalPodAutoscaler => {
+            "what-if questions know these only by their pods"
+        }
+        Kind::ScalingConstraint => "a constraint that is stored in the cluster is not used",
+        Kind::ScalingFeedback => "failed and pending orders are not known",
+        Kind::DeviceClass | Kind::ResourceSlice | Kind::ResourceClaim | Kind::ResourceClaimTemplate => {
+            "pods that claim devices cannot be planned for or moved"
+        }
+        _ => "pods with volumes may be misjudged, and cannot be moved safely",
+    }
+}

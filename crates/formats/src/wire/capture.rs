@@ -1,0 +1,51 @@
+//! `Capture`: the record at the head of a snapshot, which keeps what was known about the input as a whole.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Text;
+use crate::Gap;
+use crate::kind::Kind;
+use crate::time::Time;
+
+/// Unknown fields are passed over, so that a later release's snapshot still opens.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Capture {
+    pub spec: CaptureSpec,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CaptureSpec {
+    /// Of Plimsoll.
+    pub version: Text,
+    pub time: Option<Time>,
+    /// Kinds that could not be listed.
+    pub refused: Vec<Text>,
+    /// If the input was a `cluster-info dump`, its namespaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dumped_namespaces: Option<BTreeSet<Text>>,
+    pub from_debugging_snapshot: bool,
+}
+
+impl CaptureSpec {
+    pub fn new(time: Time, gaps: &BTreeSet<Gap>) -> Self {
+        let mut spec = Self { version: env!("CARGO_PKG_VERSION").into(), time: Some(time), ..Self::default() };
+        for gap in gaps {
+            match gap {
+                Gap::ClusterInfoDump { namespaces } => spec.dumped_namespaces = Some(namespaces.clone()),
+                Gap::DebuggingSnapshot => spec.from_debugging_snapshot = true,
+                Gap::Refused(kind) => spec.refused.push(kind.name().into()),
+            }
+        }
+        spec
+    }
+
+    pub fn gaps(self) -> impl Iterator<Item = Gap> {
+        let refused = self.refused.into_iter().filter_map(|name| Kind::find("", &name)).map(Gap::Refused);
+        let dump = self.dumped_namespaces.map(|namespaces| Gap::ClusterInfoDump { namespaces });
+        refused.chain(dump).chain(self.from_debugging_snapshot.then_some(Gap::DebuggingSnapshot))
+    }
+}

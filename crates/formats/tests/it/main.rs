@@ -1,0 +1,13 @@
+//! Tests of the crate as its callers use it: text in, model or error out.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod expansion;
+mod inference;
+mod pods;
+mod pools;
+mod properties;
+mod reading;
+mod scheduler_profiles;
+mod snapshots;
+mod support;
