@@ -20,6 +20,12 @@ enum Task {
     },
     /// Measure cost, time and memory against their targets
     Bench(bench::Args),
+    /// Compare the hard rules with a real kube-scheduler's, on random clusters
+    #[command(disable_help_flag = true)]
+    Differential {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -28,6 +34,9 @@ fn main() -> ExitCode {
             shell::run(shell::cargo().args(["test", "--workspace", "--no-fail-fast"]).args(arguments))
         }
         Task::Bench(args) => bench::run(&args),
+        Task::Differential { arguments } => shell::run(
+            shell::cargo().args(["run", "--quiet", "--package", "plimsoll-differential", "--"]).args(arguments),
+        ),
     };
     outcome.map_or_else(
         |error| {

@@ -55,7 +55,7 @@ impl<'a> Storage<'a> {
         stated.map_or(self.default_class, |name| name)
     }
 
-    fn provisioning(&self, name: &str, class: &StorageClass, size: Option<Quantity>) -> Option<Provisioning> {
+    pub fn provisioning(&self, name: &str, class: &StorageClass, size: Option<Quantity>) -> Option<Provisioning> {
         if class.provisioner.is_empty() || class.provisioner == NO_PROVISIONER {
             return None;
         }
@@ -130,6 +130,8 @@ pub struct Matcher<'s> {
     /// Positions of those that are set aside for a claim, by its namespace and name.
     promised: HashMap<(&'s str, &'s str), Vec<usize>>,
     known: HashMap<String, Arc<Unbound>>,
+    /// The claims whose volume will be put in a place that nothing in the input decides.
+    pub unforeseeable: HashSet<Name>,
 }
 
 impl<'s> Matcher<'s> {
@@ -149,7 +151,7 @@ impl<'s> Matcher<'s> {
         {
             promised.entry((&*claim.namespace, &*claim.name)).or_default().push(position);
         }
-        Self { storage, free, promised, known: HashMap::new() }
+        Self { storage, free, promised, known: HashMap::new(), unforeseeable: HashSet::new() }
     }
 
     pub fn unbound(&mut self, name: (&str, &str), claim: &Claim, class: &StorageClass) -> Arc<Unbound> {

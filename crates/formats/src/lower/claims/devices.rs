@@ -188,9 +188,16 @@ impl<'a> Judge<'a> {
                 matches: matches.collect(),
             }
         };
-        let requests = spec.devices.requests.iter();
-        let requests =
-            requests.map(|parent| parent.alternatives().iter().map(|it| lower(parent, it)).collect()).collect();
+        let alternatives =
+            |parent: &'a wire::Request| parent.alternatives().iter().map(|it| lower(parent, it)).collect();
+        let requests: Vec<Vec<DeviceRequest>> = spec.devices.requests.iter().map(alternatives).collect();
+        // Under 1.34, such an alternative can be refused although its devices are free, or be given only some of them.
+        if requests.iter().flat_map(|alternatives| &alternatives[1..]).any(|request| request.count.is_none()) {
+            lowered.unmodelled.insert("the scheduler's handling of a fallback to all devices".into());
+        }
+        if requests.iter().flatten().any(|request| request.count.is_none() && !request.matches.is_empty()) {
+            lowered.unmodelled.insert("the scheduler's error where all devices are wanted and do not match".into());
+        }
         Lowered { spec: Arc::new(DeviceSpec { requests }), ..lowered }
     }
 

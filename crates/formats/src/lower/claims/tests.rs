@@ -79,6 +79,9 @@ fn nothing_is_bought_for_a_claim_that_is_missing_or_waits_to_be_bound() {
     assert_eq!(outcome(json!({}), objects.clone()), (0, 1));
     objects.push(object("PersistentVolumeClaim", "data", json!({"spec": {"storageClassName": "eager"}})));
     objects.push(object("StorageClass", "eager", json!({"provisioner": "disk.example.com"})));
+    assert_eq!(outcome(json!({}), objects.clone()), (1, 0), "a manifest's claim will be bound once it is applied");
+    assert!(try_lower(json!({}), objects.clone()).unwrap().cluster.pods[0].rules.unmodelled[0].contains("zone"));
+    objects[1]["status"] = json!({"phase": "Pending"});
     assert_eq!(outcome(json!({}), objects), (0, 1));
 }
 

@@ -60,6 +60,9 @@ pub fn lower(objects: &Objects, storage: &Storage<'_>, users: &mut [User<'_>], c
         // A DaemonSet stands for pods on many nodes, so it may not settle where one shared volume is.
         let settles = |claim: &Claim| claim.volume().is_some_and(|volume| volume.unbound.is_some());
         found.retain(|&(_, claim)| !(claimant.is_daemon_set && settles(&claims.all[claim])));
+        if found.iter().any(|&(_, claim)| matcher.unforeseeable.contains(&claims.all[claim].name)) {
+            user.unmodelled.push("the zone of a volume still to be made by a class that does not wait for pods".into());
+        }
         found.into_iter().for_each(|(_, claim)| user.add(claim));
     }
     Ok(())
@@ -129,6 +132,12 @@ fn lower_claim(
     } else if let Some(class) = class.filter(|class| class.volume_binding_mode == BindingMode::WaitForFirstConsumer) {
         volume.reach = metadata.annotations.selected_node.iter().map(|node| only_node(node)).collect::<Reach>();
         volume.unbound = Some(matcher.unbound((&user.claimant.namespace, name), claim, class));
+        None
+    } else if status.phase.is_empty() && metadata.creation_timestamp.is_none() && user.node.is_none() {
+        // The claim is yet to be created, and will then get a volume wherever its provisioner likes.
+        let provisioning = class.and_then(|class| storage.provisioning(class_name, class, size(claim)));
+        volume.reach = provisioning.map(|provisioning| provisioning.allowed).unwrap_or_default();
+        matcher.unforeseeable.insert(shown.clone());
         None
     } else if class.is_none() && !class_name.is_empty() {
         missing(Kind::StorageClass, class_name)

@@ -1,0 +1,54 @@
+use super::*;
+
+#[test]
+fn our_rules_agree_with_the_real_scheduler() -> Result<()> {
+    let Some(plane) = ControlPlane::for_test() else { return Ok(()) };
+    let out = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/differential");
+    let mut real = Real::new(plane)?;
+    assert!(run(&mut real, 0, 5000, &out)?.verdicts >= 5000);
+
+    // The comparison can fail: blind to taints, we accept what the scheduler refuses.
+    let case = generate::case(0);
+    let mismatches =
+        Mismatch::between(&ours::verdicts(&without_taints(&case))?, &real.ask(&case)?.feasible, "manifests");
+    assert!(mismatches.iter().any(|mismatch| mismatch.ours.is_ok()));
+    Ok(())
+}
+
+fn without_taints(case: &Case) -> Case {
+    let mut blind = case.clone();
+    blind
+        .0
+        .iter_mut()
+        .filter(|it| it["kind"] == "Node")
+        .for_each(|node| node["spec"]["taints"] = serde_json::json!([]));
+    blind
+}
+
+#[test]
+fn a_mismatch_shrinks_to_its_pod_and_node() -> Result<()> {
+    let compare = |case: &Case| -> Result<Vec<Mismatch>> {
+        let feasible = ours::verdicts(case)?.into_iter().filter(|(_, verdict)| verdict.is_ok()).map(|(pair, _)| pair);
+        Ok(Mismatch::between(&ours::verdicts(&without_taints(case))?, &feasible.collect(), "manifests"))
+    };
+    let case = generate::case(0);
+    let mismatch = compare(&case)?.into_iter().find(|mismatch| mismatch.ours.is_ok()).unwrap();
+    let small = shrink::shrink(&case, &mismatch, compare);
+    assert_eq!((small.of_kind("Pod").count(), small.of_kind("Node").count()), (1, 1));
+
+    let path = small.save(&std::env::temp_dir().join(format!("plimsoll-case-{}.json", std::process::id())))?;
+    let loaded = Case::load(&path);
+    std::fs::remove_file(path)?;
+    assert_eq!(compare(&loaded?)?[0].pair, mismatch.pair);
+    Ok(())
+}
+
+#[test]
+fn the_generator_makes_every_rule_accept_and_refuse() -> Result<()> {
+    let mut coverage = Coverage::default();
+    for case in (0..20).map(generate::case) {
+        coverage.add(&case, &ours::verdicts(&case)?);
+    }
+    assert_eq!(coverage.gaps(), Vec::<&str>::new());
+    Ok(())
+}
