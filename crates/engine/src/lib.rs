@@ -15,6 +15,7 @@ mod preferences;
 pub mod refusal;
 pub mod removal;
 mod rules;
+mod scale_in;
 mod scale_out;
 mod scheduler;
 pub mod snapshot;
@@ -25,7 +26,7 @@ mod testing;
 use index::Index;
 use market::Market;
 use model::Input;
-use options::{Direction, Monitor, Options};
+use options::{Direction, Monitor, Options, Placement};
 use plan::{Plan, Warning};
 
 /// Plans for `input`, on the current rayon pool. The plan does not depend on the number of threads.
@@ -38,12 +39,22 @@ pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
 }
 
 fn plan(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
-    let index = Index::new(input, |_| false);
+    let scales_in = options.only != Some(Direction::ScaleOut);
+    let index = Index::new(input, |pod| scales_in && scale_in::is_evicted(pod));
     let market = Market::new(&index);
-    let mut plan = match options.only {
-        Some(Direction::ScaleIn) => Plan::default(),
-        Some(Direction::ScaleOut) | None => scale_out::plan(&market, options, monitor).0,
+    let no_market = market.narrowed(|_| false);
+    let (mut plan, after) = if options.only == Some(Direction::ScaleIn) {
+        // Pending pods keep the room that they fit, although nothing is bought for the others.
+        let seating = Options { placement: Placement::Exact, ..Options::default() };
+        let (Plan { awaited_nodes, assignments, preempted, .. }, after) =
+            scale_out::plan(&no_market, &seating, monitor);
+        (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)
+    } else {
+        scale_out::plan(&market, options, monitor)
     };
+    if scales_in {
+        scale_in::extend(&mut plan, after, &market, options, monitor);
+    }
     plan.warnings.extend(scale_out::start::warnings(&market));
     plan
 }

@@ -13,6 +13,8 @@ pub struct Options {
     pub require_preferences: bool,
     /// Record the greedy strategies' simulations.
     pub diagnostics: bool,
+    /// Scale-in skips its deeper searches, for callers that plan thousands of times.
+    pub brisk: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -18,7 +18,7 @@ pub(crate) struct Margins<'a> {
 }
 
 impl<'a> Margins<'a> {
-    /// Nodes that are being deleted do not count.
+    /// Nodes that are being deleted or drained do not count.
     pub fn of(draft: &Draft<'a>) -> Self {
         let input = draft.index().input;
         let pools = input.constraint.pools.iter().map(|pool| -i64::from(pool.min_nodes)).collect();
@@ -28,6 +28,7 @@ impl<'a> Margins<'a> {
         draft
             .snapshot
             .nodes()
+            .filter(|(_, host)| !host.draining)
             .map(|(_, host)| host.machine)
             .filter(stays)
             .for_each(|machine| margins.count(machine, 1));

@@ -87,7 +87,7 @@ pub(crate) fn new_node(snapshot: &Snapshot, node: NodeId, name: Name, step: u32)
     NewNode { name, offering: offering.place, price: offering.price, step, requested }
 }
 
-fn target(index: &Index, plan: &Plan, node: NodeId) -> Target {
+pub(crate) fn target(index: &Index, plan: &Plan, node: NodeId) -> Target {
     let Some(added) = node.checked_sub(index.input.cluster.nodes.len()) else { return Target::Existing(node) };
     added.checked_sub(plan.awaited_nodes.len()).map_or(Target::Awaited(added), Target::New)
 }

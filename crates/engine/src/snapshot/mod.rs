@@ -12,13 +12,18 @@ pub(crate) use holdings::{Grant, Holdings};
 pub(crate) use tally::{Change, Tally};
 use trie::Trie;
 
-use crate::index::{Amounts, CounterId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PodId, ScopeId};
+use crate::index::{
+    Amounts, CounterId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PODS_DIMENSION, PodId, ScopeId,
+};
 use crate::model::{AssumedRequests, ClaimId, HostPort, Role};
 use crate::rules::claims;
 use crate::rules::spread::Outlook;
 
 /// A node's place in a snapshot. The input's nodes keep their positions, and no place is used twice.
 pub type NodeId = usize;
+
+/// Far more pod slots than any node has.
+const SEAL: i64 = 1 << 48;
 
 /// Where a pod might go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -177,6 +182,33 @@ impl<'a> Snapshot<'a> {
         self.host_mut(node).draining = true;
         self.count_node(node, Change::Add);
         pods.iter().for_each(|&pod| self.count_pod(pod, node, Change::Add));
+    }
+
+    /// Sets room on a node aside for a pod that the snapshot does not place.
+    pub(crate) fn withhold(&mut self, node: NodeId, amounts: &[i64]) {
+        self.host_mut(node)
+            .free
+            .iter_mut()
+            .zip(amounts)
+            .for_each(|(free, amount)| *free = free.saturating_sub(*amount));
+    }
+
+    /// Withholds all of a node's pod slots. It takes no more pods, and unlike a cordoned node counts in every rule.
+    pub(crate) fn seal(&mut self, node: NodeId) {
+        if !self.is_sealed(node) {
+            let slots = &mut self.host_mut(node).free[PODS_DIMENSION];
+            *slots = (*slots).min(SEAL / 4) - SEAL;
+        }
+    }
+
+    pub(crate) fn unseal(&mut self, node: NodeId) {
+        if self.is_sealed(node) {
+            self.host_mut(node).free[PODS_DIMENSION] += SEAL;
+        }
+    }
+
+    pub(crate) fn is_sealed(&self, node: NodeId) -> bool {
+        self.host(node).free[PODS_DIMENSION] < -SEAL / 2
     }
 
     /// Puts a pod on a node, whether or not the rules allow it.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_engine::model::{Input, Money, Name, OfferingRef, ZONE_LABEL};
 use plimsoll_engine::plan::{self, NewNode, Plan, Target};
 
+use super::removals;
 use super::wording::{self, Reason};
 use super::{
     Advice, Assignment, Assignments, Cost, Diagnostics, NamedNode, NodesRefusal, Offering, Pass, PoolRefusal, Purchase,
@@ -27,13 +28,14 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
     let mut unsatisfied_pod_names: Vec<String> = unsatisfied.iter().flat_map(|group| group.objects.clone()).collect();
     unsatisfied_pod_names.sort();
     let of_plan = plan.warnings.iter().map(|warning| wording::warning(input, warning));
+    let (kept, holdups) = removals::kept(input, plan);
     Advice {
         api_version: OWN_API_VERSION.into(),
         kind: "ScalingAdvice".into(),
         spec: Spec {
             constraint_ref: scenario.constraint_ref.clone(),
             scale_out_plan: ScaleOutPlan { items: purchases(input, plan), unsatisfied_pod_names },
-            scale_in_plan: ScaleInPlan::default(),
+            scale_in_plan: ScaleInPlan { items: removals::items(input, plan) },
             assignments: detail.assignments.then(|| assignments(input, plan)),
         },
         status: Status {
@@ -42,8 +44,16 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
             summary: summary(input, plan),
             expected_leftover: plan.expected_leftover,
             unsatisfied,
-            kept: Vec::new(),
-            warnings: scenario.notices.iter().cloned().chain(of_plan).collect(),
+            steps: removals::steps(input, plan),
+            kept,
+            holdups,
+            warnings: scenario
+                .notices
+                .iter()
+                .chain(removals::caveats(scenario, plan))
+                .cloned()
+                .chain(of_plan)
+                .collect(),
             truncated: false,
             diagnostics: detail.diagnostics.then(|| diagnostics(input, plan)),
         },
@@ -105,7 +115,7 @@ fn cost(input: &Input, plan: &Plan) -> Cost {
     Cost {
         current_hourly: existing.clone().map(|price| price.hourly).sum::<Money>().units(),
         added_hourly: added.clone().map(|price| price.hourly).sum::<Money>().units(),
-        removed_hourly: 0.0,
+        removed_hourly: removals::removed_cost(input, plan).units(),
         pending_hourly: for_pending.sum::<Money>().units(),
         lower_bound_hourly: plan.lower_bound.units(),
         exact_hourly: plan.exact_cost.map(Money::units),
@@ -148,7 +158,7 @@ fn assignments(input: &Input, plan: &Plan) -> Assignments {
     Assignments {
         nodes: plan.new_nodes.iter().map(|node| named(&node.name, node.offering, node.step)).collect(),
         awaited_nodes: plan.awaited_nodes.iter().map(|node| named(&node.name, node.offering, 0)).collect(),
-        pods: plan.assignments.iter().map(assignment).collect(),
+        pods: plan.all_assignments().iter().map(assignment).collect(),
         preempted_pod_names: wording::pod_keys(input, &plan.preempted),
     }
 }

@@ -1,7 +1,10 @@
 //! `ScalingAdvice`: the plan as users and their scripts see it. Every field here is a promise.
 
+mod blockers;
 mod build;
 pub mod grid;
+mod removal_table;
+mod removals;
 pub mod table;
 pub mod wording;
 
@@ -13,6 +16,7 @@ use crate::Notice;
 use crate::wire::constraint::{CapacityType, ConstraintRef};
 
 pub use build::{Detail, build};
+pub use removals::{Holdup, Kept, Step};
 
 pub const HOURS_A_MONTH: f64 = 730.0;
 
@@ -83,6 +87,8 @@ pub struct Removal {
     pub offering: Offering,
     pub step: u32,
     pub reason: String,
+    pub hourly_price: f64,
+    pub evictions: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -122,7 +128,11 @@ pub struct Status {
     pub summary: Summary,
     pub expected_leftover: u32,
     pub unsatisfied: Vec<Unsatisfied>,
-    pub kept: Vec<Notice>,
+    /// Those after step 0.
+    pub steps: Vec<Step>,
+    pub kept: Vec<Kept>,
+    /// What keeps nodes, by the money that it holds up.
+    pub holdups: Vec<Holdup>,
     pub warnings: Vec<Notice>,
     pub truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

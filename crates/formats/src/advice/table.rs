@@ -19,6 +19,8 @@ pub fn render(advice: &Advice) -> String {
         cluster(status),
         scale_out(advice),
         unsatisfied(&status.unsatisfied),
+        super::removal_table::steps(advice),
+        super::removal_table::kept(status),
         status.diagnostics.as_ref().map(diagnostics).unwrap_or_default(),
         totals(status) + &price_sources(status),
     ];

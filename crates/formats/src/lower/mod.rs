@@ -15,6 +15,7 @@ mod pricing;
 mod profiles;
 mod requests;
 mod rules;
+mod scale_in;
 pub mod selectors;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use std::collections::BTreeMap;
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
 pub(crate) use pods::check as check_pod;
+pub use scale_in::Caveats;
 
 use crate::advice::PriceSource;
 use crate::expand::{WhatIf, expand};
@@ -38,6 +40,8 @@ const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub struct Settings {
     pub now: Timestamp,
     pub what_if: WhatIf,
+    /// Remove nodes even if the input shows signs of being partial.
+    pub assume_complete: bool,
 }
 
 /// The engine's input, with what is needed to present its plan.
@@ -50,11 +54,13 @@ pub struct Scenario {
     pub constraint_spec: ConstraintSpec,
     /// Warnings about the input.
     pub notices: Vec<Notice>,
+    pub caveats: Caveats,
 }
 
 pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Result<Scenario> {
     // Pools are learnt from all nodes, those that a what-if takes away included.
     let mut seen_nodes = nodes::read(objects)?;
+    let as_read = objects;
     let objects = &*expand(objects, &settings.what_if)?;
     let mut notices = objects.notices.clone();
     let mut pricing = pricing::Pricing::new(prices);
@@ -78,8 +84,16 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
     let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
     claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
+    let caveats = scale_in::lower((objects, as_read), &pools, settings, &mut cluster, &mut notices)?;
     let input = Input { cluster, constraint, feedback, now: settings.now, clocks: None };
-    Ok(Scenario { input, constraint_ref: pools.reference, constraint_spec: pools.spec, price_sources, notices })
+    Ok(Scenario {
+        input,
+        caveats,
+        constraint_ref: pools.reference,
+        constraint_spec: pools.spec,
+        price_sources,
+        notices,
+    })
 }
 
 fn namespaces<'a>(objects: &Objects, pods: impl Iterator<Item = &'a Pod>) -> Result<BTreeMap<Name, Labels>> {

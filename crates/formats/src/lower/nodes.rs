@@ -117,6 +117,7 @@ pub fn lower(
             ready: seen.is_ready(),
             deleting: metadata.deletion_timestamp.is_some(),
             created: metadata.creation_timestamp.map(|time| time.0),
+            protection: super::scale_in::eviction::of_node(&metadata.annotations),
             pool: pool_at,
             template: template_at,
             capacity_type: capacity_type.lower(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::model::{Controller, Eviction, Pod, Role};
+use plimsoll_engine::model::{Controller, Pod, Role};
 use rayon::prelude::*;
 
 use super::admission::Admission;
@@ -10,6 +10,7 @@ use super::claims::Claimant;
 use super::default_spread::Siblings;
 use super::interner::Interner;
 use super::profiles::Profiles;
+use super::scale_in::eviction;
 use super::{requests, rules};
 use crate::kind::Kind;
 use crate::text::{count, some_of};
@@ -155,7 +156,7 @@ impl<'a> Lowerer<'a> {
             gated: !spec.scheduling_gates.is_empty(),
             terminating: metadata.deletion_timestamp.is_some(),
             created: metadata.creation_timestamp.map(|time| time.0),
-            eviction: Eviction::default(),
+            eviction: eviction::of_pod(&metadata, &spec, &status),
             labels: interner.labels(metadata.labels),
             claims: Vec::new(),
         };

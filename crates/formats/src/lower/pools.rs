@@ -139,7 +139,7 @@ fn lower_pool(pool: &wire::Pool, spec: &ConstraintSpec, nodes: &[SeenNode], pric
         labels: selectors::labels(&pool.labels),
         taints: pool.taints.iter().map(Taint::lower).collect(),
         startup_taints: pool.startup_taints.iter().map(Taint::lower).collect(),
-        scale_in: Default::default(),
+        scale_in: super::scale_in::policy::lower(pool, spec)?,
         backoff: backoff(&pool.default_backoff_policy, &spec.default_backoff_policy)?,
     })
 }

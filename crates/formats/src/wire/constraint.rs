@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::devices::DeviceGroup;
+use super::disruption::ScaleInPolicy;
 use super::meta::ResourceList;
 use super::node::Taint;
 use super::{StringMap, Text};
@@ -65,24 +66,6 @@ pub struct BackoffPolicy {
     pub initial_backoff: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_backoff: Option<Span>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct ScaleInPolicy {
-    #[serde(skip_serializing_if = "is_default")]
-    pub mode: Option<ScaleInMode>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub hold: Option<Span>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub baseline: Vec<serde_json::Value>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum ScaleInMode {
-    Consolidate,
-    WhenIdle,
-    Never,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ pub mod admission;
 pub mod capture;
 pub mod constraint;
 pub mod devices;
+pub mod disruption;
 pub mod meta;
 pub mod node;
 pub mod pod;

@@ -182,6 +182,12 @@ pub enum InclusionPolicy {
     Ignore,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    pub medium: Text,
+}
+
 /// Stands for an object of which only the presence matters.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Present {}
@@ -190,6 +196,8 @@ pub struct Present {}
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
     pub name: Text,
+    pub empty_dir: Option<EmptyDir>,
+    pub host_path: Option<Present>,
     pub persistent_volume_claim: Option<ClaimSource>,
     pub ephemeral: Option<Box<EphemeralSource>>,
     pub aws_elastic_block_store: Option<Box<Disk>>,
@@ -205,6 +213,7 @@ pub struct Volume {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: Text,
+    pub start_time: Option<crate::time::Time>,
     pub nominated_node_name: Text,
     pub conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,

@@ -55,6 +55,10 @@ pub struct Inputs {
     #[arg(long, value_name = "RFC3339")]
     now: Option<Time>,
 
+    /// Advise removals even if the input shows signs of covering only part of the cluster
+    #[arg(long)]
+    assume_complete: bool,
+
     #[command(flatten)]
     questions: Questions,
 }
@@ -99,7 +103,7 @@ impl Inputs {
             without_zones: self.questions.without_zone.clone(),
             without_nodes: self.questions.without_node.clone(),
         };
-        Settings { now: self.now.unwrap_or_else(Time::now).0, what_if }
+        Settings { now: self.now.unwrap_or_else(Time::now).0, what_if, assume_complete: self.assume_complete }
     }
 
     pub fn scenario(&self) -> Result<Scenario, Failure> {

@@ -93,6 +93,7 @@ impl Planning {
             weights: self.weights.unwrap_or_default(),
             require_preferences: self.require_preferences,
             diagnostics: self.diagnostics,
+            brisk: false,
         }
     }
 

@@ -1,0 +1,115 @@
+//! What ties a pod to its node, or a node to the cluster: both peers' annotations, and local data.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use plimsoll_engine::model::{Eviction, LocalData, Name, Pod, Protection};
+use serde::Deserialize;
+
+use crate::kind::Kind;
+use crate::time::Span;
+use crate::wire::Text;
+use crate::wire::meta::{Annotations, Metadata};
+use crate::wire::pod::{PodSpec, PodStatus, Present, Volume};
+use crate::{Object, Objects, Result};
+
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
+/// A protection holds however it is capitalised, while a permission must be exact.
+fn says(annotation: Option<&Text>, word: &str) -> bool {
+    annotation.is_some_and(|value| value.trim().eq_ignore_ascii_case(word))
+}
+
+pub fn of_node(annotations: &Annotations) -> Option<Name> {
+    [(SCALE_DOWN_DISABLED, &annotations.scale_down_disabled), (DO_NOT_DISRUPT, &annotations.do_not_disrupt)]
+        .into_iter()
+        .find(|(_, value)| says(value.as_ref(), "true"))
+        .map(|(key, _)| format!("{key}=true").into())
+}
+
+/// All but what depends on other objects: whether it is baseline, and whether a claim of its is on a local volume.
+pub fn of_pod(Metadata { annotations, .. }: &Metadata, spec: &PodSpec, status: &PodStatus) -> Eviction {
+    // A real pod that has started has conditions. A sketch of one is taken to be well.
+    let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+    let is_ready = ready.map_or(status.conditions.is_empty() && status.phase != "Pending", |ready| ready.is_true());
+    let is_waived = |volume: &&Volume| {
+        annotations.evictable_volumes.as_ref().is_some_and(|names| names.split(',').any(|name| name == volume.name))
+    };
+    Eviction {
+        unready: !spec.node_name.is_empty() && !is_ready,
+        baseline: false,
+        safe_to_evict: annotations.safe_to_evict.as_deref() == Some("true"),
+        protection: protection(annotations, status).map(Arc::new),
+        local_data: spec.volumes.iter().filter(|volume| !is_waived(volume)).find_map(local_data).map(Arc::new),
+    }
+}
+
+fn protection(annotations: &Annotations, status: &PodStatus) -> Option<Protection> {
+    let by = |key: &str, value: &str, until| Protection { annotation: format!("{key}={value}").into(), until };
+    if let Some(word) = ["false", "on-completion"].iter().find(|word| says(annotations.safe_to_evict.as_ref(), word)) {
+        return Some(by(SAFE_TO_EVICT, word, None));
+    }
+    let value = annotations.do_not_disrupt.as_ref()?;
+    if says(Some(value), "true") {
+        return Some(by(DO_NOT_DISRUPT, "true", None));
+    }
+    let span = value.parse::<Span>().ok().filter(|span| !span.0.is_zero())?;
+    Some(by(DO_NOT_DISRUPT, value, status.start_time.map(|start| start.0 + span.0)))
+}
+
+fn local_data(volume: &Volume) -> Option<LocalData> {
+    match (&volume.empty_dir, &volume.host_path) {
+        (Some(empty_dir), _) if empty_dir.medium != "Memory" => Some(LocalData::EmptyDir((*volume.name).into())),
+        (_, Some(_)) => Some(LocalData::HostPath((*volume.name).into())),
+        _ => None,
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WithSpec<S: Default> {
+    spec: S,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeSource {
+    local: Option<Present>,
+    host_path: Option<Present>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Binding {
+    volume_name: Text,
+}
+
+/// Marks the running pods that have a claim on a `local` or `hostPath` PersistentVolume.
+pub fn mark_local_volumes(objects: &Objects, pods: &mut [Pod]) -> Result<()> {
+    let mut volumes = BTreeSet::new();
+    let might_be_local = |object: &&Object| object.json().contains("local") || object.json().contains("hostPath");
+    for object in objects.of(Kind::PersistentVolume).iter().filter(might_be_local) {
+        let source = object.parse::<WithSpec<VolumeSource>>()?.spec;
+        volumes.extend(source.local.or(source.host_path).map(|_| &object.name));
+    }
+    if volumes.is_empty() {
+        return Ok(());
+    }
+    let claims = objects.parse_all::<WithSpec<Binding>>(Kind::PersistentVolumeClaim)?;
+    let local = claims.iter().filter(|(_, claim)| volumes.contains(&claim.spec.volume_name));
+    let local: BTreeSet<(&str, &str)> = local.map(|(object, _)| (&*object.namespace, &*object.name)).collect();
+    let namespaces: BTreeSet<&str> = local.iter().map(|&(namespace, _)| namespace).collect();
+    for pod in pods.iter_mut().filter(|pod| pod.node.is_some() && namespaces.contains(&*pod.namespace)) {
+        let Some(object) = objects.get(Kind::Pod, &pod.namespace, &pod.name) else { continue };
+        // A generic ephemeral volume is made anew for each pod, so it holds nothing that would be missed.
+        let volumes = object.parse::<WithSpec<PodSpec>>()?.spec.volumes;
+        let mut claims =
+            volumes.iter().filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name));
+        if let Some(claim) = claims.find(|&claim| local.contains(&(&*pod.namespace, claim))) {
+            pod.eviction.local_data = Some(Arc::new(LocalData::Volume(claim.into())));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! All that only scale-in reads: its policy, disruption budgets, what ties pods down, and signs of partial input.
+
+mod baseline;
+mod budgets;
+pub(super) mod eviction;
+mod owners;
+mod partial;
+pub(super) mod policy;
+
+use plimsoll_engine::model::Cluster;
+
+use super::Settings;
+use super::pools::Declared;
+use crate::{Notice, Objects, Result};
+
+/// Warnings that matter only to some plans.
+#[derive(Debug, Clone, Default)]
+pub struct Caveats {
+    /// Why removals are withheld, if they are.
+    pub withheld: Option<Notice>,
+    /// For a plan that removes nodes.
+    pub on_removal: Vec<Notice>,
+}
+
+/// Completes a cluster whose nodes and pods have been lowered. `as_read` is `objects` before any what-if.
+pub(super) fn lower(
+    (objects, as_read): (&Objects, &Objects),
+    pools: &Declared,
+    settings: &Settings,
+    cluster: &mut Cluster,
+    notices: &mut Vec<Notice>,
+) -> Result<Caveats> {
+    cluster.budgets = budgets::lower(objects, notices)?;
+    eviction::mark_local_volumes(objects, &mut cluster.pods)?;
+    baseline::mark(objects, pools, cluster)?;
+    let caveats = if cluster.nodes.is_empty() {
+        Caveats::default()
+    } else {
+        let lowered = std::ptr::eq(objects, as_read).then_some(&cluster.pods[..]);
+        partial::caveats(as_read, lowered, settings.assume_complete)?
+    };
+    cluster.partial = caveats.withheld.is_some();
+    Ok(caveats)
+}

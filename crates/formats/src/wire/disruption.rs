@@ -1,0 +1,157 @@
+//! Disruption budgets, and our own policy for removing nodes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use plimsoll_engine::model;
+use serde::{Deserialize, Serialize};
+
+use super::selector::{Expression, LabelSelector};
+use super::{StringMap, Text};
+use crate::text::excerpt;
+use crate::time::{Span, as_string};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    pub metadata: Generation,
+    pub spec: BudgetSpec,
+    pub status: BudgetStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Generation {
+    pub generation: i64,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetSpec {
+    pub selector: Option<LabelSelector>,
+    pub min_available: Option<Portion>,
+    pub max_unavailable: Option<Portion>,
+    pub unhealthy_pod_eviction_policy: Text,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetStatus {
+    pub observed_generation: Option<i64>,
+    pub disruptions_allowed: Option<i32>,
+    pub current_healthy: u32,
+    pub desired_healthy: u32,
+    pub expected_pods: u32,
+}
+
+/// A whole number, or a whole percentage such as `10%`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Portion(pub model::Portion);
+
+impl FromStr for Portion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let portion = match text.trim().strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|&percent| percent <= 100).map(model::Portion::Percent),
+            None => text.trim().parse().ok().map(model::Portion::Count),
+        };
+        portion.map(Self).ok_or_else(|| format!("`{}` is not a number like 2 or a percentage like 10%", excerpt(text)))
+    }
+}
+
+impl fmt::Display for Portion {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            model::Portion::Count(count) => write!(out, "{count}"),
+            model::Portion::Percent(percent) => write!(out, "{percent}%"),
+        }
+    }
+}
+
+as_string!(Portion);
+
+/// A percentage such as `2.5%`. The sign is required, since 0.05 could mean either 5% or a twentieth of 1%.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Percentage(pub f64);
+
+impl FromStr for Percentage {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = if text.trim() == "0" { Some("0") } else { text.trim().strip_suffix('%') };
+        let percent = number.and_then(|number| number.parse().ok()).filter(|percent| (0.0..=100.0).contains(percent));
+        percent.map(Self).ok_or_else(|| format!("`{}` is not a percentage from 0% to 100%", excerpt(text)))
+    }
+}
+
+impl fmt::Display for Percentage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}%", self.0)
+    }
+}
+
+as_string!(Percentage);
+
+/// What a pool leaves out is taken from the cluster's policy.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ScaleInPolicy {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<ScaleInMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_node_age: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_saving: Option<Percentage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_budget: Option<Portion>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace: Option<Replace>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headroom: Option<Percentage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Vec<Baseline>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum ScaleInMode {
+    Consolidate,
+    WhenIdle,
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Replace {
+    Never,
+    OnDemand,
+    OnDemandAndSpot,
+}
+
+/// Picks the pods that meet all of its parts.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Baseline {
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub namespace: Text,
+    #[serde(skip_serializing_if = "StringMap::is_empty")]
+    pub match_labels: StringMap,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<Expression>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotation_selector: Option<LabelSelector>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WorkloadRef {
+    /// Any kind, if empty.
+    #[serde(default, skip_serializing_if = "Text::is_empty")]
+    pub kind: Text,
+    pub name: Text,
+}
