@@ -71,6 +71,21 @@ kinds! {
     ResourceClaim: Namespaced, "resourceclaims", ["resource.k8s.io/v1"];
     ResourceClaimTemplate: Namespaced, "resourceclaimtemplates", ["resource.k8s.io/v1"];
 
+    // Other tools' pools. Those with no plural stand for several kinds or for one object; see `import::kind_of`.
+    NodePool: Cluster, "nodepools", ["karpenter.sh/v1"];
+    Provisioner: Cluster, "provisioners", ["karpenter.sh/v1alpha5"];
+    NodeClass: Cluster, "", ["eks.amazonaws.com/v1"];
+    ClusterConfig: File, "", ["eksctl.io/v1alpha5"];
+    Cluster: Namespaced, "clusters", ["cluster.x-k8s.io/v1beta2"];
+    MachineDeployment: Namespaced, "machinedeployments", ["cluster.x-k8s.io/v1beta2"];
+    MachinePool: Namespaced, "machinepools", ["cluster.x-k8s.io/v1beta2"];
+    KubeadmConfigTemplate: Namespaced, "kubeadmconfigtemplates", ["bootstrap.cluster.x-k8s.io/v1beta2"];
+    MachineTemplate: Namespaced, "", ["infrastructure.cluster.x-k8s.io/v1beta2"];
+    InfrastructureCluster: Namespaced, "", ["infrastructure.cluster.x-k8s.io/v1beta2"];
+    Shoot: Namespaced, "shoots", ["core.gardener.cloud/v1beta1"];
+    CloudProfile: Cluster, "cloudprofiles", ["core.gardener.cloud/v1beta1"];
+    PriorityExpander: Namespaced, "", ["v1"];
+
     KubeSchedulerConfiguration: File, "", ["kubescheduler.config.k8s.io/v1"];
     Capture: File, "", ["plimsoll.dev/v1alpha1"];
     ScalingConstraint: Namespaced, "scalingconstraints", ["plimsoll.dev/v1alpha1", "sa.gardener.cloud/v1alpha1"];

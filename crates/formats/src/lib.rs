@@ -10,6 +10,7 @@
 //! To read another kind, add a row to the table in [`kind`]. To read another field, add it to its wire type.
 
 pub mod advice;
+pub mod compare;
 mod error;
 pub mod expand;
 mod gap;

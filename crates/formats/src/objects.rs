@@ -124,6 +124,8 @@ pub struct Objects {
     /// Observed objects for which a manifest of the same name stands in.
     overridden: BTreeMap<Kind, Vec<Object>>,
     pub gaps: BTreeSet<Gap>,
+    /// That of the Gardener snapshot among the input.
+    pub gardener: Option<crate::import::gardener::Generation>,
     /// What the reader has to say.
     pub notices: Vec<Notice>,
 }
@@ -164,6 +166,16 @@ impl Objects {
             self.by_kind.entry(object.kind).or_default().push(object);
         }
         self.by_kind.values_mut().for_each(|all| all.sort_by(|a, b| a.identity().cmp(&b.identity())));
+    }
+
+    /// These objects, but for `kinds` those of `other`.
+    #[must_use]
+    pub fn with_kinds_of(&self, other: &Self, kinds: &[Kind]) -> Self {
+        let mut objects = self.clone();
+        for kind in kinds {
+            objects.by_kind.insert(*kind, other.of(*kind).to_vec());
+        }
+        objects
     }
 
     /// Sorted by namespace, then name.

@@ -22,7 +22,7 @@ pub fn render(advice: &Advice) -> String {
         super::removal_table::steps(advice),
         super::removal_table::kept(status),
         status.diagnostics.as_ref().map(diagnostics).unwrap_or_default(),
-        totals(status) + &price_sources(status),
+        totals(status) + &price_sources(&status.prices),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -142,7 +142,11 @@ fn type_name(offering: &Offering) -> String {
     if offering.capacity_type != CapacityType::OnDemand {
         name = format!("{name} {}", offering.capacity_type.word());
     }
-    if offering.template_name == offering.instance_type { name } else { format!("{name} ({})", offering.template_name) }
+    if [&offering.instance_type, &name.replace(' ', "-")].contains(&&offering.template_name) {
+        name
+    } else {
+        format!("{name} ({})", offering.template_name)
+    }
 }
 
 /// The zone alone if there is one, else its last part and its count, as in `b:3`.
@@ -232,7 +236,7 @@ fn totals(Status { cost, .. }: &Status) -> String {
 }
 
 /// A line that says where the prices come from, if any come from a list.
-pub fn price_sources(Status { prices, .. }: &Status) -> String {
+pub fn price_sources(prices: &[super::PriceSource]) -> String {
     let dated = |own: &super::PriceSource| {
         format!("{} ({})", own.source, if own.date.is_empty() { "undated" } else { &own.date })
     };

@@ -17,7 +17,8 @@ pub fn lower(
 ) -> Result<Feedback> {
     let mut feedback = Feedback::default();
     let mut on_order = 0u32;
-    for (object, Document { spec, .. }) in objects.parse_all::<Document<FeedbackSpec>>(Kind::ScalingFeedback)? {
+    for object in objects.of(Kind::ScalingFeedback) {
+        let Document::<FeedbackSpec> { spec, .. } = object.parse_with(crate::import::gardener::mode_for(object))?;
         let mut ignore =
             |why: String| notices.push(Notice::new("FeedbackIgnored", format!("{object} {why}")).about([object.key()]));
         let about = &spec.constraint_ref;

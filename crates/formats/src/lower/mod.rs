@@ -1,6 +1,7 @@
 //! From objects to the engine's model. Files, live clusters and requests all come through here.
 
 mod admission;
+mod architectures;
 mod claims;
 mod daemons;
 mod default_spread;
@@ -22,11 +23,13 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
+pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;
 pub use scale_in::Caveats;
 
 use crate::advice::PriceSource;
 use crate::expand::{WhatIf, expand};
+use crate::import::{self, pools::Site};
 use crate::kind::Kind;
 use crate::prices::PriceList;
 use crate::wire::constraint::{ConstraintRef, ConstraintSpec};
@@ -42,6 +45,8 @@ pub struct Settings {
     pub what_if: WhatIf,
     /// Remove nodes even if the input shows signs of being partial.
     pub assume_complete: bool,
+    /// Every image runs on every architecture.
+    pub any_architecture: bool,
 }
 
 /// The engine's input, with what is needed to present its plan.
@@ -50,6 +55,8 @@ pub struct Scenario {
     pub input: Input,
     pub constraint_ref: ConstraintRef,
     pub price_sources: Vec<PriceSource>,
+    /// The generation of the input, if it is Gardener's.
+    pub gardener: Option<import::gardener::Generation>,
     /// The constraint as it was stated, imported or inferred.
     pub constraint_spec: ConstraintSpec,
     /// Warnings about the input.
@@ -71,7 +78,9 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let claimants = std::mem::take(&mut remarks.claimants);
     notices.extend(remarks.notices());
 
-    let pools = pools::Declared::find(objects)?.or_inferred(&seen_nodes, &pods, &mut notices);
+    let pools = pools::Declared::find(objects)?.with_imports(objects, &Site::new(prices, &seen_nodes), &mut notices)?;
+    let mut pools = pools.or_inferred(&seen_nodes, &pods, &mut notices);
+    import::pools::prioritise(objects, &mut pools.spec, &mut notices)?;
     nodes::enlist(&mut seen_nodes, &pools.spec);
     let mut constraint = pools.lower(&seen_nodes, &mut pricing)?;
     pools::close_zones(&mut constraint, &settings.what_if.without_zones, &seen_nodes)?;
@@ -85,6 +94,10 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
     claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
     let caveats = scale_in::lower((objects, as_read), &pools, settings, &mut cluster, &mut notices)?;
+    if !settings.any_architecture {
+        notices.extend(architectures::confine(&mut cluster, &constraint, pools.is_catalogue));
+    }
+    notices.extend(pools.is_catalogue.then(|| architectures::keep_off_windows(&mut cluster, &constraint)).flatten());
     let input = Input { cluster, constraint, feedback, now: settings.now, clocks: None };
     Ok(Scenario {
         input,
@@ -92,6 +105,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
         constraint_ref: pools.reference,
         constraint_spec: pools.spec,
         price_sources,
+        gardener: pools.gardener,
         notices,
     })
 }

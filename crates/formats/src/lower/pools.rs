@@ -7,6 +7,8 @@ use plimsoll_engine::model::{BackoffPolicy, Constraint, Limits, Name, OS_LABEL, 
 use super::nodes::SeenNode;
 use super::pricing::Pricing;
 use super::{node_labels, selectors};
+use crate::import::gardener::{self, Generation};
+use crate::import::pools::{self as imported, Site};
 use crate::kind::Kind;
 use crate::prices::Query;
 use crate::quantity::Quantity;
@@ -27,6 +29,9 @@ pub struct Declared<'a> {
     pub spec: ConstraintSpec,
     /// The object that errors are laid at, if there is one.
     pub object: Option<&'a Object>,
+    /// Nobody chose the instance types one by one.
+    pub is_catalogue: bool,
+    pub gardener: Option<Generation>,
 }
 
 impl<'a> Declared<'a> {
@@ -41,6 +46,18 @@ impl<'a> Declared<'a> {
         }
     }
 
+    /// Adds what the catalogue and other tools' files say.
+    pub fn with_imports(mut self, objects: &Objects, site: &Site<'_>, notices: &mut Vec<Notice>) -> Result<Self> {
+        self.gardener = gardener::adapt(objects, &mut self.spec, notices)?;
+        if let Some(object) = self.object {
+            notices.extend(imported::overruled(objects));
+            self.is_catalogue = imported::select(&mut self.spec, site, notices).map_err(|error| object.blame(error))?;
+        } else if let Some((reference, spec)) = imported::import(objects, site, notices)? {
+            (self.reference, self.spec, self.is_catalogue) = (reference, spec, true);
+        }
+        Ok(self)
+    }
+
     /// Falls back on the pools that the cluster shows, if none is declared.
     pub fn or_inferred(self, nodes: &[SeenNode], pods: &[Pod], notices: &mut Vec<Notice>) -> Self {
         if !self.spec.node_pools.is_empty() {
@@ -48,16 +65,16 @@ impl<'a> Declared<'a> {
         }
         let (spec, notice) = super::infer::constraint(nodes, pods);
         notices.push(notice);
-        Self { reference: ConstraintRef::default(), spec, object: None }
+        Self { reference: ConstraintRef::default(), spec, object: None, ..self }
     }
 
     pub fn from_constraint(object: &'a Object) -> Result<Self> {
-        let spec = object.parse::<Document<ConstraintSpec>>()?.spec;
+        let spec = object.parse_with::<Document<ConstraintSpec>>(gardener::mode_for(object))?.spec;
         if spec.node_pools.is_empty() {
             return Err(object.blame(Error::new("at least one pool is required").at("spec.nodePools")));
         }
         let reference = ConstraintRef { name: object.name.clone(), namespace: object.namespace.clone() };
-        Ok(Self { reference, spec, object: Some(object) })
+        Ok(Self { reference, spec, object: Some(object), ..Self::default() })
     }
 
     pub fn lower(&self, nodes: &[SeenNode], pricing: &mut Pricing<'_>) -> Result<Constraint> {

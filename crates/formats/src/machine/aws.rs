@@ -146,6 +146,6 @@ impl<'a> Name<'a> {
 pub(super) fn common_types() -> Vec<String> {
     let sizes = ["large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge", "16xlarge"];
     let families = ["c6i", "m6i", "r6i", "c7g", "m7g", "r7g"].iter().map(|family| (family, &sizes[..]));
-    let all = families.chain([(&"g5", &sizes[1..])]);
+    let all = families.chain([(&"g5", &sizes[1..]), (&"t3", &["small", "medium", "large"])]);
     all.flat_map(|(family, sizes)| sizes.iter().map(move |size| format!("{family}.{size}"))).collect()
 }

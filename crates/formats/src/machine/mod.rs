@@ -40,6 +40,15 @@ impl Provider {
         }
     }
 
+    /// The region that a zone is in.
+    pub fn region_of(self, zone: &str) -> &str {
+        match self {
+            // It ends with its first number, in `us-east-1a` as in `us-west-2-lax-1a`.
+            Self::Aws => zone.find(|c: char| c.is_ascii_digit()).map_or(zone, |digit| &zone[..=digit]),
+            Self::Azure | Self::Google => zone.rsplit_once('-').map_or(zone, |(region, _)| region),
+        }
+    }
+
     /// General-purpose types to choose from when there is no price list.
     pub fn common_types(self) -> Vec<String> {
         match self {
@@ -84,6 +93,17 @@ pub fn gpu(instance_type: &str) -> Option<(&'static str, &'static str)> {
         Provider::Aws => AwsName::parse(instance_type)?.gpu(),
         Provider::Azure => AzureName::parse(instance_type)?.gpu(),
         Provider::Google => google::gpu(instance_type),
+    }
+}
+
+/// How many volumes a node can attach, erring low. Zero if that is not known.
+pub fn max_volumes(instance_type: &str, size: Size) -> u32 {
+    match Provider::of(instance_type) {
+        Some(Provider::Aws) => 25,
+        Some(Provider::Azure) => size.cpus.saturating_mul(2).min(32),
+        Some(Provider::Google) if size.cpus <= 8 => 15,
+        Some(Provider::Google) => 31,
+        None => 0,
     }
 }
 

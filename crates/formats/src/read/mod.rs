@@ -10,12 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use source::Source;
 use split::Header;
 
+use crate::import::{self, gardener};
 use crate::json::{self, Fault, Mode};
 use crate::kind::{Kind, OWN_GROUP, Scope, group_of};
 use crate::text::some_of;
@@ -39,6 +41,7 @@ pub struct Reader {
     /// Namespaces whose pods a `cluster-info dump` listed.
     dumped: Option<BTreeSet<Text>>,
     gaps: BTreeSet<Gap>,
+    gardener: Option<gardener::Generation>,
     notices: Vec<Notice>,
 }
 
@@ -119,7 +122,8 @@ impl Reader {
         }
         let mut objects = Objects::merge(self.found)?;
         self.notices.extend(self.gaps.iter().map(Gap::notice));
-        (objects.gaps, objects.notices) = (self.gaps, self.notices);
+        self.notices.dedup();
+        (objects.gaps, objects.notices, objects.gardener) = (self.gaps, self.notices, self.gardener);
         Ok(objects)
     }
 
@@ -184,6 +188,17 @@ impl Reader {
         Ok(())
     }
 
+    /// Adds the objects that one of Gardener's snapshots or requests stands for.
+    fn add_gardener(&mut self, source: &Source, span: &Range<usize>) -> Result<()> {
+        let document = json::parse(source.json(), span.clone(), Mode::default());
+        let unpacked = gardener::unpack(&document.map_err(|fault| source.blame(fault))?);
+        let unpacked = unpacked.map_err(|error| error.at(source.place(span.start)))?;
+        self.gardener = unpacked.generation.or(self.gardener);
+        self.notices.extend(unpacked.notices);
+        let lines: Vec<String> = unpacked.objects.iter().map(ToString::to_string).collect();
+        self.read_bytes(&format!("{}, entry", source.name()), lines.join("\n").into_bytes())
+    }
+
     /// Adds an object, or the items of a list. `implied` is the kind that the enclosing list gives its items.
     fn add(&mut self, source: &Arc<Source>, header: Header, implied: Option<(&str, &str)>) -> Result<()> {
         let (api_version, kind_name) = match implied {
@@ -205,9 +220,12 @@ impl Reader {
                     self.note_gap(Gap::DebuggingSnapshot);
                     return parts.into_iter().try_for_each(|(kind, part)| self.add(source, part, Some(("v1", kind))));
                 }
+                if gardener::is_bundle(&shape::keys(source, &header.span)) {
+                    return self.add_gardener(source, &header.span);
+                }
                 shape::guess_kind(source, &header.span, !header.name.is_empty())
             }
-            _ => Kind::find(api_version, kind_name),
+            _ => Kind::find(api_version, kind_name).or_else(|| import::kind_of(api_version, kind_name, &header.name)),
         };
         let Some(kind) = kind else {
             check_unknown_kind(api_version, kind_name).map_err(at_header)?;

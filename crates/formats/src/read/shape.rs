@@ -13,6 +13,7 @@ use crate::kind::Kind;
 const TELLTALES: &[(&str, Kind)] = &[
     ("spec.nodePools", Kind::ScalingConstraint),
     ("spec.scaleOutErrorInfos", Kind::ScalingFeedback),
+    ("spec.scaleInErrorInfo", Kind::ScalingFeedback),
     ("spec.provisioning", Kind::ScalingFeedback),
     ("spec.containers", Kind::Pod),
     ("status.nodeInfo", Kind::Node),
@@ -24,6 +25,14 @@ const TELLTALES: &[(&str, Kind)] = &[
     ("spec.persistentVolumeReclaimPolicy", Kind::PersistentVolume),
     ("volumeBindingMode", Kind::StorageClass),
 ];
+
+/// The names of an object's members.
+pub(super) fn keys(source: &Source, span: &Range<usize>) -> Vec<String> {
+    let mut keys = Vec::new();
+    let listed =
+        Cursor::new(source.json(), span.start).members(|cursor, key| cursor.skip().map(|()| keys.push(key.into())));
+    listed.map(|()| keys).unwrap_or_default()
+}
 
 /// The kind of an object that states none: by its fields, else by the name of its file or folder.
 pub(super) fn guess_kind(source: &Source, span: &Range<usize>, is_named: bool) -> Option<Kind> {
@@ -37,7 +46,7 @@ pub(super) fn guess_kind(source: &Source, span: &Range<usize>, is_named: bool) -
         cursor.members(|cursor, inner| cursor.skip().map(|()| paths.push(format!("{outer}.{inner}"))))
     });
     listed.ok()?;
-    let by_field = TELLTALES.iter().find(|(telltale, _)| paths.iter().any(|path| path == telltale));
+    let by_field = TELLTALES.iter().find(|(telltale, _)| paths.iter().any(|path| path.eq_ignore_ascii_case(telltale)));
     by_field.map(|(_, kind)| *kind).or_else(|| kind_in_path(Path::new(source.name())).filter(|_| is_named))
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
 use crate::Error;
 use crate::json::{Cursor, Fault, MAX_DEPTH, too_deep};
@@ -20,7 +20,10 @@ pub(super) fn unrendered_template() -> Error {
 /// The error comes with its line.
 pub(super) fn to_json(yaml: &str) -> Result<String, (usize, Error)> {
     let mut writer = Writer { line: 1, may_copy: FREE_COPYING + 10 * yaml.len(), ..Writer::default() };
-    for event in Parser::new_from_str(yaml) {
+    // Otherwise the parser keeps comments, and refuses a long run of them.
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    for event in Parser::new_from_str_with_options(yaml, options) {
         let (event, span) = event.map_err(|error| (error.marker().line(), syntax_error(&error.info())))?;
         writer.write(event, span.start.line()).map_err(|error| (span.start.line(), error))?;
     }

@@ -100,7 +100,29 @@ pub struct Pool {
     /// Existing nodes that belong to the pool although no label of theirs names it.
     #[serde(skip_serializing_if = "is_default")]
     pub node_names: Vec<Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub instance_selector: Option<InstanceSelector>,
     pub node_templates: Vec<Template>,
+}
+
+/// Chooses templates from the price catalogue. What is left out does not narrow the choice.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct InstanceSelector {
+    /// Patterns such as `m6i.*`.
+    pub include: Vec<Text>,
+    pub exclude: Vec<Text>,
+    /// Over the advertised size. `gpu` stands for any vendor's.
+    pub min: ResourceList,
+    pub max: ResourceList,
+    pub architectures: Vec<Text>,
+    /// On-demand if there are none.
+    pub capacity_types: Vec<CapacityType>,
+    /// This and the rest replace the provider's usual values.
+    pub max_pods: Option<u32>,
+    pub disk: Option<crate::quantity::Quantity>,
+    pub kube_reserved_capacity: ResourceList,
+    pub system_reserved_capacity: ResourceList,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

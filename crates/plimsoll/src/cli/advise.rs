@@ -2,6 +2,7 @@
 
 use clap::ValueEnum;
 use plimsoll_formats::advice::{self, Advice, Detail, table};
+use plimsoll_formats::import::gardener::{self, Generation};
 use plimsoll_formats::lower::Scenario;
 
 use super::gates::Gates;
@@ -46,6 +47,10 @@ pub enum Format {
     Table,
     Json,
     Yaml,
+    /// Gardener's advice in JSON, in the generation that was read, with only what is safe at once
+    Gardener,
+    /// The same in YAML
+    GardenerYaml,
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
@@ -66,6 +71,14 @@ pub fn advise(scenario: &Scenario, planning: &Planning, output: &Output) -> Resu
         Format::Table => table::render(&advice),
         Format::Json => advice::to_json(&advice)?,
         Format::Yaml => advice::to_yaml(&advice)?,
+        Format::Gardener => advice::to_json(&for_gardener(scenario, &advice))?,
+        Format::GardenerYaml => advice::to_yaml(&for_gardener(scenario, &advice))?,
     })?;
     Ok(advice)
+}
+
+fn for_gardener(scenario: &Scenario, advice: &Advice) -> gardener::Document {
+    let (document, notices) = gardener::export(advice, scenario.gardener.unwrap_or(Generation::Newer));
+    terminal::warnings(&notices);
+    document
 }

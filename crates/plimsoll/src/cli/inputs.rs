@@ -51,6 +51,10 @@ pub struct Inputs {
     #[arg(long, value_name = "RATES", default_value_t)]
     rates: Rates,
 
+    /// Let pods move to another CPU architecture than they run on today: all images suit both
+    #[arg(long)]
+    any_architecture: bool,
+
     /// The time to plan at, such as 2026-06-01T12:00:00Z [default: the clock's]
     #[arg(long, value_name = "RFC3339")]
     now: Option<Time>,
@@ -103,7 +107,12 @@ impl Inputs {
             without_zones: self.questions.without_zone.clone(),
             without_nodes: self.questions.without_node.clone(),
         };
-        Settings { now: self.now.unwrap_or_else(Time::now).0, what_if, assume_complete: self.assume_complete }
+        Settings {
+            now: self.now.unwrap_or_else(Time::now).0,
+            what_if,
+            assume_complete: self.assume_complete,
+            any_architecture: self.any_architecture,
+        }
     }
 
     pub fn scenario(&self) -> Result<Scenario, Failure> {

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is a module with an `Args` and a `run`, and a line in [`Command`].
 
 mod advise;
+mod compare;
 mod completions;
 mod demo;
 mod failure;
@@ -44,6 +45,8 @@ struct Cli {
 enum Command {
     /// Say which nodes to add and remove, what that costs, and why any pod cannot be helped
     Advise(advise::Args),
+    /// Say what the same pods would cost on other pools
+    Compare(compare::Args),
     /// Advise on a small built-in cluster; needs no files
     Demo(demo::Args),
     /// Make a price file from a provider's price list or a spreadsheet
@@ -65,6 +68,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
     threads.build_global().map_err(|error| Failure::other(format!("cannot start threads: {error}")))?;
     match cli.command {
         Command::Advise(args) => advise::run(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Prices(args) => prices::run(&args),
         Command::Init(args) => init::run(&args),

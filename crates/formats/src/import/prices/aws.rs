@@ -308,9 +308,8 @@ fn add_spot_price(collector: &mut Collector, price: SpotPrice) {
         "Windows" => "Windows",
         _ => return collector.leave_out("with other software or licences"),
     };
-    // A region's name ends with its first number, in `us-east-1a` as in `us-west-2-lax-1a`.
     let zone = price.availability_zone;
-    let region = &zone[..zone.find(|c: char| c.is_ascii_digit()).map_or(zone.len(), |digit| digit + 1)];
+    let region = machine::Provider::Aws.region_of(&zone);
     let time = price.timestamp.to_string();
     let row = Row {
         instance_type: price.instance_type,

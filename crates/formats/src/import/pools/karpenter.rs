@@ -1,0 +1,540 @@
+//! Karpenter's NodePools with their node classes, and the Provisioners that came before them.
+
+use std::collections::BTreeSet;
+
+use plimsoll_engine::model::{ARCH_LABEL, INSTANCE_TYPE_LABEL, OS_LABEL, Operator, REGION_LABEL, ZONE_LABEL};
+use serde::Deserialize;
+
+use super::karpenter_labels::{Dialect, is_providers};
+use super::kubelet::Kubelet;
+use super::site::{Setup, Site, bought_as, has_room};
+use super::{Draft, Harvest, check_rendered};
+use crate::kind::Kind;
+use crate::machine::{AMD64, Distribution, GIB, Provider};
+use crate::quantity::Quantity;
+use crate::text::some_of;
+use crate::time::Span;
+use crate::wire::constraint::{CapacityType, Template};
+use crate::wire::disruption::{ScaleInMode, ScaleInPolicy};
+use crate::wire::meta::{Bare, ResourceList};
+use crate::wire::node::Taint;
+use crate::wire::price::Specs;
+use crate::wire::{StringMap, Text};
+use crate::{Error, Objects, Result};
+
+const CAPACITY_TYPE_LABEL: &str = "karpenter.sh/capacity-type";
+/// Each choice of the user's own labels multiplies the templates.
+const MOST_CHOICES: usize = 8;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document<Spec: Default> {
+    spec: Spec,
+    status: ClassStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodePool {
+    template: NodeTemplate,
+    weight: i32,
+    limits: ResourceList,
+    replicas: Option<u32>,
+    disruption: Disruption,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeTemplate {
+    metadata: crate::wire::meta::Metadata,
+    spec: NodeSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSpec {
+    requirements: Vec<Requirement>,
+    taints: Vec<Taint>,
+    startup_taints: Vec<Taint>,
+    #[serde(alias = "providerRef")]
+    node_class_ref: ClassRef,
+    #[serde(alias = "kubeletConfiguration")]
+    kubelet: Kubelet,
+    expire_after: Text,
+}
+
+/// What a Provisioner has besides a [`NodeSpec`].
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Provisioner {
+    labels: StringMap,
+    weight: i32,
+    limits: ProvisionerLimits,
+    consolidation: Consolidation,
+    ttl_seconds_after_empty: Option<u32>,
+    ttl_seconds_until_expired: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ProvisionerLimits {
+    resources: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Consolidation {
+    enabled: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Requirement {
+    key: Text,
+    operator: Text,
+    values: Vec<Text>,
+    min_values: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClassRef {
+    kind: Text,
+    name: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Disruption {
+    consolidation_policy: Text,
+    consolidate_after: Text,
+    expire_after: Text,
+    budgets: Vec<Budget>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Budget {
+    nodes: Text,
+    schedule: Text,
+    reasons: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeClass {
+    kubelet: Kubelet,
+    max_pods: Option<u32>,
+    #[serde(rename = "osDiskSizeGB")]
+    os_disk_size: Option<u32>,
+    block_device_mappings: Vec<BlockDevice>,
+    ephemeral_storage: Volume,
+    instance_store_policy: Text,
+    user_data: Text,
+    capacity_reservation_selector_terms: Vec<serde::de::IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BlockDevice {
+    root_volume: bool,
+    ebs: Volume,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    #[serde(alias = "size")]
+    volume_size: Option<Quantity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClassStatus {
+    subnets: Vec<Subnet>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Subnet {
+    zone: Text,
+}
+
+pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Harvest<'a>) -> Result<()> {
+    let mut pools = Vec::new();
+    for (object, document) in objects.parse_all::<Document<NodePool>>(Kind::NodePool)? {
+        pools.push((object, document.spec, "karpenter.sh/nodepool"));
+    }
+    for (object, document) in objects.parse_all::<Document<Provisioner>>(Kind::Provisioner)? {
+        let spec = object.parse::<Document<NodeSpec>>()?.spec;
+        pools.push((object, document.spec.into_pool(spec), "karpenter.sh/provisioner-name"));
+    }
+    for (object, spec, pool_label) in pools {
+        let class = objects.get(Kind::NodeClass, "", &spec.template.spec.node_class_ref.name);
+        let class: Option<Document<NodeClass>> = class.map(|class| class.parse()).transpose()?;
+        let mut draft = Draft::named(&object.name);
+        draft.label(pool_label, &object.name);
+        if object.parse::<Bare>()?.metadata.deletion_timestamp.is_some() {
+            harvest.add(object, Err(Error::new("it is being deleted")));
+        } else {
+            harvest.add(
+                object,
+                check_rendered("metadata.name", &object.name).and_then(|()| read(draft, &spec, class, site)),
+            );
+        }
+    }
+    Ok(())
+}
+
+impl Provisioner {
+    fn into_pool(self, mut spec: NodeSpec) -> NodePool {
+        let (policy, after) = match (self.consolidation.enabled, self.ttl_seconds_after_empty) {
+            (true, _) => ("", String::new()),
+            (false, Some(seconds)) => ("WhenEmpty", format!("{seconds}s")),
+            (false, None) => ("WhenEmpty", "Never".into()),
+        };
+        spec.expire_after =
+            self.ttl_seconds_until_expired.map(|seconds| format!("{seconds}s").into()).unwrap_or_default();
+        NodePool {
+            template: NodeTemplate {
+                metadata: crate::wire::meta::Metadata { labels: self.labels, ..Default::default() },
+                spec,
+            },
+            weight: self.weight,
+            limits: self.limits.resources,
+            replicas: None,
+            disruption: Disruption {
+                consolidation_policy: policy.into(),
+                consolidate_after: after.into(),
+                ..Disruption::default()
+            },
+        }
+    }
+}
+
+/// A pool's requirements, by their current label names.
+struct Rules(Vec<(Text, Operator)>);
+
+impl Rules {
+    fn read(requirements: &[Requirement], labels: &StringMap) -> Result<Self> {
+        let lower = |Requirement { key, operator, values, .. }: &Requirement| {
+            values.iter().try_for_each(|value| check_rendered(key, value))?;
+            let names = || values.iter().map(|value| (**value).into()).collect();
+            let number = || match &values[..] {
+                [value] => value
+                    .parse::<i32>()
+                    .map(i64::from)
+                    .map_err(|_| Error::new(format!("`{value}` is not a whole number")).at(key)),
+                _ => Err(Error::new(format!("{operator} takes one value")).at(key)),
+            };
+            let operator = match &**operator {
+                "In" => Operator::In(names()),
+                "NotIn" => Operator::NotIn(names()),
+                "Exists" => Operator::Exists,
+                "DoesNotExist" => Operator::DoesNotExist,
+                "Gt" => Operator::Gt(number()?),
+                "Lt" => Operator::Lt(number()?),
+                "Gte" => Operator::Gt(number()? - 1),
+                "Lte" => Operator::Lt(number()? + 1),
+                other => return Err(Error::new(format!("unknown operator `{other}`")).at(key)),
+            };
+            Ok((current_name(key).into(), operator))
+        };
+        // A label of the template binds as a requirement does.
+        let stated =
+            labels.iter().map(|(key, value)| Ok((current_name(key).into(), Operator::In(vec![(**value).into()]))));
+        requirements
+            .iter()
+            .map(lower)
+            .chain(stated)
+            .collect::<Result<_>>()
+            .map(Self)
+            .map_err(|error| error.at("requirements"))
+    }
+
+    fn on<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Operator> {
+        self.0.iter().filter(move |(own, _)| own == key).map(|(_, operator)| operator)
+    }
+
+    fn accept(&self, key: &str, value: Option<&str>) -> bool {
+        self.on(key).all(|operator| operator.accepts(value))
+    }
+
+    /// The values that are left, if a requirement lists some.
+    fn listed(&self, key: &str) -> Option<Vec<Text>> {
+        let values =
+            self.on(key).find_map(|operator| if let Operator::In(values) = operator { Some(values) } else { None })?;
+        let left: BTreeSet<&str> =
+            values.iter().map(|value| &**value).filter(|value| self.accept(key, Some(value))).collect();
+        Some(left.into_iter().map(Text::from).collect())
+    }
+
+    fn keys(&self) -> BTreeSet<&str> {
+        self.0.iter().map(|(key, _)| &**key).collect()
+    }
+}
+
+fn current_name(key: &str) -> &str {
+    match key {
+        "beta.kubernetes.io/arch" => ARCH_LABEL,
+        "beta.kubernetes.io/os" => OS_LABEL,
+        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE_LABEL,
+        "failure-domain.beta.kubernetes.io/region" => REGION_LABEL,
+        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE_LABEL,
+        key => key,
+    }
+}
+
+fn read(mut draft: Draft, spec: &NodePool, class: Option<Document<NodeClass>>, site: &Site<'_>) -> Result<Draft> {
+    let (labels, node) = (&spec.template.metadata.labels, &spec.template.spec);
+    let rules = Rules::read(&node.requirements, labels)?;
+    let dialect = Dialect::of_node_class(&node.node_class_ref.kind)
+        .or_else(|| rules.keys().into_iter().find_map(Dialect::of_key))
+        .or_else(|| site.provider().map(Dialect::of_provider));
+    let pool = &mut draft.pool;
+    pool.labels.extend(labels.clone());
+    (pool.priority, pool.taints, pool.startup_taints) = (spec.weight, node.taints.clone(), node.startup_taints.clone());
+    pool.quota = spec.limits.clone();
+    pool.quota.retain(|resource, _| resource != "nodes");
+    pool.min_nodes = spec.replicas.unwrap_or(0);
+    pool.max_nodes =
+        spec.replicas.or(spec.limits.get("nodes").map(|nodes| nodes.whole().try_into().unwrap_or(u32::MAX)));
+    if !rules.accept(OS_LABEL, Some("linux")) {
+        draft.label(OS_LABEL, "windows");
+    }
+    if node.requirements.iter().any(|requirement| requirement.min_values.is_some()) {
+        draft.ignore("minValues: the plan names one type for each node, and keeps no alternatives open");
+    }
+    if [&node.expire_after, &spec.disruption.expire_after]
+        .iter()
+        .any(|after| !["", "Never", "720h", "720h0m0s"].contains(&&***after))
+    {
+        draft.ignore("expireAfter: no node is replaced for its age");
+    }
+    draft.pool.scale_in_policy = scale_in_policy(&mut draft, &spec.disruption, site)?;
+
+    let provider = dialect.map(|dialect| dialect.provider);
+    locate(&mut draft, &rules, class.as_ref().map(|class| &class.status), provider, site)?;
+    let setup = setup(&mut draft, node, class.map(|class| class.spec), provider);
+    add_templates(&mut draft, &rules, dialect, &setup, site)?;
+    Ok(draft)
+}
+
+fn locate(
+    draft: &mut Draft,
+    rules: &Rules,
+    class: Option<&ClassStatus>,
+    provider: Option<Provider>,
+    site: &Site<'_>,
+) -> Result<()> {
+    let subnets: BTreeSet<Text> =
+        class.iter().flat_map(|status| &status.subnets).map(|subnet| subnet.zone.clone()).collect();
+    let stated = Some(Vec::from_iter(subnets)).filter(|zones| !zones.is_empty()).or_else(|| rules.listed(ZONE_LABEL));
+    let of_zone = stated.iter().flatten().next().zip(provider).map(|(zone, provider)| provider.region_of(zone).into());
+    let region = rules.listed(REGION_LABEL).and_then(|regions| regions.into_iter().next()).or(of_zone);
+    draft.pool.region = region.unwrap_or_else(|| site.region().into());
+    let known = stated.unwrap_or_else(|| site.zones(draft, provider));
+    let allowed: Vec<Text> = known.iter().filter(|zone| rules.accept(ZONE_LABEL, Some(zone))).cloned().collect();
+    if allowed.is_empty() && rules.on(ZONE_LABEL).next().is_some() {
+        return Err(Error::new(format!(
+            "no zone meets its requirements on {ZONE_LABEL}; tried {}",
+            some_of(&known, 4)
+        )));
+    }
+    draft.pool.availability_zones = allowed;
+    Ok(())
+}
+
+fn setup(draft: &mut Draft, node: &NodeSpec, class: Option<NodeClass>, provider: Option<Provider>) -> Setup {
+    let name = &node.node_class_ref.name;
+    let class = class.unwrap_or_else(|| {
+        draft.assume(format!(
+            "the node class `{name}` is not in the input, so its disk and kubelet are taken to be the defaults"
+        ));
+        NodeClass::default()
+    });
+    for (is_set, setting) in [
+        (
+            !class.instance_store_policy.is_empty(),
+            "instanceStorePolicy: local disks are not counted as ephemeral storage",
+        ),
+        (class.user_data.to_lowercase().contains("kube"), "userData, which may change the kubelet's settings"),
+        (
+            !class.capacity_reservation_selector_terms.is_empty(),
+            "capacityReservationSelectorTerms: state reservations with --prepaid",
+        ),
+    ] {
+        if is_set {
+            draft.ignore(format!("node class {name}: {setting}"));
+        }
+    }
+    // Bottlerocket keeps pods' files on its second disk, and other images have only one.
+    let devices = &class.block_device_mappings;
+    let device = devices.iter().find(|device| device.root_volume).or(devices.last());
+    let disk = device.and_then(|device| device.ebs.volume_size).or(class.ephemeral_storage.volume_size);
+    let is_windows = draft.pool.labels.get(OS_LABEL).is_some_and(|os| os == "windows");
+    let general = Kubelet { max_pods: class.max_pods.or(is_windows.then_some(110)), ..Kubelet::default() };
+    Setup {
+        distribution: provider.is_none().then_some(Distribution::Kubeadm),
+        kubelet: node.kubelet.clone().over(&class.kubelet).over(&general),
+        disk: disk.map(|size| size.whole().unsigned_abs()).or(class.os_disk_size.map(|size| u64::from(size) * GIB)),
+        ..Setup::default()
+    }
+}
+
+/// Each way to choose the user's own labels, as Karpenter would for a pod that asks for one.
+fn choices(draft: &mut Draft, rules: &Rules, dialect: Option<Dialect>) -> Vec<StringMap> {
+    let standard = [ARCH_LABEL, OS_LABEL, INSTANCE_TYPE_LABEL, REGION_LABEL, ZONE_LABEL, CAPACITY_TYPE_LABEL];
+    let mut choices = vec![StringMap::new()];
+    for key in rules.keys() {
+        let is_absent = rules.on(key).all(|operator| *operator == Operator::DoesNotExist);
+        if standard.contains(&key)
+            || draft.pool.labels.contains_key(key)
+            || dialect.is_some_and(|dialect| dialect.knows(key))
+        {
+            continue;
+        }
+        match rules.listed(key) {
+            _ if is_providers(key) => draft.ignore(format!(
+                "the requirement on {key}, which no price list gives; check the plan's types against it"
+            )),
+            Some(values) if !values.is_empty() && choices.len() * values.len() <= MOST_CHOICES => {
+                let with = |choice: &StringMap, value: &Text| {
+                    choice.clone().into_iter().chain([(key.into(), value.clone())]).collect()
+                };
+                choices =
+                    choices.iter().flat_map(|choice| values.iter().map(move |value| with(choice, value))).collect();
+            }
+            _ if is_absent => {}
+            _ => draft.ignore(format!(
+                "the requirement on {key}, which leaves too many values open: new nodes are planned without that label"
+            )),
+        }
+    }
+    choices
+}
+
+/// Whether a type meets the requirements, or else the first key on which it fails.
+fn check<'a>(
+    rules: &'a Rules,
+    dialect: Option<Dialect>,
+    name: &str,
+    specs: &Specs,
+    labels: &StringMap,
+) -> Result<(), &'a str> {
+    let fails = |key: &&str| match *key {
+        INSTANCE_TYPE_LABEL => !rules.accept(key, Some(name)),
+        ARCH_LABEL => !rules.accept(key, Some(specs.architecture.as_deref().unwrap_or(AMD64))),
+        key => {
+            dialect.is_some_and(|dialect| dialect.knows(key)) && !rules.accept(key, labels.get(key).map(Text::as_str))
+        }
+    };
+    rules.0.iter().map(|(key, _)| &**key).find(fails).map_or(Ok(()), Err)
+}
+
+fn add_templates(
+    draft: &mut Draft,
+    rules: &Rules,
+    dialect: Option<Dialect>,
+    setup: &Setup,
+    site: &Site<'_>,
+) -> Result<()> {
+    let mut catalogue = site.catalogue(draft, dialect.map(|dialect| dialect.provider))?;
+    // Types that the pool names can be sized without a price.
+    let mut named = rules.listed(INSTANCE_TYPE_LABEL).unwrap_or_default();
+    let families = rules.keys().into_iter().filter(|key| key.ends_with("/instance-family") && site.prices.is_empty());
+    for family in families.flat_map(|key| rules.listed(key).unwrap_or_default()) {
+        named.extend(["large", "xlarge", "2xlarge", "4xlarge"].map(|size| Text::from(format!("{family}.{size}"))));
+    }
+    named.retain(|name| catalogue.iter().all(|(known, _)| known != name));
+    catalogue.extend(
+        named
+            .into_iter()
+            .map(|name| (site.specs(&name), name))
+            .filter(|(specs, _)| specs.size().is_some())
+            .map(|(specs, name)| (name, specs)),
+    );
+
+    let all = [CapacityType::OnDemand, CapacityType::Spot, CapacityType::Reserved];
+    let is_stated = rules.on(CAPACITY_TYPE_LABEL).next().is_some();
+    let allowed =
+        all[..if is_stated { 3 } else { 1 }].iter().filter(|how| rules.accept(CAPACITY_TYPE_LABEL, Some(how.word())));
+    let allowed: Vec<CapacityType> = allowed.copied().collect();
+    let (choices, has_spot_prices) = (choices(draft, rules, dialect), site.has_spot_prices());
+    let mut failing = BTreeSet::new();
+    for (name, specs) in &catalogue {
+        let labels = dialect.map(|dialect| dialect.labels(name, specs)).unwrap_or_default();
+        if let Err(key) = check(rules, dialect, name, specs, &labels) {
+            failing.insert(key);
+            continue;
+        }
+        let template = Template { labels, ..site.template(&draft.pool, name, specs, setup)? };
+        let sold: Vec<_> = allowed
+            .iter()
+            .filter(|how| has_room(&template) && site.sells(&draft.pool, name, **how, has_spot_prices))
+            .collect();
+        failing.extend(sold.is_empty().then_some(CAPACITY_TYPE_LABEL));
+        for (how, choice) in sold.into_iter().flat_map(|how| choices.iter().map(move |choice| (how, choice))) {
+            let mut variant = bought_as(&template, *how);
+            variant.labels.extend(choice.clone().into_iter().chain([(CAPACITY_TYPE_LABEL.into(), how.word().into())]));
+            if choices.len() > 1 {
+                variant.name =
+                    choice.values().fold(variant.name().into(), |name: String, value| format!("{name}-{value}")).into();
+            }
+            draft.pool.node_templates.push(variant);
+        }
+    }
+    if draft.pool.node_templates.is_empty() {
+        let keys =
+            if failing.is_empty() { String::new() } else { format!(" on {}", some_of(&Vec::from_iter(failing), 4)) };
+        let error = Error::new(format!("none of the {} known types meets its requirements{keys}", catalogue.len()));
+        return Err(error.with_hint("give --prices with the types that it allows; `plimsoll prices` makes such a file"));
+    }
+    Ok(())
+}
+
+fn scale_in_policy(draft: &mut Draft, disruption: &Disruption, site: &Site<'_>) -> Result<Option<ScaleInPolicy>> {
+    let mut policy = ScaleInPolicy::default();
+    match &*disruption.consolidation_policy {
+        "WhenEmpty" => policy.mode = Some(ScaleInMode::WhenIdle),
+        "" | "WhenUnderutilized" | "WhenEmptyOrUnderutilized" => {}
+        other => draft.ignore(format!("consolidationPolicy {other}: nodes are consolidated wherever that costs less")),
+    }
+    match &*disruption.consolidate_after {
+        "" => {}
+        "Never" => policy.mode = Some(ScaleInMode::Never),
+        after => policy.hold = Some(after.parse::<Span>().map_err(|cause| Error::new(cause).at("consolidateAfter"))?),
+    }
+    let nodes = site.members(&draft.pool).count() as u64;
+    let mut tightest: Option<(u64, &Text)> = None;
+    for budget in &disruption.budgets {
+        let covers = |reason: &str| budget.reasons.is_empty() || budget.reasons.iter().any(|own| own == reason);
+        let digits = budget.nodes.trim_end_matches('%');
+        let number: u32 = digits
+            .parse()
+            .map_err(|_| Error::new(format!("`{}` is not a count or a percentage", budget.nodes)).at("budgets"))?;
+        let allowed =
+            if digits == budget.nodes { number.into() } else { (u64::from(number) * nodes.max(1)).div_ceil(100) };
+        if !covers("Underutilized") && !covers("Empty") {
+            continue;
+        } else if !budget.schedule.is_empty() {
+            draft.ignore(format!(
+                "the budget of {} on the schedule `{}`: carry out removals outside it",
+                budget.nodes, budget.schedule
+            ));
+        } else if number == 0 {
+            policy.mode = Some(if covers("Empty") || policy.mode == Some(ScaleInMode::Never) {
+                ScaleInMode::Never
+            } else {
+                ScaleInMode::WhenIdle
+            });
+        } else if tightest.is_none_or(|(least, _)| allowed < least) {
+            tightest = Some((allowed, &budget.nodes));
+        }
+    }
+    policy.node_budget = tightest
+        .map(|(_, nodes)| nodes.parse())
+        .transpose()
+        .map_err(|cause: String| Error::new(cause).at("budgets"))?;
+    Ok(Some(policy).filter(|policy| *policy != ScaleInPolicy::default()))
+}
