@@ -102,6 +102,15 @@ impl<'a> Draft<'a> {
         self.snapshot.add_node(machine)
     }
 
+    /// Buys a node if the maximums allow it.
+    pub fn try_buy(&mut self, machine: MachineId) -> bool {
+        let is_allowed = self.allowance.covers(&self.market.uses(machine));
+        if is_allowed {
+            self.buy(machine);
+        }
+        is_allowed
+    }
+
     /// Places a pod that is known to fit. It stays among the waiting until [`Self::strike_placed`].
     pub fn place(&mut self, pod: PodId, node: NodeId) {
         self.snapshot.bind(pod, node);

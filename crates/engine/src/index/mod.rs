@@ -28,7 +28,7 @@ pub use profiles::{Group, Profile};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Resources, ZONE_LABEL};
+use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Price, Resources, ZONE_LABEL};
 use crate::rules;
 
 /// A position in the cluster's pods or, past their end, in its DaemonSets.
@@ -180,6 +180,13 @@ impl<'a> Index<'a> {
             HOSTNAME_KEY => machine.hostname,
             _ => self.classes[machine.class].domains[key],
         }
+    }
+
+    pub fn price(&self, machine: MachineId) -> Price {
+        self.machines[machine]
+            .offering
+            .as_ref()
+            .map_or_else(|| self.input.cluster.nodes[machine].price, |offering| offering.price)
     }
 
     pub(crate) fn zone(&self, machine: MachineId) -> Option<&'a Name> {

@@ -8,6 +8,7 @@ use super::coarse::Coarse;
 use super::columns::Columns;
 use super::knapsack::{Verdict, search};
 use super::load::Load;
+use super::pricing::Pricer;
 use super::relaxation::{Candidate, Rates, at_rates, relax};
 use super::stock::Stock;
 use super::{Bin, Problem, Work};
@@ -18,6 +19,7 @@ use crate::rules::resources::fit;
 const SAFETY: f64 = 1.0 - 1e-9;
 /// Stands for no upper bound on an item that is poured.
 const PLENTY: u32 = 1 << 20;
+const FEW_ITEMS: usize = 40;
 const BRANCHES: u32 = 4_000;
 
 /// A lower bound on the cost of packing every item. Searching for a tighter one stops after about `steps`.
@@ -28,40 +30,50 @@ pub(crate) fn lower_bound(problem: &Problem, tolerance: f64, steps: u64, monitor
         let stock = Stock::new(problem, part.iter().map(|&item| (item, problem.items[item].count)), &problem.limits);
         let coarse = Coarse::new(&stock, &work);
         let steps = steps / parts.len() as u64;
-        if coarse.bucketed {
-            poured(&stock, &coarse, &work)
-        } else {
-            by_patterns(&coarse.problem, tolerance, steps, &work)
-        }
+        let poured = poured(&stock, &coarse, tolerance, &work);
+        let is_exact = !coarse.bucketed && coarse.problem.kinds.iter().all(|kind| kind.widest.is_none());
+        // Many small items fill a bin as well as a liquid does.
+        let could_rise = coarse.has_large_items
+            || coarse.problem.items.iter().any(|row| !row.tokens.caps.is_empty())
+            || stock.open.len() < FEW_ITEMS;
+        if is_exact && could_rise { poured.max(by_patterns(&coarse, tolerance, steps, &work)) } else { poured }
     };
     parts.iter().map(bound_part).sum::<f64>().ceil() as i64
 }
 
-fn by_patterns(problem: &Problem, tolerance: f64, steps: u64, work: &Work) -> f64 {
-    let mut columns = Columns::new(problem, work);
-    columns.seed();
+fn by_patterns(coarse: &Coarse, tolerance: f64, steps: u64, work: &Work) -> f64 {
+    let mut columns = Columns::new(&coarse.problem, tolerance);
+    let mut pricer = Pricer::new(coarse, BRANCHES / 20, work);
+    pricer.seed(&mut columns);
     let mut best = 0.0f64;
-    columns.optimise(tolerance, work);
     let deadline = work.spent() + steps;
     for _ in 0..40 {
-        let (bound, better) = prove(&columns, deadline, work);
+        columns.optimise(work, |columns| pricer.add_columns(columns));
+        let Proof { bound, excess, better } = prove(&columns, &pricer, deadline, work);
         best = best.max(bound);
-        if better.is_empty() || best >= columns.master.objective() * (1.0 - tolerance) || work.spent() > deadline {
+        if better.is_empty() || best >= columns.objective() * (1.0 - 3.0 * tolerance) || work.spent() > deadline {
             break;
         }
         better.into_iter().for_each(|pattern| columns.add(pattern));
-        columns.optimise(tolerance, work);
+        columns.deflate(excess);
     }
     best * columns.unit
 }
 
-/// The bound that the present duals prove, and the patterns found that beat their price.
-fn prove(columns: &Columns, deadline: u64, work: &Work) -> (f64, Vec<Bin>) {
+struct Proof {
+    bound: f64,
+    /// No new bin holds more than this many times its price.
+    excess: f64,
+    /// Patterns found on the way that beat their price.
+    better: Vec<Bin>,
+}
+
+fn prove(columns: &Columns, pricer: &Pricer, deadline: u64, work: &Work) -> Proof {
     let problem = columns.problem;
     let mut better = Vec::new();
     // The most that a kind can hold, or `enough` if it is proven to hold no more than that.
     let mut most = |kind: usize, relaxed: f64, enough: f64| {
-        let (candidates, empty) = (columns.candidates(kind), Load::new(&problem.items, &problem.kinds[kind]));
+        let (candidates, empty) = (pricer.candidates(columns, kind), Load::new(&problem.items, &problem.kinds[kind]));
         let (mut target, mut stride, mut found) = (enough, 0.002, None);
         while target < relaxed && work.spent() < deadline && !work.interrupted() {
             match search(&problem.items, &empty, &candidates, target, BRANCHES, work) {
@@ -70,9 +82,7 @@ fn prove(columns: &Columns, deadline: u64, work: &Work) -> (f64, Vec<Bin>) {
                     return target;
                 }
                 Verdict::Found(items) => {
-                    target =
-                        items.iter().map(|&(row, count)| columns.master.worth(row) * f64::from(count)).sum::<f64>()
-                            * (1.0 + 1e-9);
+                    target = columns.worth_of(&items) * (1.0 + 1e-9);
                     found = Some(Bin { kind, items });
                 }
                 Verdict::Unknown => {
@@ -86,13 +96,11 @@ fn prove(columns: &Columns, deadline: u64, work: &Work) -> (f64, Vec<Bin>) {
     };
 
     let relaxed =
-        |kind: usize| relax(&problem.items, &columns.candidates(kind), &problem.kinds[kind].room, work).ceiling;
+        |kind: usize| relax(&problem.items, &pricer.candidates(columns, kind), &problem.kinds[kind].room, work).ceiling;
     let mut kinds: Vec<(usize, f64)> = (0..problem.kinds.len()).map(|kind| (kind, relaxed(kind))).collect();
     let price = |kind: usize| columns.price(kind).max(f64::MIN_POSITIVE);
     kinds.sort_by(|a, b| (b.1 / price(b.0)).total_cmp(&(a.1 / price(a.0))));
-    let mut worth: f64 =
-        problem.items.iter().enumerate().map(|(row, item)| columns.master.worth(row) * f64::from(item.count)).sum();
-    worth *= SAFETY;
+    let mut worth = SAFETY * columns.worth_of_all();
     let mut excess = 1.0 + 1e-9;
     for (kind, relaxed) in kinds {
         if problem.kinds[kind].existing {
@@ -101,20 +109,22 @@ fn prove(columns: &Columns, deadline: u64, work: &Work) -> (f64, Vec<Bin>) {
             excess = f64::max(excess, most(kind, relaxed, price(kind) * excess) / price(kind));
         }
     }
-    ((worth / excess - columns.rent_of_purchases()).max(0.0), better)
+    Proof { bound: (worth / excess - columns.rent_of_purchases()).max(0.0), excess, better }
 }
 
 fn existing_bins(problem: &Problem, kind: usize) -> f64 {
     problem.kinds[kind].uses.iter().map(|&(limit, _)| problem.limits[limit] as f64).sum()
 }
 
-/// The bound for items too varied to be rows of their own.
+/// A bound that takes items as liquids. It holds even where rows and existing bins are only means.
 ///
 /// Each kind's price is split over its dimensions, and an item is worth the least that any kind would charge for its
 /// size. No bin can then hold more than its price. The splits come from an LP that pours rows like liquids.
-fn poured(stock: &Stock, coarse: &Coarse, work: &Work) -> f64 {
+fn poured(stock: &Stock, coarse: &Coarse, tolerance: f64, work: &Work) -> f64 {
     let (problem, rows) = (stock.problem, &coarse.problem);
-    let enters = |item: usize, shape: usize| fit(&problem.items[item].size, &rows.kinds[shape].room);
+    let enters = |item: usize, shape: usize| {
+        fit(&problem.items[item].size, rows.kinds[shape].widest.as_ref().unwrap_or(&rows.kinds[shape].room))
+    };
     let fitting = |shape: usize| -> Vec<usize> {
         let fits =
             |&row: &usize| rows.allows(row, shape) && coarse.members[row].iter().any(|&item| enters(item, shape));
@@ -122,28 +132,27 @@ fn poured(stock: &Stock, coarse: &Coarse, work: &Work) -> f64 {
     };
     let fitting: Vec<Vec<usize>> = (0..rows.kinds.len()).map(fitting).collect();
 
-    let mut columns = Columns::new(rows, work);
-    columns.seed();
-    let mut splits: Vec<Rates> = Vec::new();
-    for round in 0.. {
-        columns.master.solve(work);
+    let mut columns = Columns::new(rows, tolerance);
+    Pricer::new(coarse, 0, work).seed(&mut columns);
+    let pour = |columns: &Columns, shape: usize| {
+        let worth = |&row: &usize| Candidate { item: row, value: columns.worth(row), most: PLENTY };
+        let candidates: Vec<Candidate> = fitting[shape].iter().map(worth).filter(|c| c.value > 0.0).collect();
+        let relaxed = relax(&rows.items, &candidates, &rows.kinds[shape].room, work);
+        (candidates, relaxed)
+    };
+    columns.optimise(work, |columns| {
         let mut added = false;
-        splits.clear();
-        for (shape, fitting) in fitting.iter().enumerate() {
-            let worth = |&row: &usize| Candidate { item: row, value: columns.master.worth(row), most: PLENTY };
-            let candidates: Vec<Candidate> = fitting.iter().map(worth).filter(|c| c.value > 0.0).collect();
-            let relaxed = relax(&rows.items, &candidates, &rows.kinds[shape].room, work);
-            if at_rates(&relaxed.rates, &rows.kinds[shape].room) > columns.price(shape) * 1.001 + 1e-9 {
+        for shape in 0..rows.kinds.len() {
+            let (candidates, relaxed) = pour(columns, shape);
+            if at_rates(&relaxed.rates, &rows.kinds[shape].room) > columns.target(shape) {
                 let amounts = candidates.iter().map(|candidate| candidate.item).zip(relaxed.amounts);
                 columns.add_fractions(shape, amounts.filter(|&(_, amount)| amount > 1e-6).collect());
                 added = true;
             }
-            splits.push(relaxed.rates);
         }
-        if !added || round == 400 || work.interrupted() {
-            break;
-        }
-    }
+        added
+    });
+    let mut splits: Vec<Rates> = (0..rows.kinds.len()).map(|shape| pour(&columns, shape).1.rates).collect();
 
     let mut worth = -columns.rent_of_purchases();
     for (shape, split) in splits.iter_mut().enumerate() {

@@ -9,14 +9,25 @@ use super::stock::Stock;
 use super::{Item, Kind, Problem, Token, Tokens, Work};
 use crate::index::Amounts;
 
-/// The most rows that keep items' exact sizes.
+/// How much detail the LP keeps.
+struct Detail {
+    /// The most items for which kinds that differ only in their family, and all tokens, are still told apart.
+    items: usize,
+    /// The most rows that keep items' exact sizes.
+    sizes: usize,
+    /// Beyond that, near-equal sizes are merged until there are no more rows than this.
+    buckets: usize,
+}
+
+/// With few items to a bin, every size matters, and the LP converges quickly.
+const FOR_LARGE_ITEMS: Detail = Detail { items: 60, sizes: MOST_ROWS, buckets: 110 };
+/// With many, errors even out within a bin, and the LP converges slowly.
+const FOR_SMALL_ITEMS: Detail = Detail { items: 24, sizes: 80, buckets: 40 };
+/// Items are large if, weighted by size, they take this share of the roomiest bin.
+const LARGE: f64 = 0.03;
 const MOST_ROWS: usize = 170;
-/// The most rows for which kinds that differ only in their family are still told apart.
-const MOST_EXACT_ROWS: usize = 60;
-/// Near-equal sizes are merged until there are no more rows than this.
-const MOST_BUCKETS: usize = 110;
 /// The widths of the buckets to try, in natural logarithms of a size.
-const BUCKET_WIDTHS: [f64; 7] = [0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.1];
+const BUCKET_WIDTHS: [f64; 8] = [0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 1.1];
 
 /// A smaller problem that stands for a stock.
 ///
@@ -30,14 +41,18 @@ pub(super) struct Coarse {
     pub twins: Vec<Vec<usize>>,
     /// A row's size is the mean of its members'.
     pub bucketed: bool,
+    pub has_large_items: bool,
 }
 
-type Rows = IndexMap<(usize, u32, Tokens, Amounts), Vec<usize>, FxBuildHasher>;
+type Rows = IndexMap<(usize, Amounts), Vec<usize>, FxBuildHasher>;
 
 impl Coarse {
     pub fn new(stock: &Stock, work: &Work) -> Self {
         let problem = stock.problem;
-        let exact = stock.open.len() <= MOST_EXACT_ROWS;
+        let roomiest = roomiest(stock.affordable().map(|kind| &problem.kinds[kind].room));
+        let has_large_items = has_large_items(stock, &roomiest);
+        let detail = if has_large_items { FOR_LARGE_ITEMS } else { FOR_SMALL_ITEMS };
+        let exact = stock.open.len() <= detail.items;
         let mut shapes = IndexMap::<Kind, Vec<usize>, FxBuildHasher>::default();
         for id in stock.affordable() {
             let kind = &problem.kinds[id];
@@ -58,15 +73,21 @@ impl Coarse {
             });
         }
 
-        let roomiest = roomiest(kinds.iter().map(|kind| &kind.room));
         let binding = if exact { None } else { Some(binding_tokens(stock, &roomiest)) };
+        // Items are first sorted by all but their size, which no attempt at bucketing changes.
+        let mut sorts = IndexSet::<_, FxBuildHasher>::default();
+        let sort = |&id: &usize| {
+            let item = &problem.items[id];
+            let tokens = binding.as_ref().map_or_else(|| item.tokens.clone(), |binding| item.tokens.only(binding));
+            sorts.insert_full((set_of[&item.allowed], item.rank, tokens)).0
+        };
+        let sort_of: Vec<usize> = stock.open.iter().map(sort).collect();
         let group = |width: Option<f64>, most: usize| {
             let mut rows = Rows::default();
-            for &id in &stock.open {
+            for (&id, &sort) in stock.open.iter().zip(&sort_of) {
                 let item = &problem.items[id];
                 let size = width.map_or_else(|| item.size.clone(), |width| bucket(&item.size, width));
-                let tokens = binding.as_ref().map_or_else(|| item.tokens.clone(), |binding| item.tokens.only(binding));
-                rows.entry((set_of[&item.allowed], item.rank, tokens, size)).or_default().push(id);
+                rows.entry((sort, size)).or_default().push(id);
                 work.spend(100);
                 if rows.len() > most {
                     return None;
@@ -74,16 +95,17 @@ impl Coarse {
             }
             Some(rows)
         };
-        let unbucketed = group(None, MOST_ROWS);
+        let unbucketed = group(None, detail.sizes);
         let bucketed = unbucketed.is_none();
         let rows = unbucketed
-            .or_else(|| BUCKET_WIDTHS.iter().find_map(|&width| group(Some(width), MOST_BUCKETS)))
+            .or_else(|| BUCKET_WIDTHS.iter().find_map(|&width| group(Some(width), detail.buckets)))
             .or_else(|| group(BUCKET_WIDTHS.last().copied(), usize::MAX))
             .unwrap_or_default();
 
         let mut rows: Vec<(Item, Vec<usize>)> = rows
             .into_iter()
-            .map(|((allowed, rank, tokens, _), members)| {
+            .map(|((sort, _), members)| {
+                let (allowed, rank, tokens) = sorts[sort].clone();
                 row(stock, Item { allowed, rank, tokens, ..Item::default() }, members)
             })
             .collect();
@@ -95,8 +117,18 @@ impl Coarse {
         }
         let (items, members) = rows.into_iter().unzip();
         let problem = Problem { items, kinds, sets: sets.into_iter().collect(), limits: stock.limits.clone() };
-        Self { problem, members, twins, bucketed }
+        Self { problem, members, twins, bucketed, has_large_items }
     }
+}
+
+fn has_large_items(stock: &Stock, roomiest: &[i64]) -> bool {
+    let (mut shares, mut squares) = (0.0, 0.0);
+    for &item in &stock.open {
+        let share = share(&stock.problem.items[item].size, roomiest);
+        shares += share * f64::from(stock.left[item]);
+        squares += share * share * f64::from(stock.left[item]);
+    }
+    squares >= LARGE * shares
 }
 
 impl Tokens {
@@ -116,7 +148,11 @@ fn row(stock: &Stock, mut row: Item, mut members: Vec<usize>) -> (Item, Vec<usiz
     };
     row.size =
         (0..items[members[0]].size.len()).map(|dimension| (total(dimension) / i128::from(row.count)) as i64).collect();
-    members.sort_by_cached_key(|&item| (items[item].tokens.caps.is_empty(), sets[items[item].allowed].count_ones(..)));
+    // Otherwise they are shuffled, so that any few of them are about as large as the mean.
+    let order = |item: usize| (item as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    members.sort_by_cached_key(|&item| {
+        (items[item].tokens.caps.is_empty(), sets[items[item].allowed].count_ones(..), order(item))
+    });
     (row, members)
 }
 

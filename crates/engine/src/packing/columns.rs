@@ -1,38 +1,35 @@
 //! Column generation: the LP over all ways to fill a bin, solved by finding only the ways that matter.
+//!
+//! The master's duals swing wildly, and columns priced at them are of little use. So columns are priced between
+//! them and a centre that no column beats ("in-out" stabilisation). Where that finds none, the centre moves there.
 
-use super::knapsack::{self, Verdict};
-use super::load::Load;
 use super::master::Master;
-use super::relaxation::{Candidate, Rates, Relaxed, ceiling, no_rates, relax};
-use super::{Bin, Problem, Work};
+use super::{Bin, Mix, Problem, Work};
 
 /// Leaving an item out costs this many of the dearest bin, and each rank multiplies that again.
 const PENALTY: f64 = 30.0;
 const DISTINCT_PENALTIES: u32 = 3;
-/// Pricing stops for the round once it has this many columns.
-const COLUMNS_PER_ROUND: usize = 8;
-/// A bin with more items than this is filled well enough without a search.
-const FEW_ITEMS: u32 = 14;
+/// How far from the centre towards the master's duals columns are priced.
+const PULL: f64 = 0.15;
+const MOST_ROUNDS: usize = 2_000;
 
 /// Money in this LP is in units of the dearest bin.
 pub(super) struct Columns<'p> {
     pub problem: &'p Problem,
-    pub master: Master,
+    master: Master,
     /// The master's columns, in order.
     pub patterns: Vec<Bin>,
     pub unit: f64,
+    /// A column must beat its price by this share to be added.
+    tolerance: f64,
     /// The limit of each limit row.
     limits: Vec<usize>,
-    /// For each kind, the rows that fit it and how many of each do.
-    fitting: Vec<Vec<(usize, u32)>>,
-    /// For each kind, the rates of its last relaxation, which mostly rule it out without another.
-    rates: Vec<Rates>,
-    /// Kinds, with those that last gave a column first.
-    order: Vec<usize>,
+    /// The worth of each row, then the rent of each limit. After [`Self::optimise`], the centre.
+    point: Vec<f64>,
 }
 
 impl<'p> Columns<'p> {
-    pub fn new(problem: &'p Problem, work: &Work) -> Self {
+    pub fn new(problem: &'p Problem, tolerance: f64) -> Self {
         let mut limits: Vec<usize> =
             problem.kinds.iter().flat_map(|kind| &kind.uses).map(|&(limit, _)| limit).collect();
         limits.sort_unstable();
@@ -41,43 +38,11 @@ impl<'p> Columns<'p> {
         let level = |rank: u32| (rank + DISTINCT_PENALTIES.min(top + 1)).saturating_sub(top).max(1);
         let demands: Vec<(f64, f64)> =
             problem.items.iter().map(|item| (item.count.into(), PENALTY.powi(level(item.rank) as i32))).collect();
-        let fitting = |kind: usize| {
-            let empty = Load::new(&problem.items, &problem.kinds[kind]);
-            let allowed = (0..problem.items.len()).filter(|&row| problem.allows(row, kind));
-            allowed
-                .map(|row| (row, empty.room_for(row, problem.items[row].count)))
-                .filter(|&(_, most)| most > 0)
-                .collect()
-        };
-        work.spend(20 * problem.items.len() * problem.kinds.len());
-        Self {
-            problem,
-            master: Master::new(&demands, limits.len()),
-            patterns: Vec::new(),
-            unit: problem.kinds.iter().map(|kind| kind.cost).max().unwrap_or(0).max(1) as f64,
-            limits,
-            fitting: (0..problem.kinds.len()).map(fitting).collect(),
-            rates: problem.kinds.iter().map(|kind| no_rates(kind.room.len())).collect(),
-            order: (0..problem.kinds.len()).collect(),
-        }
-    }
-
-    /// Gives each row the bin that holds it cheapest on its own, so that duals start out near their final size.
-    pub fn seed(&mut self) {
-        let mut best: Vec<Option<(f64, usize, u32)>> = vec![None; self.problem.items.len()];
-        for (kind, fitting) in self.fitting.iter().enumerate().filter(|&(kind, _)| !self.problem.kinds[kind].existing) {
-            for &(row, most) in fitting {
-                let each = self.problem.kinds[kind].cost as f64 / f64::from(most);
-                if best[row].is_none_or(|(least, ..)| each < least) {
-                    best[row] = Some((each, kind, most));
-                }
-            }
-        }
-        for (row, best) in best.into_iter().enumerate() {
-            if let Some((_, kind, most)) = best {
-                self.add(Bin { kind, items: vec![(row, most)] });
-            }
-        }
+        let unit = problem.kinds.iter().map(|kind| kind.cost).max().unwrap_or(0).max(1) as f64;
+        let mut point = by_size_alone(problem, unit);
+        point.resize(demands.len() + limits.len(), 0.0);
+        let master = Master::new(&demands, limits.len(), 0.25 * tolerance);
+        Self { problem, master, patterns: Vec::new(), unit, tolerance, limits, point }
     }
 
     pub fn add(&mut self, pattern: Bin) {
@@ -91,13 +56,36 @@ impl<'p> Columns<'p> {
         self.master.add(self.problem.kinds[kind].cost as f64 / self.unit, entries);
     }
 
-    /// A kind's cost, with what its use of scarce limits is worth.
-    pub fn price(&self, kind: usize) -> f64 {
-        self.problem.kinds[kind].cost as f64 / self.unit + self.rent_of(kind)
+    pub fn objective(&self) -> f64 {
+        self.master.objective()
     }
 
-    pub fn rent_of(&self, kind: usize) -> f64 {
-        self.limit_shares(kind).map(|(row, share)| self.master.rent(row) * share).sum()
+    /// The patterns in use, and how many bins of each.
+    pub fn solution(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.master.solution()
+    }
+
+    pub fn worth(&self, row: usize) -> f64 {
+        self.point[row]
+    }
+
+    pub fn worth_of(&self, rows: &[(usize, u32)]) -> f64 {
+        rows.iter().map(|&(row, count)| self.point[row] * f64::from(count)).sum()
+    }
+
+    pub fn worth_of_all(&self) -> f64 {
+        self.problem.items.iter().zip(&self.point).map(|(item, worth)| worth * f64::from(item.count)).sum()
+    }
+
+    /// A kind's cost, with what its use of scarce limits is worth.
+    pub fn price(&self, kind: usize) -> f64 {
+        let rent: f64 = self.limit_shares(kind).map(|(row, share)| self.rents()[row] * share).sum();
+        self.problem.kinds[kind].cost as f64 / self.unit + rent
+    }
+
+    /// What a filling of a kind must be worth to become a column.
+    pub fn target(&self, kind: usize) -> f64 {
+        self.price(kind) * (1.0 + self.tolerance) + 2e-9
     }
 
     /// What all the limits are worth, but for those that count existing bins.
@@ -105,30 +93,41 @@ impl<'p> Columns<'p> {
         let existing = self.problem.kinds.iter().filter(|kind| kind.existing);
         let counts_existing =
             |limit: usize| existing.clone().any(|kind| kind.uses.iter().any(|&(used, _)| used == limit));
-        (0..self.limits.len()).filter(|&row| !counts_existing(self.limits[row])).map(|row| self.master.rent(row)).sum()
+        self.limits.iter().zip(self.rents()).filter(|&(&limit, _)| !counts_existing(limit)).map(|(_, rent)| rent).sum()
     }
 
-    /// The rows worth putting in a kind, by falling worth.
-    pub fn candidates(&self, kind: usize) -> Vec<Candidate> {
-        let mut candidates = self.unsorted_candidates(kind);
-        candidates.sort_unstable_by_key(|candidate| (std::cmp::Reverse(candidate.value.to_bits()), candidate.item));
-        candidates
+    /// Scales the centre down, once it turns out that some column beats it by this factor.
+    pub fn deflate(&mut self, excess: f64) {
+        self.point[..self.problem.items.len()].iter_mut().for_each(|worth| *worth /= excess);
     }
 
-    /// Adds columns until none beats its price by `tolerance`, or the last rounds gained less than that.
-    pub fn optimise(&mut self, tolerance: f64, work: &Work) {
-        let patience = 10 + self.problem.items.len() / 4;
-        let mut history = Vec::new();
-        loop {
-            self.master.solve(work);
-            let objective = self.master.objective();
-            history.push(objective);
-            let earlier = history.len().checked_sub(patience).map(|round| history[round]);
-            let stalled = earlier.is_some_and(|earlier| earlier - objective <= 0.1 * tolerance * objective);
-            if stalled || history.len() > 100 * patience || work.interrupted() || !self.price_kinds(tolerance, work) {
-                return;
+    /// Calls `price` to add columns, and to say whether it did, until the LP is within the tolerance of its optimum.
+    pub fn optimise(&mut self, work: &Work, mut price: impl FnMut(&mut Self) -> bool) {
+        let mut centre = self.point.clone();
+        let mut pull = PULL;
+        for _ in 0..MOST_ROUNDS {
+            let has_moved = self.master.solve(work);
+            if work.interrupted() {
+                break;
+            }
+            // While the master stands still, only a point nearer to its duals can tell anything new.
+            pull = if has_moved { PULL } else { (2.0 * pull).min(1.0) };
+            for ((point, centre), dual) in self.point.iter_mut().zip(&centre).zip(self.master.duals()) {
+                *point = centre + pull * (dual - centre);
+            }
+            if !price(self) {
+                centre.clone_from(&self.point);
+                let floor = self.worth_of_all() - self.rents().iter().sum::<f64>();
+                if pull == 1.0 || self.master.objective() <= floor * (1.0 + self.tolerance) {
+                    break;
+                }
             }
         }
+        self.point = centre;
+    }
+
+    fn rents(&self) -> &[f64] {
+        &self.point[self.problem.items.len()..]
     }
 
     fn limit_shares(&self, kind: usize) -> impl Iterator<Item = (usize, f64)> {
@@ -136,83 +135,15 @@ impl<'p> Columns<'p> {
             Some((self.limits.binary_search(&limit).ok()?, amount as f64 / self.problem.limits[limit].max(1) as f64))
         })
     }
+}
 
-    fn unsorted_candidates(&self, kind: usize) -> Vec<Candidate> {
-        let valued =
-            self.fitting[kind].iter().map(|&(item, most)| Candidate { item, value: self.master.worth(item), most });
-        valued.filter(|candidate| candidate.value > 0.0).collect()
-    }
-
-    /// Whether some column was added.
-    fn price_kinds(&mut self, tolerance: f64, work: &Work) -> bool {
-        let before = self.patterns.len();
-        let (mut fruitful, mut doubtful) = (0, Vec::new());
-        for at in 0..self.order.len() {
-            let kind = self.order[at];
-            let found = self.patterns.len();
-            let target = self.price(kind) * (1.0 + tolerance) + 1e-9;
-            let Some((candidates, relaxed)) = self.promising(kind, target, work) else { continue };
-            if self.fill_apart(kind, candidates, relaxed, target, work) {
-                doubtful.push((kind, target));
-            }
-            if self.patterns.len() > found {
-                self.order[fruitful..=at].rotate_right(1);
-                fruitful += 1;
-            }
-            let added = self.patterns.len() - before;
-            if added >= COLUMNS_PER_ROUND || (added > 0 && at > 2 * COLUMNS_PER_ROUND) {
-                break;
-            }
-        }
-        if self.patterns.len() == before {
-            for (kind, target) in doubtful {
-                let empty = Load::new(&self.problem.items, &self.problem.kinds[kind]);
-                if let Verdict::Found(items) =
-                    knapsack::search(&self.problem.items, &empty, &self.candidates(kind), target, 30, work)
-                {
-                    self.add(Bin { kind, items });
-                }
-            }
-        }
-        self.patterns.len() > before
-    }
-
-    /// A kind's candidates and their relaxation, unless that shows that no filling beats `target`.
-    fn promising(&mut self, kind: usize, target: f64, work: &Work) -> Option<(Vec<Candidate>, Relaxed)> {
-        let (items, room) = (&self.problem.items, &self.problem.kinds[kind].room);
-        work.spend(15 * self.fitting[kind].len());
-        if ceiling(items, &self.unsorted_candidates(kind), room, &self.rates[kind]) <= target {
-            return None;
-        }
-        let candidates = self.candidates(kind);
-        let relaxed = relax(items, &candidates, room, work);
-        self.rates[kind].clone_from(&relaxed.rates);
-        (relaxed.ceiling > target).then_some((candidates, relaxed))
-    }
-
-    /// Adds fillings of one kind that share no row, since those help the master together. Returns whether a
-    /// search might still find one where this found none.
-    fn fill_apart(
-        &mut self,
-        kind: usize,
-        mut candidates: Vec<Candidate>,
-        mut relaxed: Relaxed,
-        target: f64,
-        work: &Work,
-    ) -> bool {
-        let problem = self.problem;
-        for attempt in 0..COLUMNS_PER_ROUND / 2 {
-            let mut load = Load::new(&problem.items, &problem.kinds[kind]);
-            if knapsack::fill(&mut load, &candidates, &relaxed, work) <= target {
-                return attempt == 0 && load.items.iter().map(|&(_, count)| count).sum::<u32>() <= FEW_ITEMS;
-            }
-            candidates.retain(|candidate| load.count(candidate.item) == 0);
-            self.add(Bin { kind, items: load.items });
-            relaxed = relax(&problem.items, &candidates, &problem.kinds[kind].room, work);
-            if relaxed.ceiling <= target {
-                break;
-            }
-        }
-        false
-    }
+/// Each row's worth at the rates of the cheapest mix of new bins that has room for the sum of all sizes.
+fn by_size_alone(problem: &Problem, unit: f64) -> Vec<f64> {
+    let total = |dimension: usize| -> f64 {
+        problem.items.iter().map(|item| item.size[dimension] as f64 * f64::from(item.count)).sum()
+    };
+    let totals: Vec<f64> = (0..problem.items.first().map_or(0, |item| item.size.len())).map(total).collect();
+    let new = problem.kinds.iter().filter(|kind| !kind.existing);
+    let mix = Mix::cheapest(&totals, new.map(|kind| (kind.cost as f64 / unit, &kind.room[..])));
+    problem.items.iter().map(|item| mix.worth(&item.size)).collect()
 }

@@ -32,7 +32,13 @@ pub(super) fn improve(dived: &mut Dived, stock: &mut Stock, effort: Effort, work
             bin.items.iter().for_each(|&(item, count)| trial.give_back(item, count));
         }
         let to_beat = stock.open.is_empty().then(|| problem.cost(old));
-        let new = dive(&mut trial, effort.tolerance, Some(Retry { random: &mut random, to_beat }), work).bins;
+        let new = dive(
+            &mut trial,
+            Effort { branches: effort.branches / 8, ..effort },
+            Some(Retry { random: &mut random, to_beat }),
+            work,
+        )
+        .bins;
         let (before, after) =
             ((stock.left_by_rank(ranks), problem.cost(old)), (trial.left_by_rank(ranks), problem.cost(&new)));
         failures = if after < before { 0 } else { failures + 1 };

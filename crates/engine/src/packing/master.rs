@@ -15,6 +15,7 @@ struct Column {
 
 pub(super) struct Master {
     rows: usize,
+    tolerance: f64,
     demands: usize,
     /// First a shortfall or slack column for each row, then a surplus column for each demand, then the caller's.
     columns: Vec<Column>,
@@ -27,7 +28,8 @@ pub(super) struct Master {
 
 impl Master {
     /// Each demand is an amount and the cost of leaving a unit of it uncovered. Each limit row sums to at most one.
-    pub fn new(demands: &[(f64, f64)], limits: usize) -> Self {
+    /// A column enters only if it is worth more than its cost by the share `tolerance`.
+    pub fn new(demands: &[(f64, f64)], limits: usize, tolerance: f64) -> Self {
         let rows = demands.len() + limits;
         let penalty = |row: usize| demands.get(row).map_or(0.0, |&(_, penalty)| penalty);
         let unit = (0..rows).map(|row| Column { cost: penalty(row), entries: vec![(row, 1.0)] });
@@ -39,6 +41,7 @@ impl Master {
         let value = |row: usize| demands.get(row).map_or(1.0 + nudge(row), |&(amount, _)| amount - nudge(row));
         Self {
             rows,
+            tolerance,
             demands: demands.len(),
             columns: unit.chain(surplus).collect(),
             basis: (0..rows).collect(),
@@ -53,14 +56,10 @@ impl Master {
         self.columns.push(Column { cost, entries });
     }
 
-    /// What one more unit of a demand would cost.
-    pub fn worth(&self, demand: usize) -> f64 {
-        if self.duals[demand] > 1e-12 { self.duals[demand] } else { 0.0 }
-    }
-
-    /// What the whole of a limit is worth.
-    pub fn rent(&self, limit: usize) -> f64 {
-        (-self.duals[self.demands + limit]).max(0.0)
+    /// What one more unit of each demand would cost, then what the whole of each limit is worth.
+    pub fn duals(&self) -> impl Iterator<Item = f64> {
+        let signed = self.duals.iter().enumerate().map(|(row, &dual)| if row < self.demands { dual } else { -dual });
+        signed.map(|dual| if dual > 1e-12 { dual } else { 0.0 })
     }
 
     pub fn objective(&self) -> f64 {
@@ -73,20 +72,22 @@ impl Master {
         amounts.filter_map(|(column, &amount)| Some((column.checked_sub(self.rows + self.demands)?, amount)))
     }
 
-    pub fn solve(&mut self, work: &Work) {
+    /// Returns whether the basis changed.
+    pub fn solve(&mut self, work: &Work) -> bool {
         let mut direction = vec![0.0; self.rows];
         let mut shortlist = Vec::new();
-        for _ in 0..50 * self.rows {
-            let Some((entering, reduced_cost)) = self.entering(&mut shortlist, work) else { return };
+        for pivots in 0..50 * self.rows {
+            let Some((entering, reduced_cost)) = self.entering(&mut shortlist, work) else { return pivots > 0 };
             let entries = &self.columns[entering].entries;
             for (step, inverse) in direction.iter_mut().zip(self.inverse.chunks_exact(self.rows)) {
                 *step = entries.iter().map(|&(row, entry)| inverse[row] * entry).sum();
             }
             work.spend(self.rows * entries.len());
-            let Some(leaving) = self.leaving(&direction) else { return };
+            let Some(leaving) = self.leaving(&direction) else { return pivots > 0 };
             self.pivot(leaving, &direction, reduced_cost, work);
             self.basis[leaving] = entering;
         }
+        true
     }
 
     fn reduced_cost(&self, column: usize) -> f64 {
@@ -96,7 +97,8 @@ impl Master {
 
     /// The best of the columns that looked good at the last full scan, which is repeated when none is left.
     fn entering(&self, shortlist: &mut Vec<(usize, f64)>, work: &Work) -> Option<(usize, f64)> {
-        let improves = |&(column, reduced): &(usize, f64)| reduced < -EPSILON - 1e-6 * self.columns[column].cost;
+        let improves =
+            |&(column, reduced): &(usize, f64)| reduced < -EPSILON - self.tolerance * self.columns[column].cost;
         shortlist.iter_mut().for_each(|(column, reduced)| *reduced = self.reduced_cost(*column));
         shortlist.retain(improves);
         work.spend(8 * shortlist.len());

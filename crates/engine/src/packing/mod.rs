@@ -13,6 +13,8 @@ mod improve;
 mod knapsack;
 mod load;
 mod master;
+mod mix;
+mod pricing;
 mod relaxation;
 mod stock;
 #[cfg(test)]
@@ -24,6 +26,7 @@ pub(crate) use bound::lower_bound;
 pub(crate) use coarse::roomiest;
 use fixedbitset::FixedBitSet;
 pub(crate) use load::{bulk, share};
+pub(crate) use mix::Mix;
 use rayon::prelude::*;
 use smallvec::SmallVec;
 use stock::Stock;
@@ -77,6 +80,8 @@ pub(crate) struct Kind {
     pub marked: Vec<(Token, u32)>,
     /// The bins are there already: they are free, and `uses` names a limit that says how many.
     pub existing: bool,
+    /// For the bound only: the bins differ, `room` is their mean, and this is the most that any has of each dimension.
+    pub widest: Option<Amounts>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -91,6 +96,8 @@ pub(crate) struct Bin {
 pub(crate) struct Effort {
     /// A column must beat its price by this share to enter the LP.
     pub tolerance: f64,
+    /// How far pricing searches a bin of few items when rounding finds no column.
+    pub branches: u32,
     /// The steps that ruin and recreate may take.
     pub improvement: u64,
 }
@@ -165,7 +172,7 @@ pub(crate) fn pack(problem: &Problem, effort: Effort, monitor: &Monitor) -> Vec<
         let mut stock =
             Stock::new(problem, part.iter().map(|&item| (item, problem.items[item].count)), &problem.limits);
         let mut bins = greedy::fill_surplus_existing(&mut stock);
-        let mut dived = dive::dive(&mut stock, effort.tolerance, None, &work);
+        let mut dived = dive::dive(&mut stock, effort, None, &work);
         let share = effort.improvement / parts.len().isqrt() as u64;
         improve::improve(&mut dived, &mut stock, Effort { improvement: share, ..effort }, &work);
         bins.append(&mut dived.bins);

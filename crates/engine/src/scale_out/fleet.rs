@@ -6,12 +6,11 @@
 use indexmap::IndexMap;
 
 use super::shape::least_ceiling;
-use super::{room, trim};
+use super::{outlook, room, trim};
 use crate::draft::Draft;
 use crate::index::{HOSTNAME_KEY, PodId};
 use crate::market::Offer;
 use crate::packing::{bulk, roomiest};
-use crate::rules::spread::Coming;
 
 /// Whether some waiting pod's spread by hostname could allow more than its skew on a host.
 pub(crate) fn could_help(draft: &Draft) -> bool {
@@ -28,16 +27,12 @@ pub(crate) fn could_help(draft: &Draft) -> bool {
 /// Drafts with the fewest large nodes that place everything, and with a few more, each cut down to size.
 pub(crate) fn drafts<'a>(start: &Draft<'a>) -> Vec<Draft<'a>> {
     let mut start = start.clone();
-    let mut outlook = start.snapshot.outlook().clone();
-    outlook.retain(|_, coming| *coming != Coming::Hosts);
-    start.snapshot.assume(outlook.into());
+    start.snapshot.assume(outlook::without_hosts(start.snapshot.outlook()).into());
     let offers = largest_offers(&start);
     let with = |nodes: usize| {
         let mut draft = start.clone();
         for offer in offers.iter().cycle().take(nodes) {
-            if draft.allowance.covers(&offer.uses) {
-                draft.buy(offer.machine);
-            }
+            draft.try_buy(offer.machine);
         }
         room::seat_nominated(&mut draft);
         room::fill(&mut draft);

@@ -72,3 +72,10 @@ pub(crate) fn for_purchases_only(outlook: &Outlook, trial: &Draft) -> Option<Out
         .collect();
     (kept.len() < outlook.len()).then_some(kept)
 }
+
+/// The outlook for a purchase whose nodes are all known, so that no further host will come.
+pub(crate) fn without_hosts(outlook: &Outlook) -> Outlook {
+    let mut wide = outlook.clone();
+    wide.retain(|_, coming| *coming != Coming::Hosts);
+    wide
+}

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::draft::Draft;
-use crate::index::{Amounts, ClassId, GroupId, PodId};
+use crate::index::{Amounts, ClassId, GroupId, PODS_DIMENSION, PodId};
 use crate::rules::resources::fit;
 use crate::scheduler::score::liking;
 use crate::snapshot::{NodeId, Site};
@@ -15,8 +15,6 @@ struct Vacancy {
     node: NodeId,
     class: ClassId,
     free: Amounts,
-    /// One over the node's allocatable amounts.
-    scale: smallvec::SmallVec<[f32; 4]>,
 }
 
 /// Places each nominated pod on its node, where the scheduler holds room for it.
@@ -38,6 +36,7 @@ pub(crate) fn fill(draft: &mut Draft) {
     if vacancies.is_empty() {
         return;
     }
+    let scale = scale(draft, &vacancies);
     let window = (COMPARISONS / draft.waiting.len()).max(8);
     let waiting = draft.waiting.clone();
     let mut runs: Vec<&[PodId]> = waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
@@ -52,7 +51,9 @@ pub(crate) fn fill(draft: &mut Draft) {
         let before = draft.placed.len();
         for run in &mut runs {
             let cursor = cursors.entry(index.group_id(run[0])).or_default();
-            while let Some(at) = run.first().and_then(|&pod| tightest(draft, &vacancies, pod, (*cursor, window))) {
+            while let Some(at) =
+                run.first().and_then(|&pod| tightest(draft, &vacancies, pod, &scale, (*cursor, window)))
+            {
                 let vacancy = &mut vacancies[at];
                 draft.place(run[0], vacancy.node);
                 vacancy.free.clone_from(&draft.snapshot.host(vacancy.node).free);
@@ -85,16 +86,22 @@ pub(crate) fn roomy_nodes(draft: &Draft) -> Vec<NodeId> {
 }
 
 fn vacancies(draft: &Draft) -> Vec<Vacancy> {
-    let vacancy = |node: NodeId| {
-        let machine = draft.snapshot.machine(node);
-        let scale = machine.allocatable.iter().map(|&amount| 1.0 / amount.max(1) as f32).collect();
-        Vacancy { node, class: machine.class, free: draft.snapshot.host(node).free.clone(), scale }
+    let vacancy = |node: NodeId| Vacancy {
+        node,
+        class: draft.snapshot.machine(node).class,
+        free: draft.snapshot.host(node).free.clone(),
     };
     roomy_nodes(draft).into_iter().map(vacancy).collect()
 }
 
-/// Of the first `window` vacancies from `start` that take the pod, the one that it likes best and leaves fullest.
-fn tightest(draft: &Draft, vacancies: &[Vacancy], pod: PodId, (start, window): (usize, usize)) -> Option<usize> {
+/// Of the first `window` vacancies from `start` that take the pod, the one that it likes best and then suits best.
+fn tightest(
+    draft: &Draft,
+    vacancies: &[Vacancy],
+    pod: PodId,
+    scale: &[f32],
+    (start, window): (usize, usize),
+) -> Option<usize> {
     let index = draft.index();
     let (requests, admitted) = (&index.group(pod).requests, index.admitted(index.profile(pod)));
     let easygoing = draft.snapshot.is_easygoing(pod);
@@ -105,10 +112,33 @@ fn tightest(draft: &Draft, vacancies: &[Vacancy], pod: PodId, (start, window): (
             && draft.may_use(pod, vacancy.node)
             && (easygoing || draft.snapshot.gets_along(pod, Site::Node(vacancy.node)))
     };
-    let slack = |vacancy: &Vacancy| -> f32 {
-        let left = vacancy.free.iter().zip(requests).map(|(free, amount)| (free - amount).max(0) as f32);
-        left.zip(&vacancy.scale).map(|(left, scale)| (left * scale).powi(2)).sum()
-    };
+    let slack = |vacancy: &Vacancy| misfit(requests, &vacancy.free, scale);
     let merit = |&at: &usize| (-liking(index, pod, vacancies[at].class), slack(&vacancies[at]).to_bits());
     (start..vacancies.len()).chain(0..start).filter(takes).take(window).min_by_key(merit)
+}
+
+/// One over the mean allocatable amount of each resource, on the nodes that have it. Pod slots are left out.
+fn scale(draft: &Draft, vacancies: &[Vacancy]) -> Vec<f32> {
+    let scale = |dimension: usize| {
+        let amounts = vacancies
+            .iter()
+            .map(|vacancy| draft.snapshot.machine(vacancy.node).allocatable[dimension])
+            .filter(|&amount| amount > 0);
+        let (nodes, total) = amounts.fold((0.0, 0.0), |(nodes, total), amount| (nodes + 1.0, total + amount as f32));
+        if dimension == PODS_DIMENSION { 0.0 } else { nodes / f32::max(total, 1.0) }
+    };
+    (0..draft.index().resources).map(scale).collect()
+}
+
+/// Low where the free room has the shape of the request, so that neither CPU nor memory is stranded, and is small.
+fn misfit(requests: &[i64], free: &[i64], scale: &[f32]) -> f32 {
+    let (mut product, mut request_squares, mut free_squares) = (0.0, 0.0, 0.0);
+    for ((&request, &free), scale) in requests.iter().zip(free).zip(scale) {
+        let (request, free) = (request as f32 * scale, free.max(0) as f32 * scale);
+        product += request * free;
+        request_squares += request * request;
+        free_squares += free * free;
+    }
+    let cosine = product / f32::sqrt(request_squares * free_squares).max(f32::MIN_POSITIVE);
+    2.0 - cosine + 0.1 * free_squares.sqrt()
 }

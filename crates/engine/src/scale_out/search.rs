@@ -14,7 +14,7 @@ use crate::model::Money;
 use crate::options::{Monitor, Weights};
 use crate::packing::{Effort, MOST_EXISTING_BINS};
 use crate::plan::Pass;
-use crate::rules::spread::{Coming, Outlook};
+use crate::rules::spread::Outlook;
 
 /// Up to this many pods, the greedy strategies are among the recipes, so that neither can beat the optimal one.
 const FEW_PODS: usize = 500;
@@ -100,8 +100,7 @@ impl Search<'_> {
         let (mut draft, passes) = best.unwrap_or_else(|| (start.clone(), Vec::new()));
         if self.goal.is_none() && self.depth == Depth::Thorough && draft.placed.len() <= exhaustive::MOST_PODS {
             let mut start = start.clone();
-            let wide = policy.iter().filter(|&(_, coming)| *coming != Coming::Hosts);
-            start.snapshot.assume(Arc::new(wide.map(|(&counter, coming)| (counter, coming.clone())).collect()));
+            start.snapshot.assume(Arc::new(outlook::without_hosts(&policy)));
             if let Some(cheaper) = exhaustive::cheaper(&start, &draft) {
                 draft = std::cmp::min_by_key(draft, self.finish(cheaper), demerit);
             }
@@ -233,8 +232,8 @@ impl Search<'_> {
     /// A round can leave pods that the next one places, from a lower priority group or beside a pod now placed.
     fn pack(&self, draft: &mut Draft, recipe: &Recipe) {
         let effort = match self.depth {
-            Depth::Quick => Effort { tolerance: 0.005, improvement: 2_000_000 },
-            Depth::Thorough => Effort { tolerance: 0.001, improvement: 100_000_000 },
+            Depth::Quick => Effort { tolerance: 0.005, branches: 20, improvement: 2_000_000 },
+            Depth::Thorough => Effort { tolerance: 0.002, branches: 400, improvement: 50_000_000 },
         };
         for round in 0.. {
             if round > 0 || !recipe.joint {

@@ -1,200 +1,273 @@
 //! Turns a packing that fits into a purchase that stays cheap when the scheduler places the pods.
 //!
-//! The scheduler spreads: small pods take the big nodes, and big pods are left for a further round. Candidates are
-//! rated by simulating it over several arrival orders, and by what the pods that it leaves would then cost.
+//! The scheduler spreads: small pods take the big nodes, and big pods are left for a further round. Many fleets are
+//! proposed and raced against each other in simulated arrival orders, the weaker dropping out after a few.
+
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::blend::blends;
+use super::simulate::sample_size;
 use super::{Outcome, simulate};
 use crate::draft::Draft;
-use crate::index::PodId;
+use crate::index::{MachineId, PodId};
 use crate::market::{Market, Offer};
+use crate::model::Money;
 use crate::packing::share;
+use crate::rules::spread::Outlook;
 use crate::scale_out::minimums::Margins;
 use crate::scale_out::search::{Depth, Search};
-use crate::scale_out::trim;
-
-fn env(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap_or(default))
-}
+use crate::scale_out::{outlook, trim};
 
 /// About how many nodes all simulations together may look at.
-const VISITS: usize = 60_000_000;
-
-#[derive(Debug, Clone, Copy, Default)]
-struct Rating {
-    /// The hourly cost once further rounds have bought for the leftover pods.
-    settled: f64,
-    leftover: f64,
-    /// The share of arrival orders that leave some pod.
-    incomplete: f64,
-}
-
-struct Hardener<'h, 'a> {
-    exact: &'h Draft<'a>,
-    search: Search<'h>,
-    pods: Vec<PodId>,
-    orders: u64,
-}
+const VISITS: usize = 90_000_000;
+/// What placing a pod costs besides looking at nodes, in visits.
+const VISITS_PER_POD: usize = 30;
+const MOST_SIMULATIONS: usize = 1_000;
+/// Waiting is a cost too: each e-fold of leftover pods counts as this share of the cluster's cost,
+const DELAY: f64 = 0.014;
+/// but as no more than this share of the plan's.
+const MOST_DELAY: f64 = 0.12;
 
 /// The draft to advise, and how many pods the scheduler is expected to leave on it.
+///
+/// The greedy strategies promise their own nodes, so those are only rated.
 pub(crate) fn harden<'a>(exact: &Draft<'a>, search: &Search) -> (Draft<'a>, u32) {
-    let exact = &trim::prefer(exact);
-    let pods: Vec<PodId> = exact.placed.iter().map(|&(pod, _)| pod).collect();
-    let h = Hardener {
-        exact,
-        search: Search { depth: Depth::Quick, diagnostics: false, ..*search },
-        pods,
-        orders: env("K", 8.0) as u64,
-    };
-    let _ = VISITS;
-    let show = |name: &str, d: &Draft| {
-        let r = h.rate(d, 0);
-        let mut m = std::collections::BTreeMap::<String, usize>::new();
-        for &b in &d.bought {
-            let p = d.index().offering(b).place;
-            *m.entry(d.index().input.constraint.pools[p.pool].templates[p.template].name.to_string()).or_default() += 1;
-        }
-        if env("SHOW", 0.0) > 0.0 {
-            eprintln!(
-                "{name}: cost {:.2} {r:.2?} {}",
-                d.cost().units(),
-                if env("SHOW", 0.0) > 1.0 { format!("{m:?}") } else { String::new() }
-            );
-        }
-        r
-    };
-    let r = show("exact", exact);
-    if env("SHOW", 0.0) == 0.0 {
-        return (exact.clone(), r.leftover.round() as u32);
-    }
-    let mut all = vec![exact.clone()];
-    for types in [1, 2, 3, 5] {
-        all.extend(h.with_few_types(types).inspect(|d| {
-            show(&format!("types {types}"), d);
-        }));
-    }
-    for q in [0.1, 0.3, 0.5, 0.7, 0.9] {
-        all.extend(h.with_large_nodes(q).inspect(|d| {
-            show(&format!("large {q}"), d);
-        }));
-    }
-    let best = all.iter().min_by(|a, b| h.rate(a, 0).settled.total_cmp(&h.rate(b, 0).settled)).unwrap();
-    for shrink in [false, true] {
-        let mut d = best.clone();
-        for i in 0..env("N", 6.0) as u64 {
-            if let Some(n) = h.mend(&d, 100 + i, shrink) {
-                d = n;
-            }
-            show(&format!("mend {shrink} {i}"), &d);
-        }
-    }
-    (exact.clone(), r.leftover.round() as u32)
+    let exact = trim::prefer(exact);
+    let race = Race::new(&exact, search);
+    let mut incumbent = Entrant::of(exact.clone());
+    race.run(std::slice::from_mut(&mut incumbent), (race.simulations / 16).clamp(1, 32));
+    let may_change = search.goal.is_none() && incumbent.leftover > 0 && !search.monitor.should_stop();
+    let winner = if may_change { race.winner(incumbent) } else { incumbent };
+    let leftover = winner.mean_leftover().round() as u32;
+    (winner.draft.unwrap_or(exact), leftover)
 }
 
-impl<'a> Hardener<'_, 'a> {
-    fn simulate(&self, draft: &Draft<'a>, seed: u64) -> Outcome {
-        let mut nodes = draft.base.fork();
-        draft.bought.iter().for_each(|&machine| drop(nodes.add_node(machine)));
-        simulate(&nodes, &self.pods, seed, |pod, node| draft.may_use(pod, node))
+/// A fleet, and how it has done so far.
+#[derive(Clone)]
+struct Entrant<'a> {
+    fleet: Vec<MachineId>,
+    /// A placement of all the pods on it, once one is known.
+    draft: Option<Draft<'a>>,
+    runs: usize,
+    leftover: usize,
+    /// What further rounds would buy, summed over the runs.
+    follow_up: f64,
+    /// A run that left no pod.
+    clean_run: Option<usize>,
+}
+
+impl<'a> Entrant<'a> {
+    fn new(fleet: Vec<MachineId>) -> Self {
+        Self { fleet, draft: None, runs: 0, leftover: 0, follow_up: 0.0, clean_run: None }
     }
 
-    fn rate(&self, draft: &Draft<'a>, first_seed: u64) -> Rating {
-        let leftovers: Vec<Vec<PodId>> = (first_seed..first_seed + self.orders)
-            .into_par_iter()
-            .map(|seed| self.simulate(draft, seed).leftover)
+    fn of(draft: Draft<'a>) -> Self {
+        let unrated = Self::new(draft.bought.clone());
+        Self { draft: Some(draft), ..unrated }
+    }
+
+    fn mean_leftover(&self) -> f64 {
+        self.leftover as f64 / self.runs.max(1) as f64
+    }
+}
+
+struct Race<'r, 'a> {
+    exact: &'r Draft<'a>,
+    search: Search<'r>,
+    /// The pods that the exact plan places.
+    pods: Vec<PodId>,
+    simulations: usize,
+    /// What an e-fold of leftover pods counts as.
+    delay: f64,
+}
+
+impl<'r, 'a> Race<'r, 'a> {
+    fn new(exact: &'r Draft<'a>, search: &Search<'r>) -> Self {
+        let index = exact.index();
+        let pods: Vec<PodId> = exact.placed.iter().map(|&(pod, _)| pod).collect();
+        let (mut nodes, mut cluster_cost) = (0, Money::ZERO);
+        for (_, host) in exact.snapshot.nodes() {
+            nodes += 1;
+            cluster_cost += index.price(host.machine).hourly;
+        }
+        let visits = pods.len() * (sample_size(nodes, 0).min(nodes) + VISITS_PER_POD) + nodes * VISITS_PER_POD;
+        let simulations = (VISITS / visits.max(1)).min(MOST_SIMULATIONS);
+        Self {
+            exact,
+            search: Search { depth: Depth::Quick, diagnostics: false, ..*search },
+            pods,
+            simulations: if search.depth == Depth::Quick { simulations / 10 } else { simulations },
+            delay: f64::min(DELAY * cluster_cost.units(), MOST_DELAY * exact.cost().units()),
+        }
+    }
+
+    fn winner(&self, incumbent: Entrant<'a>) -> Entrant<'a> {
+        let mut field = self.entrants(&incumbent);
+        // Each heat takes about a quarter of the simulations.
+        let per_heat = self.simulations / 4;
+        while field.len() > 1 && !self.search.monitor.should_stop() {
+            let runs = (per_heat / field.len()).clamp(1, 64);
+            self.run(&mut field, runs);
+            field.sort_by(|a, b| self.demerit(a).total_cmp(&self.demerit(b)));
+            if field.len() <= 4 {
+                break;
+            }
+            field.truncate(field.len().div_ceil(4).max(3));
+        }
+        let finalists =
+            field.into_iter().take(3).map_while(|entrant| (!self.search.monitor.should_stop()).then_some(entrant));
+        let challenger = finalists.filter_map(|entrant| self.realise(entrant)).next();
+        challenger.filter(|challenger| self.demerit(challenger) < self.demerit(&incumbent)).unwrap_or(incumbent)
+    }
+
+    fn entrants(&self, incumbent: &Entrant<'a>) -> Vec<Entrant<'a>> {
+        let places = self.simulations / 4;
+        let repack = |way: usize| match way {
+            0 => self.mended(),
+            1 => self.with_larger_nodes(0.3),
+            2 => self.with_larger_nodes(0.6),
+            _ => self.with_larger_nodes(0.1),
+        };
+        let ways = if self.exact.bought.is_empty() { 0 } else { (places / 4).clamp(1, 4) };
+        let mut field: Vec<Entrant> = (0..ways).into_par_iter().filter_map(repack).map(Entrant::of).collect();
+        let shortfall = incumbent.follow_up / incumbent.runs as f64 / self.exact.cost().units().max(1e-9);
+        field.extend(blends(self.exact, shortfall, places.saturating_sub(field.len())).into_iter().map(Entrant::new));
+        field
+    }
+
+    /// Simulates each entrant in so many more orders. All get the same ones, so that luck cancels out.
+    fn run(&self, field: &mut [Entrant<'a>], runs: usize) {
+        let trials: Vec<(usize, usize)> = field
+            .iter()
+            .enumerate()
+            .flat_map(|(at, entrant)| (entrant.runs..entrant.runs + runs).map(move |run| (at, run)))
             .collect();
-        let mean =
-            |of: &dyn Fn(&[PodId]) -> f64| leftovers.iter().map(|pods| of(pods)).sum::<f64>() / self.orders as f64;
-        Rating {
-            settled: draft.cost().units() + mean(&|pods| follow_up(draft.market, pods)),
-            leftover: mean(&|pods| pods.len() as f64),
-            incomplete: mean(&|pods| f64::from(!pods.is_empty())),
+        let leftover = |&(at, run): &(usize, usize)| {
+            let is_needed = run == 0 && field.len() == 1;
+            (is_needed || !self.search.monitor.should_stop()).then(|| self.simulate(&field[at].fleet, run).leftover)
+        };
+        let leftovers: Vec<Option<Vec<PodId>>> = trials.par_iter().map(leftover).collect();
+        let mut costs = FollowUp { market: self.exact.market, by_group: FxHashMap::default() };
+        for ((at, run), pods) in trials.into_iter().zip(leftovers) {
+            let (entrant, Some(pods)) = (&mut field[at], pods) else { continue };
+            entrant.runs += 1;
+            entrant.leftover += pods.len();
+            entrant.follow_up += costs.of(&pods);
+            entrant.clean_run = entrant.clean_run.or(pods.is_empty().then_some(run));
         }
     }
 
-    /// What the scheduler made of the draft in one order, with nodes bought for the pods that it left.
-    fn mend(&self, draft: &Draft<'a>, seed: u64, shrink: bool) -> Option<Draft<'a>> {
-        let mut mended = self.restart(draft.market);
-        draft.bought.iter().for_each(|&machine| drop(mended.buy(machine)));
-        mended.place_all(self.simulate(draft, seed).placed);
-        if shrink {
-            mended = trim::shrink(&trim::settle(&mended));
+    fn simulate(&self, fleet: &[MachineId], run: usize) -> Outcome {
+        let mut nodes = self.exact.base.fork();
+        for &machine in fleet {
+            nodes.add_node(machine);
         }
-        let rest = self.search.run(&mended.continued()).draft;
-        self.adopt(&[&mended, &rest])
+        simulate(&nodes, &self.pods, run as u64, |pod, node| self.exact.may_use(pod, node))
     }
 
-    fn with_few_types(&self, types: usize) -> Option<Draft<'a>> {
-        let mut spend = FxHashMap::<_, i64>::default();
-        let kind = |offer: &crate::model::OfferingRef| (offer.pool, offer.template);
-        for &machine in &self.exact.bought {
-            let offering = self.exact.index().offering(machine);
-            *spend.entry(kind(&offering.place)).or_default() += offering.price.hourly.0;
+    /// The cost once the cluster has settled, and that of the wait.
+    fn demerit(&self, entrant: &Entrant) -> f64 {
+        let cost: Money = entrant.fleet.iter().map(|&machine| self.exact.index().price(machine).hourly).sum();
+        cost.units() + entrant.follow_up / entrant.runs.max(1) as f64 + self.delay * entrant.mean_leftover().ln_1p()
+    }
+
+    /// Finds a place for every pod on an entrant's fleet, buying more if it must.
+    fn realise(&self, mut entrant: Entrant<'a>) -> Option<Entrant<'a>> {
+        if entrant.draft.is_none() {
+            let mut draft = self.with_fleet(&entrant.fleet)?;
+            if let Some(run) = entrant.clean_run {
+                draft.place_all(self.simulate(&entrant.fleet, run).placed);
+            }
+            entrant.draft = Some(self.completed(&draft)?);
         }
-        let mut favourites: Vec<_> = spend.into_iter().collect();
-        favourites.sort_by_key(|&(kind, spent)| (-spent, kind));
-        favourites.truncate(types);
-        self.favouring(|offer| favourites.iter().any(|&(favourite, _)| favourite == kind(&offer.place)))
+        if entrant.runs == 0 || entrant.draft.as_ref().is_some_and(|draft| draft.bought != entrant.fleet) {
+            let runs = entrant.runs.clamp(1, 16);
+            entrant = Entrant::of(entrant.draft?);
+            self.run(std::slice::from_mut(&mut entrant), runs);
+        }
+        Some(entrant)
     }
 
-    fn with_large_nodes(&self, quantile: f64) -> Option<Draft<'a>> {
-        let mut prices: Vec<i64> =
-            self.exact.bought.iter().map(|&machine| self.exact.index().offering(machine).price.hourly.0).collect();
-        prices.sort_unstable();
-        let mut left = self.exact.cost().0 as f64 * quantile;
-        let least = prices.into_iter().find(|&price| {
-            left -= price as f64;
-            left <= 0.0
-        })?;
-        self.favouring(|offer| offer.cost.0 >= least)
+    /// What the scheduler made of the exact plan in one order, with nodes bought for the pods that it left.
+    fn mended(&self) -> Option<Draft<'a>> {
+        let mut draft = self.with_fleet(&self.exact.bought)?;
+        // Not an order that the race uses, which would flatter the result.
+        draft.place_all(self.simulate(&self.exact.bought, usize::MAX).placed);
+        self.completed(&draft)
     }
 
-    /// Packs again, using other offers only for the pods that no favourite takes.
-    fn favouring(&self, is_favourite: impl Fn(&Offer) -> bool) -> Option<Draft<'a>> {
-        let market = self.exact.market.favouring(is_favourite);
-        self.adopt(&[&self.search.run(&self.restart(&market)).draft])
+    /// Packs again, without the small types that make up the given share of the exact plan's cost where it can.
+    fn with_larger_nodes(&self, share: f64) -> Option<Draft<'a>> {
+        let least = super::blend::price_at(self.exact, &self.exact.bought, share);
+        let market = self.exact.market.favouring(|offer| offer.cost >= least);
+        self.adopt(&[&self.search.run(&self.start(&market)).draft])
     }
 
     /// A draft with nothing bought, in which only the pods of the exact plan wait.
-    fn restart<'m>(&self, market: &'m Market<'m>) -> Draft<'m>
+    fn start<'m>(&self, market: &'m Market<'m>) -> Draft<'m>
     where
         'a: 'm,
     {
-        let mut start = Draft::new(market, self.exact.base.fork(), self.pods.clone());
-        start.cleared = self.exact.cleared.clone();
-        start
+        Draft { cleared: self.exact.cleared.clone(), ..Draft::new(market, self.exact.base.fork(), self.pods.clone()) }
     }
 
-    /// The purchases and placements of some drafts as one, unless it serves fewer pods or minimums than the exact plan.
+    /// Absent if the maximums do not allow the fleet.
+    fn with_fleet(&self, fleet: &[MachineId]) -> Option<Draft<'a>> {
+        let mut draft = self.start(self.exact.market);
+        let policy: Outlook = outlook::without_hosts(&outlook::outlook(&draft));
+        draft.snapshot.assume(Arc::new(policy));
+        fleet.iter().all(|&machine| draft.try_buy(machine)).then_some(draft)
+    }
+
+    fn completed(&self, draft: &Draft<'a>) -> Option<Draft<'a>> {
+        let mut rest = draft.continued();
+        rest.base.assume(Arc::default());
+        self.adopt(&[draft, &self.search.run(&rest).draft])
+    }
+
+    /// The purchases and placements of some drafts as one, if it serves all that the exact plan serves.
     fn adopt(&self, parts: &[&Draft]) -> Option<Draft<'a>> {
         let mut whole = self.exact.restarted();
-        parts.iter().flat_map(|part| &part.bought).for_each(|&machine| drop(whole.buy(machine)));
+        for &machine in parts.iter().flat_map(|part| &part.bought) {
+            whole.buy(machine);
+        }
         whole.place_all(parts.iter().flat_map(|part| part.placed.iter().copied()).collect());
-        let as_good =
-            whole.placed.len() == self.pods.len() && Margins::of(&whole).deficit() <= Margins::of(self.exact).deficit();
-        as_good.then_some(whole)
+        // A fleet cheaper than the exact plan gets there by luck, or by ignoring a policy that the scheduler does not know.
+        let is_sound = whole.placed.len() == self.pods.len()
+            && whole.cost() >= self.exact.cost()
+            && Margins::of(&whole).deficit() <= Margins::of(self.exact).deficit();
+        is_sound.then_some(whole)
     }
 }
 
-/// Roughly what a further round would buy for some pods: each its share of a node, and at least one whole node.
-fn follow_up(market: &Market, pods: &[PodId]) -> f64 {
-    let index = market.index;
-    let mut prices = FxHashMap::default();
-    let (mut shares, mut whole) = (0.0, 0.0f64);
-    for &pod in pods {
-        let (part, alone) = *prices.entry(index.group_id(pod)).or_insert_with(|| {
-            let mut suited = market.offers.iter().filter(|offer| market.suits(offer, pod)).peekable();
-            let Some(&cheapest) = suited.peek() else { return (0.0, 0.0) };
-            let part = |offer: &Offer| offer.cost.units() * share(&index.group(pod).requests, offer.room);
-            (
-                suited.take_while(|offer| offer.tier == cheapest.tier).map(part).fold(f64::INFINITY, f64::min),
-                cheapest.cost.units(),
-            )
-        });
-        shares += part;
-        whole = whole.max(alone);
+/// Estimates what a further round would buy for leftover pods.
+struct FollowUp<'f> {
+    market: &'f Market<'f>,
+    /// The least that a pod's share of a node costs, and the least that a node for it does.
+    by_group: FxHashMap<usize, (f64, f64)>,
+}
+
+impl FollowUp<'_> {
+    /// Each pod's share of a node, but at least one whole node.
+    fn of(&mut self, pods: &[PodId]) -> f64 {
+        let (market, index) = (self.market, self.market.index);
+        let (mut shares, mut whole) = (0.0, 0.0f64);
+        for &pod in pods {
+            let (part, alone) = *self.by_group.entry(index.group_id(pod)).or_insert_with(|| {
+                let mut suited = market.offers.iter().filter(|offer| market.suits(offer, pod)).peekable();
+                let Some(&cheapest) = suited.peek() else { return (0.0, 0.0) };
+                let part = |offer: &Offer| offer.cost.units() * share(&index.group(pod).requests, offer.room);
+                (
+                    suited.take_while(|offer| offer.tier == cheapest.tier).map(part).fold(f64::INFINITY, f64::min),
+                    cheapest.cost.units(),
+                )
+            });
+            shares += part;
+            whole = whole.max(alone);
+        }
+        whole.max(shares)
     }
-    whole.max(shares)
 }

@@ -1,5 +1,6 @@
 //! A model of the stock scheduler, and plans that hold up when it places the pods.
 
+mod blend;
 mod harden;
 pub(crate) mod score;
 mod simulate;

@@ -160,7 +160,7 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
     }
 }
 
-fn sample_size(nodes: usize, percentage: u32) -> usize {
+pub(super) fn sample_size(nodes: usize, percentage: u32) -> usize {
     let percentage = if percentage == 0 { 50usize.saturating_sub(nodes / 125).max(5) } else { percentage as usize };
     (nodes * percentage / 100).max(FEWEST_SAMPLED)
 }

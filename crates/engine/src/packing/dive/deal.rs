@@ -9,7 +9,7 @@ use crate::packing::{Bin, Work, knapsack};
 
 /// A bin that misses its pattern is kept if it is still worth this share of its price.
 const GOOD_ENOUGH: f64 = 0.993;
-/// The share of the LP's bins that one round may round up.
+/// The share of the LP's cost that one round may round up.
 const ROUNDED_PER_ROUND: f64 = 0.25;
 /// How many members of a row are tried for one place in a bin.
 const SAMPLE: usize = 24;
@@ -21,6 +21,8 @@ pub(super) struct Dealer<'d, 'p> {
     work: &'d Work<'d>,
     /// Each row's members that have some left.
     members: Vec<Vec<usize>>,
+    /// The share of its price that a bin which misses its pattern must be worth.
+    good_enough: f64,
 }
 
 /// A bin being dealt. Its items are still in the stock.
@@ -35,22 +37,35 @@ struct Hand<'p> {
 
 impl<'d, 'p> Dealer<'d, 'p> {
     pub fn new(stock: &'d mut Stock<'p>, coarse: &'d Coarse, columns: &'d Columns, work: &'d Work) -> Self {
-        Self { stock, coarse, columns, work, members: coarse.members.clone() }
+        Self { stock, coarse, columns, work, members: coarse.members.clone(), good_enough: GOOD_ENOUGH }
     }
 
-    /// Makes bins of the whole parts of the chosen columns, or if there are none of the first few fractions.
+    /// Makes bins of the whole parts of the chosen columns, and if those are few of the first fractions too.
     pub fn fix(mut self, chosen: &[(usize, f64)], one_at_a_time: bool) -> Vec<Bin> {
         let mut hands = Vec::new();
-        let total: f64 = chosen.iter().map(|&(_, amount)| amount).sum();
-        if !one_at_a_time {
-            for &(column, amount) in chosen {
-                (0..(amount + 1e-4) as u64).all(|_| self.try_pattern(column, &mut hands));
+        let mut wholes: Vec<u64> =
+            chosen.iter().map(|&(_, amount)| if one_at_a_time { 0 } else { (amount + 1e-4) as u64 }).collect();
+        let wanted = wholes.iter().sum::<u64>() as usize / 3;
+        // A round costs too much to end with a handful of many bins, so standards drop until a third are made.
+        for leniency in [1.0, 2.0, 4.0, 8.0] {
+            self.good_enough = 1.0 - leniency * (1.0 - GOOD_ENOUGH);
+            for (&(column, _), wholes) in chosen.iter().zip(&mut wholes) {
+                while *wholes > 0 && self.try_pattern(column, &mut hands) {
+                    *wholes -= 1;
+                }
+            }
+            if hands.len() >= wanted {
+                break;
             }
         }
-        let quota = if hands.is_empty() { (total * ROUNDED_PER_ROUND).max(1.0) as usize } else { 0 };
-        for &(column, _) in chosen {
-            if hands.len() < quota {
-                self.try_pattern(column, &mut hands);
+        let price = |column: usize| self.columns.price(self.columns.patterns[column].kind);
+        let prices: Vec<f64> = chosen.iter().map(|&(column, _)| price(column)).collect();
+        let mut quota =
+            ROUNDED_PER_ROUND * chosen.iter().zip(&prices).map(|(&(_, amount), price)| amount * price).sum::<f64>();
+        quota -= hands.iter().map(|hand| hand.worth).sum::<f64>();
+        for (&(column, amount), price) in chosen.iter().zip(prices) {
+            if (hands.is_empty() || (price <= quota && amount < 1.0)) && self.try_pattern(column, &mut hands) {
+                quota -= price;
             }
         }
         // Gaps are filled last, so that no later pattern finds its items gone.
@@ -83,8 +98,8 @@ impl<'d, 'p> Dealer<'d, 'p> {
                 self.tighten(&mut hand);
             }
         }
-        let good =
-            (hand.complete && !self.coarse.bucketed) || hand.worth >= GOOD_ENOUGH * self.columns.price(pattern.kind);
+        let good = (hand.complete && !self.coarse.bucketed)
+            || hand.worth >= self.good_enough * self.columns.price(pattern.kind);
         if hand.load.items.is_empty() || !(good || hands.is_empty()) {
             return false;
         }
@@ -99,7 +114,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
         let load = Load::new(&problem.items, &problem.kinds[kind]);
         let mut hand = Hand { kind, load, dealt: Vec::new(), worth: 0.0, complete: true };
         for &(row, count) in &pattern.items {
-            let mut missing = count;
+            let (mut missing, mut misses) = (count, 0);
             for &item in self.members[row].iter().filter(|&&item| problem.allows(item, kind)) {
                 let added = hand.load.add_up_to(item, missing.min(self.stock.left[item]));
                 self.work.spend(20);
@@ -108,7 +123,8 @@ impl<'d, 'p> Dealer<'d, 'p> {
                     hand.dealt.push((row, item));
                     missing -= added;
                 }
-                if missing == 0 {
+                misses = if added == 0 { misses + 1 } else { 0 };
+                if missing == 0 || misses > 8 * SAMPLE {
                     break;
                 }
             }
@@ -131,7 +147,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
 
     /// An item's part of its row's dual.
     fn worth(&self, row: usize, item: usize, kind: usize) -> f64 {
-        let (problem, worth) = (self.stock.problem, self.columns.master.worth(row));
+        let (problem, worth) = (self.stock.problem, self.columns.worth(row));
         if !self.coarse.bucketed {
             return worth;
         }

@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use super::coarse::Coarse;
 use super::columns::Columns;
 use super::load::Load;
+use super::pricing::Pricer;
 use super::stock::Stock;
-use super::{Bin, Work, greedy};
+use super::{Bin, Effort, Work, greedy};
 
 /// Past this many steps a dive gives up on the LP and finishes greedily.
 const MOST_STEPS: u64 = 6_000_000_000;
@@ -29,7 +30,7 @@ pub(super) struct Retry<'r> {
 }
 
 /// Packs as much of the stock as the limits allow.
-pub(super) fn dive(stock: &mut Stock, tolerance: f64, mut retry: Option<Retry>, work: &Work) -> Dived {
+pub(super) fn dive(stock: &mut Stock, effort: Effort, mut retry: Option<Retry>, work: &Work) -> Dived {
     let problem = stock.problem;
     let mut dived = Dived { bins: Vec::new(), ideal: 0.0 };
     let mut remembered: Vec<Bin> = Vec::new();
@@ -44,11 +45,12 @@ pub(super) fn dive(stock: &mut Stock, tolerance: f64, mut retry: Option<Retry>, 
             break;
         }
         let coarse = Coarse::new(stock, work);
-        let mut columns = Columns::new(&coarse.problem, work);
-        columns.seed();
+        let mut columns = Columns::new(&coarse.problem, effort.tolerance);
+        let mut pricer = Pricer::new(&coarse, effort.branches, work);
+        pricer.seed(&mut columns);
         recall(&mut columns, &coarse, &remembered, work);
-        columns.optimise(tolerance, work);
-        let ideal = columns.master.objective() * columns.unit + problem.cost(&dived.bins) as f64;
+        columns.optimise(work, |columns| pricer.add_columns(columns));
+        let ideal = columns.objective() * columns.unit + problem.cost(&dived.bins) as f64;
         if dived.bins.is_empty() {
             dived.ideal = ideal;
         }
@@ -56,7 +58,7 @@ pub(super) fn dive(stock: &mut Stock, tolerance: f64, mut retry: Option<Retry>, 
             break;
         }
 
-        let mut chosen: Vec<(usize, f64)> = columns.master.solution().collect();
+        let mut chosen: Vec<(usize, f64)> = columns.solution().collect();
         let mut sureness =
             |amount: f64| amount * retry.as_mut().map_or(1.0, |retry| retry.random.random_range(0.3..1.0));
         let mut ranked: Vec<(f64, (usize, f64))> =
@@ -81,10 +83,7 @@ pub(super) fn dive(stock: &mut Stock, tolerance: f64, mut retry: Option<Retry>, 
 fn remember(stock: &Stock, columns: &Columns, coarse: &Coarse) -> Vec<Bin> {
     let survivors: Vec<Option<usize>> =
         coarse.members.iter().map(|members| members.iter().copied().rfind(|&item| stock.left[item] > 0)).collect();
-    let is_good = |pattern: &&Bin| {
-        let worth: f64 = pattern.items.iter().map(|&(row, count)| columns.master.worth(row) * f64::from(count)).sum();
-        worth >= 0.97 * columns.price(pattern.kind)
-    };
+    let is_good = |pattern: &&Bin| columns.worth_of(&pattern.items) >= 0.97 * columns.price(pattern.kind);
     let real = |pattern: &Bin| Bin {
         kind: coarse.twins[pattern.kind][0],
         items: pattern.items.iter().filter_map(|&(row, count)| Some((survivors[row]?, count))).collect(),

@@ -20,7 +20,7 @@ use crate::snapshot::{NodeId, Site, Snapshot};
 
 const TOLERANCE: f64 = 0.001;
 /// The arithmetic steps that may go into tightening the bound.
-const STEPS: u64 = 300_000_000;
+const STEPS: u64 = 150_000_000;
 
 /// No purchase that places the pods which `plan` places costs less. `outlook` is the spread policy.
 pub(crate) fn lower_bound(plan: &Draft, outlook: &Outlook, monitor: &Monitor) -> Money {
@@ -257,31 +257,35 @@ fn without_nodes(problem: &Problem) -> Problem {
     problem
 }
 
-/// Replaces the nodes by a few kinds, each as large and as welcoming as any node that it stands for.
+/// Pools the nodes into a few kinds, alike in size and in how much memory they have to a core.
 fn with_merged_nodes(problem: &Problem) -> Problem {
+    const SIZES: usize = 3;
     let (mut nodes, kinds): (Vec<Kind>, Vec<Kind>) = problem.kinds.iter().cloned().partition(|kind| kind.existing);
     let mut merged = Problem { kinds, ..problem.clone() };
-    let side = MOST_EXISTING_BINS.isqrt();
-    let mut next_family = problem.sets.first().map_or(0, FixedBitSet::len);
-    nodes.sort_by_key(|node| node.room[CPU_DIMENSION]);
-    let per_slice = nodes.len().div_ceil(side + 1);
+    let mut family = problem.sets.first().map_or(0, FixedBitSet::len);
+    nodes.sort_by_key(|node| (node.room[MEMORY_DIMENSION] as f64 / node.room[CPU_DIMENSION].max(1) as f64).to_bits());
+    let per_slice = nodes.len().div_ceil(MOST_EXISTING_BINS / SIZES);
     for slice in nodes.chunks_mut(per_slice) {
-        slice.sort_by_key(|node| node.room[MEMORY_DIMENSION]);
-        for cell in slice.chunks(slice.len().div_ceil(side)) {
+        slice.sort_by_key(|node| node.room[CPU_DIMENSION]);
+        for cell in slice.chunks(slice.len().div_ceil(SIZES)) {
             for set in &mut merged.sets {
-                set.grow(next_family + 1);
-                set.set(next_family, cell.iter().any(|node| set.contains(node.family)));
+                set.grow(family + 1);
+                set.set(family, cell.iter().any(|node| set.contains(node.family)));
             }
-            let uses = smallvec![(merged.limits.len(), 1)];
+            let mean = |dimension: usize| {
+                let total: u128 = cell.iter().map(|node| u128::from(node.room[dimension].unsigned_abs())).sum();
+                total.div_ceil(cell.len() as u128) as i64
+            };
             merged.kinds.push(Kind {
-                room: packing::roomiest(cell.iter().map(|node| &node.room)),
-                family: next_family,
-                uses,
+                room: (0..cell[0].room.len()).map(mean).collect(),
+                widest: Some(packing::roomiest(cell.iter().map(|node| &node.room))),
+                family,
+                uses: smallvec![(merged.limits.len(), 1)],
                 existing: true,
                 ..Kind::default()
             });
             merged.limits.push(cell.len() as i64);
-            next_family += 1;
+            family += 1;
         }
     }
     merged
