@@ -182,12 +182,12 @@ fn limit_reached(input: &Input, maximum: &Maximum, amounts: [i64; 3]) -> Reason 
     let (code, name, resource) = match maximum {
         Maximum::ClusterNodes => ("ClusterLimit", "the cluster's limits.maxNodes".into(), None),
         Maximum::ClusterResource(resource) => ("ClusterLimit", "the cluster's limits.max".into(), Some(resource)),
-        Maximum::PoolNodes { pool } => ("PoolLimit", format!("maxNodes of pool {}", pools[*pool].name), None),
+        Maximum::PoolNodes { pool } => ("PoolLimit", format!("the maxNodes of pool {}", pools[*pool].name), None),
         Maximum::PoolQuota { pool, resource } => {
             ("PoolQuota", format!("the quota of pool {}", pools[*pool].name), Some(resource))
         }
         Maximum::TemplateNodes { pool, template } => {
-            ("TemplateLimit", format!("maxNodes of template {}", pools[*pool].templates[*template].name), None)
+            ("TemplateLimit", format!("the maxNodes of template {}", pools[*pool].templates[*template].name), None)
         }
     };
     let [limit, used, needed] = amounts.map(|amount| show(resource.map_or("", |name| name), amount));

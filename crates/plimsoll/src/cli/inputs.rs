@@ -10,6 +10,7 @@ use plimsoll_formats::time::Time;
 use plimsoll_formats::wire::Text;
 use plimsoll_formats::{Error, Objects};
 
+use super::live::Cluster;
 use super::{Failure, terminal};
 
 /// Where the objects come from.
@@ -23,12 +24,18 @@ pub struct Sources {
     /// The namespace of objects in files that state none [default: default]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
+
+    #[command(flatten)]
+    cluster: Cluster,
 }
 
 impl Sources {
     pub fn read(&self) -> Result<Objects, Failure> {
         let mut reader = Reader::in_namespace(self.namespace.as_deref());
         self.files.iter().try_for_each(|path| reader.read_path(path))?;
+        if self.files.is_empty() || self.cluster.is_asked_for() {
+            self.cluster.read_into(&mut reader)?;
+        }
         Ok(reader.finish()?)
     }
 }

@@ -8,6 +8,7 @@ mod failure;
 mod gates;
 mod init;
 mod inputs;
+mod live;
 mod planning;
 mod prices;
 mod snapshot;
@@ -66,6 +67,9 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<(), Failure> {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from));
     threads.build_global().map_err(|error| Failure::other(format!("cannot start threads: {error}")))?;
+    // Every TLS client uses this. It fails only if one has been chosen already.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc adds minutes to the build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     match cli.command {
         Command::Advise(args) => advise::run(&args),
         Command::Compare(args) => compare::run(&args),

@@ -1,0 +1,113 @@
+//! Reading a live cluster. It only ever lists.
+
+mod list;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use plimsoll_formats::kind::Kind;
+use plimsoll_formats::read::Reader;
+use plimsoll_formats::{Error, Gap};
+
+use super::Failure;
+use list::Listing;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For each read from the connection, not for a whole list.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, clap::Args)]
+pub struct Cluster {
+    /// Read the cluster as well, and put the files on top of it. With no -f, the cluster is read anyway
+    #[arg(long)]
+    live: bool,
+
+    /// The kubeconfig of the cluster to read [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The context to use [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Cluster {
+    /// Naming a cluster is asking for it.
+    pub fn is_asked_for(&self) -> bool {
+        self.live || self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    /// Adds the cluster's objects to those of the files, whose constraint, if they have one, is the one that applies.
+    pub fn read_into(&self, reader: &mut Reader) -> Result<(), Failure> {
+        let mut kinds = Kind::of_a_cluster().collect::<Vec<_>>();
+        kinds.retain(|kind| *kind != Kind::ScalingConstraint || !reader.has_pools());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Failure::other(format!("cannot start the network runtime: {error}")))?;
+        for (kind, Listing { pages, refused }) in runtime.block_on(self.list(kinds))? {
+            if refused {
+                reader.note_gap(Gap::Refused(kind));
+            }
+            for page in pages {
+                reader.read_bytes(&format!("the cluster's {}", kind.plural()), page.into())?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&self, kinds: Vec<Kind>) -> Result<Vec<(Kind, Listing)>, Failure> {
+        let mut config = self.config().await?;
+        (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
+        let server = config.cluster_url.to_string();
+        let failed = |what: &str, cause: &dyn std::error::Error| {
+            let error = Error::new(format!("cannot {what} at {server}: {}", root_cause(cause)));
+            Failure::Other(error.with_hint("check that `kubectl get nodes` works, or give a dump with -f"))
+        };
+        let client = Client::try_from(config).map_err(|error| failed("sign in to the cluster", &error))?;
+
+        let tasks: Vec<_> =
+            kinds.into_iter().map(|kind| (kind, tokio::spawn(list::all(client.clone(), kind)))).collect();
+        let mut listings = Vec::new();
+        for (kind, task) in tasks {
+            let what = format!("list {}", kind.plural());
+            listings.push((
+                kind,
+                task.await.map_err(|error| failed(&what, &error))?.map_err(|error| failed(&what, &error))?,
+            ));
+        }
+        if listings.iter().all(|(_, listing)| listing.pages.is_empty()) {
+            let error = Error::new(format!("the cluster at {server} lets this user list nothing"));
+            return Err(Failure::Other(error.with_hint("ask for `list` on nodes and pods, or give a dump with -f")));
+        }
+        Ok(listings)
+    }
+
+    async fn config(&self) -> Result<Config, Error> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let unusable = |cause: &dyn std::error::Error| {
+            let hint = "give files with -f or a cluster with --kubeconfig, or try `plimsoll demo`";
+            Error::new(format!("no cluster to read: {cause}")).with_hint(hint)
+        };
+        let kubeconfig = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(kubeconfig) => kubeconfig,
+            // Inside a pod there is a service account in its place.
+            Err(error) if self.kubeconfig.is_none() && self.context.is_none() => {
+                return Config::incluster().map_err(|_| unusable(&error));
+            }
+            Err(error) => return Err(unusable(&error)),
+        };
+        let contexts = kubeconfig.contexts.iter().map(|context| &*context.name);
+        if let Some(unknown) = self.context.as_ref().filter(|wanted| !contexts.clone().any(|name| name == *wanted)) {
+            return Err(
+                Error::new(format!("--context: the kubeconfig has no context {unknown}")).suggesting(unknown, contexts)
+            );
+        }
+        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))
+    }
+}
+
+/// The outer errors of an HTTP stack name its layers, and the innermost names the trouble.
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,139 @@
+//! Reading a cluster: from a real API server, and from a small one that misbehaves.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use plimsoll_testbed::{ControlPlane, wait_for};
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, command, finish};
+
+fn with_cluster(kubeconfig: &Path, words: &str, stdin: &str) -> Outcome {
+    finish(command(words).env("KUBECONFIG", kubeconfig), stdin)
+}
+
+fn warned_of(advice: &Value, code: &str) -> Vec<Value> {
+    let warnings = advice["status"]["warnings"].as_array().unwrap().iter().filter(|warning| warning["code"] == code);
+    warnings.flat_map(|warning| warning["objects"].as_array().unwrap().clone()).collect()
+}
+
+#[test]
+fn a_real_cluster_is_read_page_by_page_and_as_far_as_is_allowed() {
+    let Some(plane) = ControlPlane::for_test() else { return };
+    let client = plane.client();
+    let labels = json!({"eks.amazonaws.com/nodegroup": "apps", "node.kubernetes.io/instance-type": "m6i.large", "topology.kubernetes.io/region": "eu-west-1"});
+    let status = json!({"capacity": {"cpu": "2", "memory": "8Gi", "pods": "110"}, "conditions": [{"type": "Ready", "status": "True"}]});
+    client
+        .create_with_status(
+            &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}, "status": status}),
+        )
+        .unwrap();
+    // More than one page. A hundred fit a node.
+    for number in 0..510 {
+        let container = json!({"name": "app", "image": "none", "env": [{"name": "KEY", "value": "hunter2"}], "resources": {"limits": {"cpu": "20m"}}});
+        let metadata = json!({"name": format!("web-{number}"), "namespace": "default"});
+        client
+            .create(
+                &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}}),
+            )
+            .unwrap();
+    }
+    let admin = plane.kubeconfig();
+    let advise = "advise -o json --placement exact --only scale-out --prices demo/prices.json";
+    let advice = with_cluster(&admin, advise, "").json();
+    assert_eq!(advice["status"]["summary"]["pendingPods"], 510);
+    let purchase = &advice["spec"]["scaleOutPlan"]["items"][0];
+    assert_eq!(
+        (&purchase["poolName"], &purchase["delta"], &purchase["hourlyPrice"]),
+        (&json!("apps"), &json!(5), &json!(0.107))
+    );
+    assert_eq!(warned_of(&advice, "ListRefused"), [] as [Value; 0]);
+
+    let snapshot = with_cluster(&admin, "snapshot", "").stdout;
+    assert!(!snapshot.contains("hunter2"));
+    assert_eq!(finish(&mut command(&format!("{advise} -f -")), &snapshot).json()["spec"], advice["spec"]);
+
+    let job =
+        "{kind: Job, metadata: {name: more}, spec: {parallelism: 4, template: {spec: {containers: [{name: app}]}}}}";
+    let on_top = with_cluster(&admin, &format!("{advise} --live -f - --context testbed"), job).json();
+    assert_eq!(on_top["status"]["summary"]["pendingPods"], 514);
+    let wrong_context = with_cluster(&admin, "advise --context testbad", "");
+    assert_eq!((wrong_context.status, wrong_context.stderr.contains("did you mean `testbed`?")), (2, true));
+
+    // A user who may list the pods of one namespace, and nothing else.
+    let metadata = json!({"name": "viewer", "namespace": "default"});
+    let rbac = "rbac.authorization.k8s.io/v1";
+    for object in [
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]}),
+        json!({"apiVersion": rbac, "kind": "RoleBinding", "metadata": metadata, "roleRef": {"kind": "Role", "name": "viewer"},
+               "subjects": [{"kind": "ServiceAccount", "name": "viewer", "namespace": "default"}]}),
+    ] {
+        client.create(&object).unwrap();
+    }
+    let token = client
+        .call("POST", "/api/v1/namespaces/default/serviceaccounts/viewer/token", Some(&json!({"spec": {}})))
+        .unwrap();
+    let viewer = plane.write_kubeconfig("viewer", token["status"]["token"].as_str().unwrap()).unwrap();
+    let attempt = || Ok(Some(with_cluster(&viewer, advise, "")).filter(|outcome| outcome.status == 0));
+    let limited = wait_for("the role to take effect", Duration::from_secs(60), attempt).unwrap().json();
+    assert_eq!(limited["status"]["summary"]["pendingPods"], 510);
+    let refused = warned_of(&limited, "ListRefused");
+    assert!(["Pod", "Node", "PodDisruptionBudget"].iter().all(|kind| refused.contains(&json!(kind))), "{refused:?}");
+    assert!(!refused.contains(&json!("ScalingConstraint")), "it is not installed, so nothing is withheld");
+
+    let stranger = with_cluster(&plane.write_kubeconfig("stranger", "wrong").unwrap(), "advise", "");
+    assert_eq!((stranger.status, stranger.stderr.contains("Unauthorized")), (1, true), "{}", stranger.stderr);
+}
+
+#[test]
+fn a_list_whose_version_expires_starts_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = format!("http://{}", listener.local_addr().unwrap());
+    let page = |name: &str, token: &str| {
+        let pod = json!({"metadata": {"name": name}, "spec": {"containers": [{}]}});
+        (200, json!({"kind": "PodList", "metadata": {"continue": token}, "items": [pod]}))
+    };
+    let failure = |code: u16| (code, json!({"kind": "Status", "status": "Failure", "code": code}));
+    let mut replies =
+        vec![("", page("stale", "a+b")), ("a%2Bb", failure(410)), ("", page("one", "c")), ("c", page("two", ""))]
+            .into_iter();
+    thread::spawn(move || {
+        for stream in listener.incoming().take(100) {
+            let mut stream = stream.unwrap();
+            let head: Vec<String> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let Some(request) = head.first() else { continue };
+            assert!(request.starts_with("GET "), "{request}");
+            let mut reply = failure(404);
+            if request.contains("/pods?") {
+                let (token, next) = replies.next().unwrap();
+                assert!(request.contains(&format!("continue={token} ")), "{request}");
+                reply = next;
+            }
+            let (code, body) = (reply.0, reply.1.to_string());
+            write!(stream, "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
+        }
+    });
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+    let config = json!({
+        "current-context": "mock",
+        "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
+        "clusters": [{"name": "mock", "cluster": {"server": server}}],
+    });
+    fs::write(&kubeconfig, config.to_string()).unwrap();
+    let advice = finish(command("advise -o json --assignments --kubeconfig").arg(kubeconfig.path()), "").json();
+    let mut pods: Vec<_> = advice["spec"]["assignments"]["pods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pair| pair["pod"].as_str().unwrap())
+        .collect();
+    pods.sort_unstable();
+    assert_eq!(pods, ["default/one", "default/two"]);
+}
