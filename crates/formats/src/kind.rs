@@ -107,9 +107,9 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.name() == name && (api_version.is_empty() || in_group(kind)))
     }
 
-    /// The kinds to ask a live cluster for: its state, which is the head of the table, and our own.
+    /// The kinds to ask a live cluster for: its state, which is the table up to other tools' pools, and our own.
     pub fn of_a_cluster() -> impl Iterator<Item = Self> {
-        let state = Self::ALL.iter().copied().take_while(|kind| kind.scope() != Scope::File);
+        let state = Self::ALL.iter().copied().take_while(|kind| *kind != Self::NodePool);
         state.chain([Self::ScalingConstraint, Self::ScalingFeedback])
     }
 

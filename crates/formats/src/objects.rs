@@ -126,6 +126,8 @@ pub struct Objects {
     pub gaps: BTreeSet<Gap>,
     /// That of the Gardener snapshot among the input.
     pub gardener: Option<crate::import::gardener::Generation>,
+    /// Pools of a snapshot whose types were taken from a catalogue before it was made.
+    pub catalogue_pools: BTreeSet<Text>,
     /// What the reader has to say.
     pub notices: Vec<Notice>,
 }

@@ -59,6 +59,8 @@ pub struct Scenario {
     pub gardener: Option<import::gardener::Generation>,
     /// The constraint as it was stated, imported or inferred.
     pub constraint_spec: ConstraintSpec,
+    /// Nobody chose the pools' instance types one by one.
+    pub is_catalogue: bool,
     /// Warnings about the input.
     pub notices: Vec<Notice>,
     pub caveats: Caveats,
@@ -104,6 +106,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
         caveats,
         constraint_ref: pools.reference,
         constraint_spec: pools.spec,
+        is_catalogue: pools.is_catalogue,
         price_sources,
         gardener: pools.gardener,
         notices,

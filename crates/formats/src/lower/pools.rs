@@ -52,6 +52,7 @@ impl<'a> Declared<'a> {
         if let Some(object) = self.object {
             notices.extend(imported::overruled(objects));
             self.is_catalogue = imported::select(&mut self.spec, site, notices).map_err(|error| object.blame(error))?;
+            self.is_catalogue |= self.spec.node_pools.iter().any(|pool| objects.catalogue_pools.contains(&pool.name));
         } else if let Some((reference, spec)) = imported::import(objects, site, notices)? {
             (self.reference, self.spec, self.is_catalogue) = (reference, spec, true);
         }

@@ -41,6 +41,7 @@ pub struct Reader {
     /// Namespaces whose pods a `cluster-info dump` listed.
     dumped: Option<BTreeSet<Text>>,
     gaps: BTreeSet<Gap>,
+    catalogue_pools: BTreeSet<Text>,
     gardener: Option<gardener::Generation>,
     notices: Vec<Notice>,
 }
@@ -93,7 +94,7 @@ impl Reader {
 
     /// Whether what has been read so far says which pools there are.
     pub fn has_pools(&self) -> bool {
-        self.found.contains_key(&Kind::ScalingConstraint)
+        import::pools::POOL_KINDS.iter().chain([&Kind::ScalingConstraint]).any(|kind| self.found.contains_key(kind))
     }
 
     /// Merges duplicates. It is an error if nothing usable was found.
@@ -124,6 +125,7 @@ impl Reader {
         self.notices.extend(self.gaps.iter().map(Gap::notice));
         self.notices.dedup();
         (objects.gaps, objects.notices, objects.gardener) = (self.gaps, self.notices, self.gardener);
+        objects.catalogue_pools = self.catalogue_pools;
         Ok(objects)
     }
 
@@ -234,7 +236,9 @@ impl Reader {
         };
         if kind == Kind::Capture {
             let capture = json::parse::<Capture>(source.json(), header.span, Mode::default());
-            self.gaps.extend(capture.map_err(|fault| source.blame(fault))?.spec.gaps());
+            let spec = capture.map_err(|fault| source.blame(fault))?.spec;
+            self.catalogue_pools.extend(spec.catalogue_pools.iter().cloned());
+            self.gaps.extend(spec.gaps());
             return Ok(());
         }
         let namespace = match kind.scope() {

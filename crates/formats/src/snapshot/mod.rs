@@ -10,9 +10,10 @@ use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use crate::expand::{WhatIf, expand};
+use crate::import::pools;
 use crate::json::{self, Cursor, Fault, Reads};
 use crate::kind::{Kind, OWN_API_VERSION};
-use crate::lower::{Settings, lower};
+use crate::lower::{Scenario, Settings, lower};
 use crate::prices::PriceList;
 use crate::time::Time;
 use crate::wire::capture::CaptureSpec;
@@ -26,10 +27,16 @@ pub fn capture(
     settings: &Settings,
     anonymous: bool,
 ) -> Result<(String, Vec<Notice>)> {
+    if !settings.what_if.without_zones.is_empty() {
+        return Err(Error::new("a snapshot cannot hold --without-zone")
+            .with_hint("give it to `plimsoll advise` with the snapshot"));
+    }
     let objects = &*expand(objects, &settings.what_if)?;
-    let all: Vec<&Object> = Kind::ALL.iter().flat_map(|kind| objects.of(*kind)).collect();
+    let of_pools = pools::all_kinds();
+    let all: Vec<&Object> =
+        Kind::ALL.iter().filter(|kind| !of_pools.contains(kind)).flat_map(|kind| objects.of(*kind)).collect();
     all.iter().for_each(|object| object.source.note_reads());
-    lower(objects, prices, &Settings { what_if: WhatIf::default(), ..settings.clone() })?;
+    let scenario = lower(objects, prices, &Settings { what_if: WhatIf::default(), ..settings.clone() })?;
     // What later what-if questions need. Old ReplicaSets are many, and their templates of no use.
     for kind in [Kind::Deployment, Kind::StatefulSet, Kind::ReplicationController, Kind::Job, Kind::CronJob] {
         objects.parse_all::<Workload>(kind)?;
@@ -37,14 +44,30 @@ pub fn capture(
     objects.parse_all::<Autoscaler>(Kind::HorizontalPodAutoscaler)?;
 
     let lines: Vec<Result<String>> = all.par_iter().map(|object| Ok(reduced(object)?.to_string())).collect();
-    let spec = CaptureSpec::new(Time(settings.now), &objects.gaps);
-    let record = json!({"apiVersion": OWN_API_VERSION, "kind": Kind::Capture.name(), "spec": spec});
-    let mut lines: Vec<String> = [Ok(record.to_string())].into_iter().chain(lines).collect::<Result<_>>()?;
+    let head = head(objects, &scenario).into_iter().map(|object| Ok(object.to_string()));
+    let mut lines: Vec<String> = head.chain(lines).collect::<Result<_>>()?;
     if anonymous {
         anonymize::rewrite(&mut lines).map_err(|error| Error::new(format!("cannot anonymize: {error}")))?;
     }
     let list = format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}\n]}}\n", lines.join(",\n"));
     Ok((list, objects.notices.clone()))
+}
+
+/// The record of the capture and, unless they can be inferred again, the pools as one constraint of our own kind.
+fn head(objects: &Objects, scenario: &Scenario) -> Vec<Value> {
+    let Scenario { constraint_ref: reference, constraint_spec: spec, .. } = scenario;
+    let mut record = CaptureSpec::new(Time(scenario.input.now), &objects.gaps);
+    if scenario.is_catalogue {
+        record.catalogue_pools = spec.node_pools.iter().map(|pool| pool.name.clone()).collect();
+    }
+    let own = |kind: Kind, spec: Value| json!({"apiVersion": OWN_API_VERSION, "kind": kind.name(), "spec": spec});
+    let mut head = vec![own(Kind::Capture, json!(record))];
+    if pools::are_in(objects) || !objects.of(Kind::PriorityExpander).is_empty() {
+        let mut constraint = own(Kind::ScalingConstraint, json!(spec));
+        constraint["metadata"] = json!(reference);
+        head.push(constraint);
+    }
+    head
 }
 
 fn reduced(object: &Object) -> Result<Value> {

@@ -28,6 +28,9 @@ pub struct CaptureSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dumped_namespaces: Option<BTreeSet<Text>>,
     pub from_debugging_snapshot: bool,
+    /// Pools whose instance types nobody chose one by one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub catalogue_pools: Vec<Text>,
 }
 
 impl CaptureSpec {

@@ -26,7 +26,7 @@ use crate::wire::node::{Taint, TaintEffect};
 use crate::{Error, Notice, Object, Objects, Result};
 
 /// The kinds that say which pools there are.
-const POOL_KINDS: [Kind; 7] = [
+pub(crate) const POOL_KINDS: [Kind; 7] = [
     Kind::NodePool,
     Kind::Provisioner,
     Kind::ClusterConfig,
