@@ -7,7 +7,7 @@ use crate::case::{Case, Mismatch, key, name};
 use crate::generate::policies;
 
 /// Each trial starts a scheduler.
-const MOST_TRIALS: usize = 150;
+const MOST_TRIALS: usize = 200;
 
 /// Removes objects, and then fields of pods, for as long as `compare` finds the same mismatch.
 pub fn shrink(case: &Case, mismatch: &Mismatch, mut compare: impl FnMut(&Case) -> Result<Vec<Mismatch>>) -> Case {
@@ -23,7 +23,17 @@ pub fn shrink(case: &Case, mismatch: &Mismatch, mut compare: impl FnMut(&Case) -
         policies.contains(it) || it["kind"] == "Pod" && key(it) == *pod || it["kind"] == "Node" && name(it) == node
     };
 
-    let mut objects = case.0.clone();
+    let fewer = without_objects(case.0.clone(), is_kept, &mut persists);
+    // A field that has gone may have been all that needed some object.
+    Case(without_objects(without_fields(fewer, &mut persists), is_kept, &mut persists))
+}
+
+/// Tries to remove ever shorter runs of objects.
+fn without_objects(
+    mut objects: Vec<Value>,
+    is_kept: impl Fn(&Value) -> bool,
+    persists: &mut impl FnMut(&[Value]) -> bool,
+) -> Vec<Value> {
     let mut span = objects.len();
     while span > 0 {
         let mut start = 0;
@@ -38,7 +48,10 @@ pub fn shrink(case: &Case, mismatch: &Mismatch, mut compare: impl FnMut(&Case) -
         }
         span /= 2;
     }
+    objects
+}
 
+fn without_fields(mut objects: Vec<Value>, persists: &mut impl FnMut(&[Value]) -> bool) -> Vec<Value> {
     for at in 0..objects.len() {
         let fields = objects[at]["spec"].as_object().filter(|_| objects[at]["kind"] == "Pod").cloned();
         for field in fields.iter().flat_map(|it| it.keys()).filter(|it| !matches!(&it[..], "containers" | "nodeName")) {
@@ -49,5 +62,5 @@ pub fn shrink(case: &Case, mismatch: &Mismatch, mut compare: impl FnMut(&Case) -
             }
         }
     }
-    Case(objects)
+    objects
 }

@@ -105,6 +105,10 @@ impl Draw {
                 spread["labelSelector"] = if self.chance(55) { own } else { self.pod_selector() };
                 self.maybe(25, &mut spread, "matchLabelKeys", |_| json!(["version"]));
             }
+            // An empty selector counts no pod but a nominee, until that is bound. A higher priority ignores nominees.
+            if spread.get("labelSelector") == Some(&json!({})) {
+                pod["spec"]["priorityClassName"] = "high".into();
+            }
             for policy in ["nodeAffinityPolicy", "nodeTaintsPolicy"] {
                 self.maybe(40, &mut spread, policy, |draw| draw.pick(&["Honor", "Ignore"]));
             }

@@ -33,12 +33,12 @@ impl Draw {
         self.add_pod(pod);
     }
 
-    /// Its name puts it last in the scheduler's queue.
+    /// Its name puts it last in the scheduler's queue. It has no anti-affinity, which the scheduler heeds in a nominee
+    /// only if some other pod's rules have kept that plugin from being skipped.
     pub(super) fn add_nominee(&mut self, number: usize) {
         let mut pod = namespaced(LAST_NAMESPACE, self.pod(&format!("z-nominee-{number}")));
         pod["status"] = json!({"nominatedNodeName": self.node_name()});
         self.add_ports(&mut pod, 30);
-        self.add_pod_rules(&mut pod);
         self.add_pod(pod);
     }
 
