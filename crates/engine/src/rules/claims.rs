@@ -18,20 +18,21 @@ pub(crate) fn suits(index: &Index, id: ClaimId, class: ClassId) -> bool {
 
 /// Whether what other pods hold leaves the pod its claims.
 pub(super) fn can_be_met(snapshot: &Snapshot, pod: PodId, site: Site) -> bool {
-    match site {
-        Site::Node(node) => refusal(snapshot, pod, node).is_none(),
-        Site::Fresh(machine) => {
-            let mut trial = snapshot.fork();
-            let node = trial.add_node(machine);
-            refusal(&trial, pod, node).is_none()
+    unusable(snapshot, pod).is_none()
+        && match site {
+            Site::Node(node) => refusal(snapshot, pod, node).is_none(),
+            Site::Fresh(machine) => {
+                let mut trial = snapshot.fork();
+                let node = trial.add_node(machine);
+                refusal(&trial, pod, node).is_none()
+            }
         }
-    }
 }
 
-pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<Refusal> {
+/// What keeps a pod off every node.
+pub(super) fn unusable(snapshot: &Snapshot, pod: PodId) -> Option<Refusal> {
     let (index, holdings) = (snapshot.index(), snapshot.holdings());
-    let ids = &index.pod(pod).claims;
-    let unusable = ids.iter().find_map(|&id| {
+    index.pod(pod).claims.iter().find_map(|&id| {
         let claim = &index.input.cluster.claims.all[id];
         if let Some(hindrance) = &claim.hindrance {
             return Some(Refusal::ClaimHindered { claim: claim.name.clone(), hindrance: hindrance.clone() });
@@ -39,9 +40,13 @@ pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<R
         let most_users =
             claim.most_users.filter(|&most| index.claims.facts[id].users > 1 && holdings.users(id) >= most);
         Some(Refusal::ClaimInUse { most_users: most_users?, claim: claim.name.clone() })
-    });
-    unusable
-        .or_else(|| volumes::refusal(snapshot, ids, node))
+    })
+}
+
+/// What keeps a pod off this node.
+pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<Refusal> {
+    let ids = &snapshot.index().pod(pod).claims;
+    volumes::refusal(snapshot, ids, node)
         .or_else(|| volumes::grants(snapshot, ids, node).err())
         .or_else(|| devices::grants(snapshot, ids, node).err())
 }

@@ -53,7 +53,8 @@ impl Snapshot<'_> {
     /// As [`fits`](Self::fits), with the first rule that refuses, in the scheduler's order.
     pub fn check(&self, pod: PodId, node: NodeId) -> Result<(), Refusal> {
         let (index, profile, site) = (self.index(), self.index().profile(pod), Site::Node(node));
-        let refusal = node::refusal(self, pod, node)
+        let refusal = claims::unusable(self, pod)
+            .or_else(|| node::refusal(self, pod, node))
             .or_else(|| ports::breach(self, profile, site).map(Refusal::HostPort))
             .or_else(|| resources::refusal(index, &index.group(pod).requests[..index.resources], &self.host(node).free))
             .or_else(|| claims::refusal(self, pod, node))

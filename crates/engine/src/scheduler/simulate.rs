@@ -53,15 +53,18 @@ pub(crate) fn simulate(
         may_use,
     };
     let mut outcome = Outcome::default();
+    // Nodes only fill up, so a group that has found none need not search them all again for each of its pods.
+    let mut hopeless = vec![false; index.groups.len()];
     loop {
         let before = outcome.placed.len();
-        queue.retain(|&pod| match cycle.schedule(pod) {
+        queue.retain(|&pod| match (!hopeless[index.group_id(pod)]).then(|| cycle.schedule(pod)).flatten() {
             Some(node) => {
                 outcome.placed.push((pod, node));
                 false
             }
             None if index.profile(pod).can_be_unblocked() => true,
             None => {
+                hopeless[index.group_id(pod)] = true;
                 outcome.leftover.push(pod);
                 false
             }

@@ -65,6 +65,15 @@ fn nodes_are_bought_for_no_more_pods_than_there_are_free_volumes() {
 }
 
 #[test]
+fn a_claim_that_no_node_can_meet_is_named_before_any_shortage() {
+    let mut input = claimants(1, 1, |_| Wants::Volume(VolumeClaim::default()));
+    input.cluster.claims.all[0].hindrance = Some(Hindrance::Lost);
+    input.cluster.pods[0].requests = resources(&[(CPU, 100_000)]);
+    let plan = checked(&input, &exact(Strategy::Optimal), "lost");
+    assert!(matches!(plan.unsatisfied[0].pools[0].obstacle, Obstacle::Rule(Refusal::ClaimHindered { .. })));
+}
+
+#[test]
 fn every_strategy_and_placement_passes_the_checker() {
     let mut claimants_placed = 0;
     for seed in 1000..1000 + seeds(150) {
