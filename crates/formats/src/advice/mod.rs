@@ -2,9 +2,11 @@
 
 mod blockers;
 mod build;
+pub mod explain;
 pub mod grid;
 mod removal_table;
 mod removals;
+pub mod report;
 pub mod table;
 pub mod wording;
 

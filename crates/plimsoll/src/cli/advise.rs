@@ -47,6 +47,8 @@ pub enum Format {
     Table,
     Json,
     Yaml,
+    /// One page with the costs, the steps and every node drawn
+    Html,
     /// Gardener's advice in JSON, in the generation that was read, with only what is safe at once
     Gardener,
     /// The same in YAML
@@ -71,6 +73,7 @@ pub fn advise(scenario: &Scenario, planning: &Planning, output: &Output) -> Resu
         Format::Table => table::render(&advice),
         Format::Json => advice::to_json(&advice)?,
         Format::Yaml => advice::to_yaml(&advice)?,
+        Format::Html => advice::report::render(&scenario.input, &plan, &advice),
         Format::Gardener => advice::to_json(&for_gardener(scenario, &advice))?,
         Format::GardenerYaml => advice::to_yaml(&for_gardener(scenario, &advice))?,
     })?;

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use plimsoll_formats::advice::{self, Detail};
 use plimsoll_formats::compare::{self, Alternative, Comparison};
 use plimsoll_formats::import::pools;
@@ -10,9 +9,10 @@ use plimsoll_formats::kind::Kind;
 use plimsoll_formats::read::Reader;
 use plimsoll_formats::{Error, Notice, Objects, lower};
 
+use super::Failure;
 use super::inputs::Inputs;
 use super::planning::Planning;
-use super::{Failure, terminal};
+use super::terminal::{self, Form};
 
 const OWN_POOLS: &str = "current pools";
 
@@ -34,19 +34,12 @@ pub struct Args {
 
     /// The form of the comparison
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
-    format: Format,
+    form: Form,
 
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
     planning: Planning,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Format {
-    Table,
-    Json,
-    Yaml,
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
@@ -56,7 +49,9 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         sets.push((OWN_POOLS.to_owned(), objects.clone()));
     }
     for path in &args.alternatives {
-        sets.push((path.display().to_string(), objects.with_kinds_of(&read_pools(path)?, &pools::all_kinds())));
+        let is_plain = args.alternatives.iter().filter(|other| other.file_name() == path.file_name()).count() == 1;
+        let name = path.file_name().filter(|_| is_plain).unwrap_or(path.as_os_str());
+        sets.push((name.display().to_string(), objects.with_kinds_of(&read_pools(path)?, &pools::all_kinds())));
     }
     // All are read before any is planned, so that a slip in the last is not found after a long wait.
     let lowered = sets.into_iter().map(|(name, objects)| Ok((name, lower::lower(&objects, &prices, &settings)?)));
@@ -74,10 +69,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     warn(&alternatives);
     let comparison = Comparison::new(&today, alternatives, !args.keep_nodes);
-    Ok(terminal::print(match args.format {
-        Format::Table => comparison.table(),
-        Format::Json => advice::to_json(&comparison)?,
-        Format::Yaml => advice::to_yaml(&comparison)?,
+    Ok(terminal::print(match args.form {
+        Form::Table => comparison.table(),
+        Form::Json => advice::to_json(&comparison)?,
+        Form::Yaml => advice::to_yaml(&comparison)?,
     })?)
 }
 

@@ -4,6 +4,7 @@ mod advise;
 mod compare;
 mod completions;
 mod demo;
+mod explain;
 mod failure;
 mod gates;
 mod init;
@@ -46,6 +47,8 @@ struct Cli {
 enum Command {
     /// Say which nodes to add and remove, what that costs, and why any pod cannot be helped
     Advise(advise::Args),
+    /// Say what the plan does with one pod or node, why, and what would change that
+    Explain(explain::Args),
     /// Say what the same pods would cost on other pools
     Compare(compare::Args),
     /// Advise on a small built-in cluster; needs no files
@@ -72,6 +75,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     match cli.command {
         Command::Advise(args) => advise::run(&args),
+        Command::Explain(args) => explain::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Prices(args) => prices::run(&args),

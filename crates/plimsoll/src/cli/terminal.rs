@@ -15,6 +15,14 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 const STEPS: u64 = 1000;
 
+/// How a result is printed.
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Form {
+    Table,
+    Json,
+    Yaml,
+}
+
 /// A reader that has gone away, as `head` does, has had all it wanted.
 pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = io::stdout().lock();

@@ -1,0 +1,43 @@
+//! `plimsoll explain`.
+
+use plimsoll_formats::advice::explain::{self, Subject};
+use plimsoll_formats::advice::{self, Detail};
+
+use super::Failure;
+use super::inputs::Inputs;
+use super::planning::Planning;
+use super::terminal::{self, Form};
+
+const EXAMPLES: &str = "\
+Examples:
+  plimsoll explain pod/shop/web-0                      Where a pod goes, or what keeps it from each pool
+  plimsoll explain node/ip-10-0-3-7 -f cluster.json    Why a node stays or goes";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// pod/NAMESPACE/NAME, or node/NAME for an existing node or one that the plan buys
+    subject: Subject,
+
+    /// The form of the explanation
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
+    form: Form,
+
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    planning: Planning,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let scenario = args.inputs.scenario()?;
+    let plan = args.planning.plan(&scenario.input);
+    let advice = advice::build(&scenario, &plan, Detail::default());
+    terminal::warnings(&advice.status.warnings);
+    let explanation = explain::explain(&scenario.input, &plan, &advice, &args.subject)?;
+    Ok(terminal::print(match args.form {
+        Form::Table => explanation.text(),
+        Form::Json => advice::to_json(&explanation)?,
+        Form::Yaml => advice::to_yaml(&explanation)?,
+    })?)
+}
