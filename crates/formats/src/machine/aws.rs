@@ -133,7 +133,7 @@ impl<'a> Name<'a> {
             (_, "g4dn" | "g4ad" | "x1e", _) if cpus != 48 && cpus <= 64 => 58,
             (_, "d3" | "d3en", _) => [10, 18, 38, 58][(cpus.max(4).ilog2() as usize - 2).min(3)],
             (_, "inf1", _) if cpus < 24 => 38,
-            (_, "p5", _) => 100,
+            (_, "p5" | "hpc7a", _) => 100,
             ("c" | "m" | "r", ..) if self.generation >= 5 && cpus < 128 => usual,
             ("c" | "m" | "r", ..) if self.generation >= 5 => 394,
             ("p" | "hpc", ..) if self.generation >= 5 => 198,

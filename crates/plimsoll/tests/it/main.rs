@@ -2,5 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod advise;
+mod explain;
 mod live;
+mod prices;
+mod report;
 mod support;

@@ -91,6 +91,9 @@ struct Harvest<'a> {
 impl<'a> Harvest<'a> {
     fn add(&mut self, object: &'a Object, outcome: Result<Draft>) {
         match outcome {
+            Ok(draft) if draft.pool.name.is_empty() => {
+                self.failures.push(object.blame(Error::new("a pool has no name")))
+            }
             Ok(draft) => self.drafts.push(draft),
             Err(error) => self.failures.push(object.blame(error)),
         }

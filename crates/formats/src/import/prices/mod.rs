@@ -171,6 +171,9 @@ impl Collector {
 
     /// Takes a row that the user wrote.
     fn state(&mut self, mut row: Row, file: &str) -> Result<()> {
+        for text in [&mut row.instance_type, &mut row.region, &mut row.availability_zone, &mut row.os] {
+            *text = text.trim().into();
+        }
         row.check()?;
         if row.source.is_empty() {
             row.source = Path::new(file).file_name().map_or(file.into(), |name| name.to_string_lossy().into());
@@ -293,9 +296,9 @@ fn has_ending(path: &Path, ending: &str) -> bool {
 /// Whether the text is JSON or YAML, as against a table.
 fn is_structured(name: &str, text: &str) -> bool {
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or("");
-    let is_table = ["csv", "tsv"].iter().any(|ending| has_ending(Path::new(name), ending));
-    first.starts_with(['[', '{'])
-        || (!is_table && ["- ", "---", "apiVersion:", "kind:"].iter().any(|start| first.starts_with(start)))
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| has_ending(Path::new(name), ending));
+    let is_marked = ["- ", "---", "apiVersion:", "kind:", "//", "```"].iter().any(|start| first.starts_with(start));
+    first.starts_with(['[', '{']) || ends_with(&["json", "yaml", "yml"]) || (is_marked && !ends_with(&["csv", "tsv"]))
 }
 
 /// Whether the first document is a list, and the keys that tell its format: its own, and those of its first item.

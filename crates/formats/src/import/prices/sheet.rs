@@ -394,7 +394,9 @@ fn read_line(collector: &mut Collector, name: &str, line: &Line<'_>, currencies:
         ["total", "totals", "grand total", "sum", "average"].contains(&cell.to_lowercase().trim_end_matches(':'))
     };
     let filled: Vec<&String> = line.cells.iter().filter(|cell| !cell.is_empty()).collect();
-    if filled.len() == 1 || filled.first().is_some_and(|cell| is_sum(cell)) {
+    let is_caption = filled.len() == 1
+        || (line.text(Column::InstanceType).is_none() && filled.iter().all(|cell| Numeral::parse(cell).is_none()));
+    if is_caption || filled.first().is_some_and(|cell| is_sum(cell)) {
         return Ok(false);
     }
     let instance_type = line.text(Column::InstanceType).ok_or_else(|| Error::new("the instance type is missing"))?;

@@ -171,7 +171,7 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         .collect();
     let sheets: [&[u8]; 6] = [
         b"instanceType,region,VCPU,memory,hourlyPrice\nbig,r1,2,8589934592,1.0965\n",
-        b"\xef\xbb\xbfOur prices, by type;;\r\n\r\nINSTANCE TYPE;Region;vCPUs;Memory (MiB);Price per hour\r\nbig;r1;2;8.192;1,0965 \x80\r\n;;;;\r\n".split_at(3).1,
+        b"\xef\xbb\xbfOur prices, by type;;\r\n\r\nINSTANCE TYPE;Region;vCPUs;Memory (MiB);Price per hour\r\n;;cores;MiB;EUR\r\nbig;r1;2;8.192;1,0965 \x80\r\n;;;;\r\n".split_at(3).1,
         b"sep=;\nMachine type;region;cores;RAM;Cost (EUR/month)\nbig;r1;2,0;8 GB;800,445\nsmall;r1;1;0,5;n/a\nTotal;;3;;800,445\n",
         b"Name,API Name,Region,vCPUs,Instance Memory,On Demand\nA big one,big,r1,2 vCPUs,8.0 GiB,$1.0965 hourly\n",
         b"\"type\",\"region\",\"cpu\",\"memory\",\"monthly price\",\"hourly price\"\n\"big\",\"r1\",\"2\",\"8Gi\",\"1\",\"1,0965\"",
