@@ -99,7 +99,8 @@ fn nearness(plan: &Draft, pod: PodId, machine: MachineId, offering: &Offering) -
     let requests = &index.group(pod).requests;
     let cheapness = -offering.price.hourly.0;
     if !index.admitted(index.profile(pod)).contains(index.machines[machine].class) {
-        (0, offering.room.iter().all(|&room| room >= 0).into())
+        // A size that would do lets the verdict name the rule that really stands in the way.
+        (0, fit(requests, &offering.room).into())
     } else if offering.room.iter().any(|&room| room < 0) {
         (1, -cheapness)
     } else if !fit(requests, &offering.room) {

@@ -62,7 +62,8 @@ impl<'a> Start<'a> {
         first.placed.retain(|&(pod, node)| self.draft.cleared.contains(node) && index.profile(pod).affinity.is_empty());
         first.placed.iter().for_each(|&(pod, node)| self.draft.base.bind(pod, node));
         self.draft.snapshot = self.draft.base.fork();
-        self.draft.waiting.retain(|pod| !first.placed.iter().any(|(seated, _)| seated == pod));
+        let seated: FixedBitSet = first.placed.iter().map(|&(pod, _)| pod).collect();
+        self.draft.waiting.retain(|&pod| !seated.contains(pod));
         first.placed
     }
 

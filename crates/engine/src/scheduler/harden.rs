@@ -8,11 +8,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::blend::blends;
-use super::simulate::sample_size;
+use super::blend::{blends, neighbours};
+use super::simulate::{sample_size, simulate_in_order};
 use super::{Outcome, simulate};
 use crate::draft::Draft;
-use crate::index::{MachineId, PodId};
+use crate::index::{HOSTNAME_KEY, MachineId, PodId};
 use crate::market::{Market, Offer};
 use crate::model::Money;
 use crate::packing::share;
@@ -22,14 +22,19 @@ use crate::scale_out::search::{Depth, Search};
 use crate::scale_out::{outlook, trim};
 
 /// About how many nodes all simulations together may look at.
-const VISITS: usize = 90_000_000;
+const VISITS: usize = 160_000_000;
+/// Beyond this many pods luck evens out within one run, and fewer runs do.
+const MANY_PODS: f64 = 3_000.0;
 /// What placing a pod costs besides looking at nodes, in visits.
 const VISITS_PER_POD: usize = 30;
-const MOST_SIMULATIONS: usize = 1_000;
+const MOST_SIMULATIONS: usize = 1_750;
+const HEATS: usize = 7;
 /// Waiting is a cost too: each e-fold of leftover pods counts as this share of the cluster's cost,
-const DELAY: f64 = 0.014;
+const DELAY: f64 = 0.02;
 /// but as no more than this share of the plan's.
 const MOST_DELAY: f64 = 0.12;
+/// The e-folds are counted from this share of the pods.
+const NEGLIGIBLE: f64 = 0.001;
 
 /// The draft to advise, and how many pods the scheduler is expected to leave on it.
 ///
@@ -38,7 +43,7 @@ pub(crate) fn harden<'a>(exact: &Draft<'a>, search: &Search) -> (Draft<'a>, u32)
     let exact = trim::prefer(exact);
     let race = Race::new(&exact, search);
     let mut incumbent = Entrant::of(exact.clone());
-    race.run(std::slice::from_mut(&mut incumbent), (race.simulations / 16).clamp(1, 32));
+    race.run(std::slice::from_mut(&mut incumbent), (race.simulations / 32).clamp(1, 32));
     let may_change = search.goal.is_none() && incumbent.leftover > 0 && !search.monitor.should_stop();
     let winner = if may_change { race.winner(incumbent) } else { incumbent };
     let leftover = winner.mean_leftover().round() as u32;
@@ -94,7 +99,8 @@ impl<'r, 'a> Race<'r, 'a> {
             cluster_cost += index.price(host.machine).hourly;
         }
         let visits = pods.len() * (sample_size(nodes, 0).min(nodes) + VISITS_PER_POD) + nodes * VISITS_PER_POD;
-        let simulations = (VISITS / visits.max(1)).min(MOST_SIMULATIONS);
+        let budget = VISITS as f64 / (pods.len() as f64 / MANY_PODS).sqrt().max(1.0);
+        let simulations = (budget as usize / visits.max(1)).min(MOST_SIMULATIONS);
         Self {
             exact,
             search: Search { depth: Depth::Quick, diagnostics: false, ..*search },
@@ -106,25 +112,36 @@ impl<'r, 'a> Race<'r, 'a> {
 
     fn winner(&self, incumbent: Entrant<'a>) -> Entrant<'a> {
         let mut field = self.entrants(&incumbent);
-        // Each heat takes about a quarter of the simulations.
-        let per_heat = self.simulations / 4;
-        while field.len() > 1 && !self.search.monitor.should_stop() {
-            let runs = (per_heat / field.len()).clamp(1, 64);
-            self.run(&mut field, runs);
-            field.sort_by(|a, b| self.demerit(a).total_cmp(&self.demerit(b)));
-            if field.len() <= 4 {
+        let per_heat = self.simulations / HEATS;
+        for heat in 0..HEATS {
+            if self.search.monitor.should_stop() {
                 break;
             }
-            field.truncate(field.len().div_ceil(4).max(3));
+            // Twice, once the leaders have shown more than luck, their neighbours join.
+            if heat == 2 || heat == 4 {
+                let leaders: Vec<&[MachineId]> =
+                    field.iter().take(if heat == 2 { 6 } else { 2 }).map(|entrant| &entrant.fleet[..]).collect();
+                let newcomers = neighbours(self.exact, &leaders, per_heat / 3);
+                field.extend(newcomers.into_iter().map(Entrant::new));
+            }
+            let runs = (per_heat / field.len().max(1)).clamp(1, 64);
+            self.run(&mut field, runs);
+            field.sort_by(|a, b| self.demerit(a).total_cmp(&self.demerit(b)));
+            field.truncate(field.len().div_ceil(5).max(3).min(per_heat.max(1)));
+            if per_heat < 3 {
+                break;
+            }
         }
         let finalists =
             field.into_iter().take(3).map_while(|entrant| (!self.search.monitor.should_stop()).then_some(entrant));
-        let challenger = finalists.filter_map(|entrant| self.realise(entrant)).next();
-        challenger.filter(|challenger| self.demerit(challenger) < self.demerit(&incumbent)).unwrap_or(incumbent)
+        finalists.fold(incumbent, |best, entrant| {
+            let is_better = |entrant: &Entrant| self.demerit(entrant) < self.demerit(&best);
+            Some(entrant).filter(is_better).and_then(|entrant| self.realise(entrant)).filter(is_better).unwrap_or(best)
+        })
     }
 
     fn entrants(&self, incumbent: &Entrant<'a>) -> Vec<Entrant<'a>> {
-        let places = self.simulations / 4;
+        let places = self.simulations / HEATS;
         let repack = |way: usize| match way {
             0 => self.mended(),
             1 => self.with_larger_nodes(0.3),
@@ -171,16 +188,21 @@ impl<'r, 'a> Race<'r, 'a> {
     /// The cost once the cluster has settled, and that of the wait.
     fn demerit(&self, entrant: &Entrant) -> f64 {
         let cost: Money = entrant.fleet.iter().map(|&machine| self.exact.index().price(machine).hourly).sum();
-        cost.units() + entrant.follow_up / entrant.runs.max(1) as f64 + self.delay * entrant.mean_leftover().ln_1p()
+        let negligible = f64::max(NEGLIGIBLE * self.pods.len() as f64, 0.2);
+        cost.units()
+            + entrant.follow_up / entrant.runs.max(1) as f64
+            + self.delay * (entrant.mean_leftover() / negligible).hypot(1.0).ln()
     }
 
     /// Finds a place for every pod on an entrant's fleet, buying more if it must.
     fn realise(&self, mut entrant: Entrant<'a>) -> Option<Entrant<'a>> {
         if entrant.draft.is_none() {
             let mut draft = self.with_fleet(&entrant.fleet)?;
-            if let Some(run) = entrant.clean_run {
-                draft.place_all(self.simulate(&entrant.fleet, run).placed);
-            }
+            // With the largest pods first, the scheduler's way of spreading packs well.
+            let largest_first =
+                || simulate_in_order(&draft.snapshot, &draft.waiting, |pod, node| draft.may_use(pod, node));
+            let outcome = entrant.clean_run.map_or_else(largest_first, |run| self.simulate(&entrant.fleet, run));
+            draft.place_all(outcome.placed);
             entrant.draft = Some(self.completed(&draft)?);
         }
         if entrant.runs == 0 || entrant.draft.as_ref().is_some_and(|draft| draft.bought != entrant.fleet) {
@@ -251,10 +273,11 @@ struct FollowUp<'f> {
 }
 
 impl FollowUp<'_> {
-    /// Each pod's share of a node, but at least one whole node.
+    /// Each pod's share of a node, but at least one whole node, or one each for like pods that keep apart.
     fn of(&mut self, pods: &[PodId]) -> f64 {
         let (market, index) = (self.market, self.market.index);
         let (mut shares, mut whole) = (0.0, 0.0f64);
+        let mut apart = FxHashMap::<usize, f64>::default();
         for &pod in pods {
             let (part, alone) = *self.by_group.entry(index.group_id(pod)).or_insert_with(|| {
                 let mut suited = market.offers.iter().filter(|offer| market.suits(offer, pod)).peekable();
@@ -266,7 +289,12 @@ impl FollowUp<'_> {
                 )
             });
             shares += part;
-            whole = whole.max(alone);
+            let profile = index.profile(pod);
+            let by_host =
+                |counter: usize| index.counters[counter].key == HOSTNAME_KEY && profile.is_counted_by(counter);
+            let nodes = apart.entry(index.group_id(pod)).or_default();
+            *nodes = if profile.hard_counters().any(by_host) { *nodes + 1.0 } else { 1.0 };
+            whole = whole.max(alone * *nodes);
         }
         whole.max(shares)
     }

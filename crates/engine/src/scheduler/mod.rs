@@ -2,6 +2,7 @@
 
 mod blend;
 mod harden;
+mod resources;
 pub(crate) mod score;
 mod simulate;
 #[cfg(test)]

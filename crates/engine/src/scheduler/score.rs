@@ -4,12 +4,11 @@
 
 use smallvec::SmallVec;
 
-use crate::index::{
-    Amounts, CPU_DIMENSION, ClassId, Group, HOSTNAME_KEY, Index, MEMORY_DIMENSION, MachineId, PodId, Profile,
-};
-use crate::model::{EPHEMERAL_STORAGE, FitStrategy, Name};
+use super::resources::{ResourceScore, Seat, StockScore};
+use crate::index::{ClassId, HOSTNAME_KEY, Index, MachineId, PodId, Profile};
+use crate::model::Scoring;
 use crate::rules::node;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::snapshot::{Site, Snapshot};
 
 /// What avoiding a `PreferNoSchedule` taint, or one like pod in a spread's domain, is worth in preference weights.
 const STRONGEST_WEIGHT: i64 = 100;
@@ -51,65 +50,32 @@ fn disliked_taints(index: &Index, pod: PodId, class: ClassId) -> i64 {
     if taints.is_empty() { 0 } else { node::disliked(taints, &index.pod(pod).rules.tolerations).count() as i64 }
 }
 
-/// A node, flattened for the scheduler's inner loop.
-pub(super) struct Seat {
-    pub node: NodeId,
-    pub class: ClassId,
-    pub free: Amounts,
-    has_soft_taints: bool,
-    /// One over each allocatable amount; zero where there is none.
-    scale: SmallVec<[f64; 4]>,
-    /// What pods with no CPU or memory request count as.
-    assumed: [i64; 2],
-}
-
-impl Seat {
-    pub fn new(snapshot: &Snapshot, node: NodeId) -> Self {
-        let (host, machine) = (snapshot.host(node), snapshot.machine(node));
-        let scale =
-            machine.allocatable.iter().map(|&amount| if amount > 0 { 1.0 / amount as f64 } else { 0.0 }).collect();
-        let has_soft_taints = node::disliked(&snapshot.index().classes[machine.class].taints, &[]).next().is_some();
-        Self {
-            node,
-            class: machine.class,
-            free: host.free.clone(),
-            has_soft_taints,
-            scale,
-            assumed: [host.assumed.millicores, host.assumed.memory],
-        }
-    }
-
-    pub fn charge(&mut self, group: &Group) {
-        self.free.iter_mut().zip(&group.requests).for_each(|(free, amount)| *free -= amount);
-        self.assumed[CPU_DIMENSION] += group.assumed.millicores;
-        self.assumed[MEMORY_DIMENSION] += group.assumed.memory;
-    }
-
-    /// The share of a resource that stays free once `taken` more of it is; absent if the node has none.
-    fn left(&self, dimension: usize, taken: i64) -> Option<f64> {
-        let scale = self.scale[dimension];
-        (scale > 0.0).then(|| (self.free[dimension] - taken).max(0) as f64 * scale)
-    }
-}
-
 /// Keeps its buffers from pod to pod.
 #[derive(Default)]
 pub(super) struct Scorer {
     totals: Vec<i64>,
     raw: Vec<i64>,
+    /// For each profile met so far, whether it scores as the stock scheduler does.
+    is_stock: Vec<Option<bool>>,
 }
-
-/// Makes up for products that fall a hair short of the whole number that integer division would give.
-const NUDGE: f64 = 1e-9;
 
 impl Scorer {
     /// The total score of each of the `feasible` seats.
     pub fn score(&mut self, snapshot: &Snapshot, pod: PodId, seats: &[Seat], feasible: &[usize]) -> &[i64] {
         let (index, profile) = (snapshot.index(), snapshot.index().profile(pod));
         let (scoring, seats) = (&*profile.scoring, feasible.iter().map(|&at| &seats[at]));
-        let resources = ResourceScore::new(index, index.group(pod));
         self.totals.clear();
-        self.totals.extend(seats.clone().map(|seat| resources.of(seat)));
+        self.is_stock.resize(index.profiles.len(), None);
+        let group = index.group(pod);
+        if *self.is_stock[group.profile].get_or_insert_with(|| *scoring == Scoring::default()) {
+            let stock = StockScore::new(group);
+            self.totals.extend(
+                seats.clone().map(|seat| stock.of(seat).unwrap_or_else(|| ResourceScore::new(index, group).of(seat))),
+            );
+        } else {
+            let resources = ResourceScore::new(index, group);
+            self.totals.extend(seats.clone().map(|seat| resources.of(seat)));
+        }
         if feasible.len() < 2 {
             return &self.totals;
         }
@@ -190,91 +156,5 @@ impl Scorer {
             _ if most == 0 => 100,
             _ => 100 * (most + least - raw) / most,
         });
-    }
-}
-
-/// NodeResourcesFit and NodeResourcesBalancedAllocation, for one pod.
-struct ResourceScore<'r> {
-    strategy: &'r FitStrategy,
-    /// Dimension, the pod's request with what is assumed for it, and weight.
-    fit: SmallVec<[(usize, i64, i64); 2]>,
-    fit_weight: i64,
-    /// Dimension and the pod's request. Empty for a pod that requests none of them.
-    balanced: SmallVec<[(usize, i64); 2]>,
-    balanced_weight: i64,
-}
-
-impl<'r> ResourceScore<'r> {
-    fn new(index: &'r Index, group: &Group) -> Self {
-        let scoring = &*index.profiles[group.profile].scoring;
-        let assumed = [group.assumed.millicores, group.assumed.memory];
-        // An extended resource counts only for the pods that request it.
-        let counts = |dimension: &usize| {
-            *dimension <= MEMORY_DIMENSION
-                || group.requests[*dimension] > 0
-                || &*index.dimensions[*dimension] == EPHEMERAL_STORAGE
-        };
-        let dimension = |name: &Name| index.dimensions.iter().position(|known| known == name).filter(counts);
-        let fit = scoring.fit_resources.iter().filter_map(|(name, weight)| {
-            let dimension = dimension(name)?;
-            Some((dimension, group.requests[dimension] + assumed.get(dimension).unwrap_or(&0), i64::from(*weight)))
-        });
-        let balanced = scoring.balanced_resources.iter().filter_map(dimension);
-        let mut balanced: SmallVec<_> = balanced.map(|dimension| (dimension, group.requests[dimension])).collect();
-        if balanced.iter().all(|&(_, request): &(usize, i64)| request == 0) {
-            balanced.clear();
-        }
-        Self {
-            strategy: &scoring.fit,
-            fit: fit.collect(),
-            fit_weight: scoring.fit_weight.into(),
-            balanced,
-            balanced_weight: scoring.balanced_weight.into(),
-        }
-    }
-
-    fn of(&self, seat: &Seat) -> i64 {
-        self.fit_weight * self.fit(seat) + self.balanced_weight * self.balance(seat)
-    }
-
-    fn fit(&self, seat: &Seat) -> i64 {
-        let (mut sum, mut weights) = (0, 0);
-        for &(dimension, request, weight) in &self.fit {
-            let Some(left) = seat.left(dimension, request + seat.assumed.get(dimension).unwrap_or(&0)) else {
-                continue;
-            };
-            let used = || (100.0 - 100.0 * left + NUDGE) as i64;
-            let points = match self.strategy {
-                FitStrategy::LeastAllocated => (100.0 * left + NUDGE) as i64,
-                FitStrategy::MostAllocated => used(),
-                FitStrategy::Shape(points) => along(points, used()),
-            };
-            sum += points * weight;
-            weights += weight;
-        }
-        if weights == 2 { sum >> 1 } else { sum / weights.max(1) }
-    }
-
-    fn balance(&self, seat: &Seat) -> i64 {
-        let shares = self.balanced.iter().filter_map(|&(dimension, request)| seat.left(dimension, request));
-        let deviation = if let [(first, one), (second, other)] = self.balanced[..] {
-            seat.left(first, one).zip(seat.left(second, other)).map_or(0.0, |(a, b)| (a - b).abs() / 2.0)
-        } else {
-            let count = shares.clone().count().max(1) as f64;
-            let mean = shares.clone().sum::<f64>() / count;
-            (shares.map(|share| (share - mean).powi(2)).sum::<f64>() / count).sqrt()
-        };
-        (100.0 - 100.0 * deviation) as i64
-    }
-}
-
-/// The points at a utilisation, on the line through a shape's corners.
-fn along(shape: &[(u32, u32)], used: i64) -> i64 {
-    let corner = |&(at, score): &(u32, u32)| (i64::from(at), 10 * i64::from(score));
-    let next = shape.partition_point(|&(at, _)| i64::from(at) < used);
-    match (next.checked_sub(1).map(|last| corner(&shape[last])), shape.get(next).map(corner)) {
-        (Some((from, low)), Some((to, high))) => low + (high - low) * (used - from) / (to - from),
-        (Some((_, points)), None) | (None, Some((_, points))) => points,
-        (None, None) => 0,
     }
 }

@@ -7,7 +7,8 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::score::{Scorer, Seat};
+use super::resources::Seat;
+use super::score::Scorer;
 use crate::index::PodId;
 use crate::rules::resources::fit;
 use crate::snapshot::{NodeId, Site, Snapshot};
@@ -39,7 +40,25 @@ pub(crate) fn simulate(
     // A nomination holds its room against pods of the same priority, which comes to the same as going first.
     queue.sort_by_key(|&pod| (Reverse(index.group(pod).priority), index.pod(pod).nominated_node.is_none()));
 
-    let mut snapshot = snapshot.fork();
+    schedule(snapshot, queue, random, may_use)
+}
+
+/// As [`simulate`], but the pods come in the given order.
+pub(super) fn simulate_in_order(
+    snapshot: &Snapshot,
+    pods: &[PodId],
+    may_use: impl Fn(PodId, NodeId) -> bool,
+) -> Outcome {
+    schedule(snapshot, pods.to_vec(), Pcg64Mcg::seed_from_u64(0), may_use)
+}
+
+fn schedule(
+    snapshot: &Snapshot,
+    mut queue: Vec<PodId>,
+    random: Pcg64Mcg,
+    may_use: impl Fn(PodId, NodeId) -> bool,
+) -> Outcome {
+    let (index, mut snapshot) = (snapshot.index(), snapshot.fork());
     snapshot.assume(std::sync::Arc::default());
     let mut cycle = Cycle {
         seats: seats(&snapshot),

@@ -1,1 +1,111 @@
+use std::sync::Arc;
 
+use super::resources::{ResourceScore, Seat, StockScore};
+use super::simulate;
+use crate::index::Index;
+use crate::model::*;
+use crate::options::{Direction, Monitor, Options, Placement, Strategy};
+use crate::plan::Plan;
+use crate::snapshot::Snapshot;
+use crate::testing::*;
+
+/// How many of the pending pods the scheduler puts on each node.
+fn spread_of(nodes: Vec<Node>, pods: Vec<Pod>) -> Vec<usize> {
+    let input = input(vec![], nodes, pods);
+    let index = Index::new(&input, |_| false);
+    let pending: Vec<usize> =
+        (0..input.cluster.pods.len()).filter(|&pod| input.cluster.pods[pod].node.is_none()).collect();
+    let outcome = simulate(&Snapshot::new(&index), &pending, 1, |_, _| true);
+    (0..input.cluster.nodes.len()).map(|node| outcome.placed.iter().filter(|&&(_, on)| on == node).count()).collect()
+}
+
+fn two_nodes() -> Vec<Node> {
+    vec![node("big", "a", 16_000, 64), node("small", "b", 4000, 16)]
+}
+
+fn advise(input: &Input, placement: Placement, strategy: Strategy) -> Plan {
+    let options = Options { only: Some(Direction::ScaleOut), placement, strategy, ..Options::default() };
+    let plan = crate::advise(input, &options, &Monitor::default());
+    assert_eq!(crate::check::scale_out(input, &plan).err(), None);
+    plan
+}
+
+#[test]
+fn the_stock_profile_keeps_nodes_equally_full() {
+    assert_eq!(spread_of(two_nodes(), replicas(&pod("web", 1000, 4), 10)), [8, 2]);
+}
+
+#[test]
+fn most_allocated_and_a_rising_shape_fill_one_node_first() {
+    for fit in [FitStrategy::MostAllocated, FitStrategy::Shape(vec![(0, 0), (100, 10)])] {
+        let web = pod("web", 1000, 4).with(|rules| rules.scoring = Arc::new(Scoring { fit, ..Scoring::default() }));
+        assert_eq!(spread_of(two_nodes(), replicas(&web, 5)), [1, 4]);
+    }
+}
+
+#[test]
+fn preferences_outweigh_free_room() {
+    let web = pod("web", 100, 0);
+    let in_zone = NodeTerm { labels: selector(ZONE_LABEL, "b"), ..NodeTerm::default() };
+    let by_node = web.clone().with(|rules| rules.preferences.nodes.push(Weighted { weight: 1, term: in_zone }));
+    assert_eq!(spread_of(two_nodes(), replicas(&by_node, 4)), [0, 4]);
+
+    let by_pod =
+        web.clone().with(|rules| rules.preferences.pods.push(Weighted { weight: 1, term: term("db", ZONE_LABEL) }));
+    assert_eq!(spread_of(two_nodes(), [replicas(&by_pod, 4), vec![pod("db", 100, 0).on("small")]].concat()), [0, 4]);
+
+    let by_spread = web.clone().with(|rules| rules.preferences.spread.push(spread("web", ZONE_LABEL, 1)));
+    assert_eq!(spread_of(two_nodes(), replicas(&by_spread, 6)), [3, 3]);
+
+    let mut nodes = two_nodes();
+    nodes[0].taints.push(Taint { effect: TaintEffect::PreferNoSchedule, ..taint("leaving") });
+    assert_eq!(spread_of(nodes, replicas(&web, 4)), [0, 4]);
+}
+
+#[test]
+fn higher_priorities_and_nominated_pods_go_first() {
+    let nominee = Pod { nominated_node: Some("small".into()), ..pod("nominee", 4000, 1) };
+    assert_eq!(spread_of(two_nodes(), [replicas(&pod("web", 1000, 1), 3), vec![nominee]].concat()), [3, 1]);
+
+    let urgent = Pod { priority: 1, ..pod("urgent", 16_000, 1) };
+    assert_eq!(spread_of(two_nodes(), [replicas(&pod("web", 1000, 1), 9), vec![urgent]].concat()), [1, 4]);
+}
+
+#[test]
+fn the_written_out_stock_score_equals_the_general_one() {
+    let mut compared = 0;
+    for seed in 0..100 {
+        let input = random_input(seed);
+        let index = Index::new(&input, |_| true);
+        let snapshot = Snapshot::new(&index);
+        for group in index.groups.iter().filter(|group| *index.profiles[group.profile].scoring == Scoring::default()) {
+            for seat in snapshot.nodes().map(|(node, _)| Seat::new(&snapshot, node)) {
+                assert_eq!(
+                    StockScore::new(group).of(&seat),
+                    Some(ResourceScore::new(&index, group).of(&seat)),
+                    "seed {seed}"
+                );
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 500);
+}
+
+#[test]
+fn a_packing_that_the_scheduler_would_spoil_gives_way_to_one_that_it_cannot() {
+    // Exactly: each large pod alone on a large node. The scheduler gives those to the small pods first.
+    let templates =
+        vec![template("small", 1000, 4, 0.0495), template("large", 8000, 32, 0.4), template("huge", 64_000, 256, 3.2)];
+    let pods = [replicas(&pod("large", 8000, 32), 4), replicas(&pod("small", 1000, 4), 32)].concat();
+    let input = input(vec![pool("general", &["a"], templates)], vec![], pods);
+
+    let exact = advise(&input, Placement::Exact, Strategy::Optimal);
+    let sturdy = advise(&input, Placement::Scheduler, Strategy::Optimal);
+    assert_eq!((exact.new_nodes.len(), exact.expected_leftover, exact.exact_cost), (36, 0, None));
+    assert_eq!((sturdy.expected_leftover, sturdy.exact_cost), (0, Some(Money::from_units(3.184))));
+    assert_eq!(sturdy.new_nodes.iter().map(|node| node.price.hourly).sum::<Money>(), Money::from_units(3.2));
+
+    let greedy = advise(&input, Placement::Scheduler, Strategy::LeastCost);
+    assert_eq!((greedy.new_nodes.len(), greedy.expected_leftover), (36, 3));
+}

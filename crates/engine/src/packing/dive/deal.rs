@@ -33,6 +33,8 @@ struct Hand<'p> {
     dealt: Vec<(usize, usize)>,
     worth: f64,
     complete: bool,
+    /// Its worth as a share of its price.
+    quality: f64,
 }
 
 impl<'d, 'p> Dealer<'d, 'p> {
@@ -58,6 +60,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
                 break;
             }
         }
+        self.good_enough = GOOD_ENOUGH;
         let price = |column: usize| self.columns.price(self.columns.patterns[column].kind);
         let prices: Vec<f64> = chosen.iter().map(|&(column, _)| price(column)).collect();
         let mut quota =
@@ -66,6 +69,12 @@ impl<'d, 'p> Dealer<'d, 'p> {
         for (&(column, amount), price) in chosen.iter().zip(prices) {
             if (hands.is_empty() || (price <= quota && amount < 1.0)) && self.try_pattern(column, &mut hands) {
                 quota -= price;
+            }
+        }
+        if hands.is_empty() {
+            let dealt = chosen.iter().filter_map(|&(column, _)| self.best_hand(column));
+            if let Some(least_bad) = dealt.max_by(|a, b| a.quality.total_cmp(&b.quality)) {
+                self.keep(least_bad, &mut hands);
             }
         }
         // Gaps are filled last, so that no later pattern finds its items gone.
@@ -78,7 +87,20 @@ impl<'d, 'p> Dealer<'d, 'p> {
         hands.into_iter().map(finish).collect()
     }
 
+    /// Keeps a hand of the pattern if it is good enough.
     fn try_pattern(&mut self, column: usize, hands: &mut Vec<Hand<'p>>) -> bool {
+        let hand = self.best_hand(column).filter(|hand| hand.quality >= self.good_enough);
+        hand.map(|hand| self.keep(hand, hands)).is_some()
+    }
+
+    fn keep(&mut self, hand: Hand<'p>, hands: &mut Vec<Hand<'p>>) {
+        self.stock.pay(hand.kind, 1);
+        self.stock.take(&hand.load.items);
+        hands.push(hand);
+    }
+
+    /// The pattern in the kind of its shape that the stock fills best.
+    fn best_hand(&mut self, column: usize) -> Option<Hand<'p>> {
         let pattern = &self.columns.patterns[column];
         for &(row, _) in &pattern.items {
             self.members[row].retain(|&item| self.stock.left[item] > 0);
@@ -86,33 +108,24 @@ impl<'d, 'p> Dealer<'d, 'p> {
         let twins = self.coarse.twins[pattern.kind].iter().filter(|&&kind| self.stock.can_afford(kind));
         let merit = |hand: &Hand| hand.worth * (1.0 + 0.02 * self.fussiness(hand));
         let dealt = twins.map(|&kind| self.deal(pattern, kind)).map(|hand| (merit(&hand), hand));
-        let Some((_, mut hand)) = dealt.reduce(|best, next| if next.0 > best.0 { next } else { best }) else {
-            return false;
-        };
+        let (_, mut hand) = dealt.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
         if self.coarse.bucketed {
             self.tighten(&mut hand);
-        }
-        if !hand.complete || self.coarse.bucketed {
             self.top_up(&mut hand);
-            if self.coarse.bucketed {
-                self.tighten(&mut hand);
-            }
+            self.tighten(&mut hand);
+        } else if !hand.complete {
+            self.top_up(&mut hand);
         }
-        let good = (hand.complete && !self.coarse.bucketed)
-            || hand.worth >= self.good_enough * self.columns.price(pattern.kind);
-        if hand.load.items.is_empty() || !(good || hands.is_empty()) {
-            return false;
-        }
-        self.stock.pay(hand.kind, 1);
-        self.stock.take(&hand.load.items);
-        hands.push(hand);
-        true
+        let is_as_planned = hand.complete && !self.coarse.bucketed;
+        hand.quality =
+            if is_as_planned { 1.0 } else { hand.worth / self.columns.price(pattern.kind).max(f64::MIN_POSITIVE) };
+        (!hand.load.items.is_empty()).then_some(hand)
     }
 
     fn deal(&self, pattern: &Bin, kind: usize) -> Hand<'p> {
         let problem = self.stock.problem;
         let load = Load::new(&problem.items, &problem.kinds[kind]);
-        let mut hand = Hand { kind, load, dealt: Vec::new(), worth: 0.0, complete: true };
+        let mut hand = Hand { kind, load, dealt: Vec::new(), worth: 0.0, complete: true, quality: 0.0 };
         for &(row, count) in &pattern.items {
             let (mut missing, mut misses) = (count, 0);
             for &item in self.members[row].iter().filter(|&&item| problem.allows(item, kind)) {
@@ -161,6 +174,11 @@ impl<'d, 'p> Dealer<'d, 'p> {
     }
 
     fn top_up(&self, hand: &mut Hand<'p>) {
+        while self.top_up_from_sample(hand) {}
+    }
+
+    /// Offers the hand a few items of each row, and returns whether it took any.
+    fn top_up_from_sample(&self, hand: &mut Hand<'p>) -> bool {
         let problem = self.stock.problem;
         let mut candidates = Vec::new();
         for (row, members) in self.members.iter().enumerate() {
@@ -179,11 +197,14 @@ impl<'d, 'p> Dealer<'d, 'p> {
             candidates.extend(available.take(8 * SAMPLE).filter_map(offer).take(4));
             self.work.spend(20 * members.len().min(8 * SAMPLE));
         }
-        if !candidates.is_empty() {
-            candidates.sort_by(|a, b| b.value.total_cmp(&a.value));
-            let relaxed = relax(&problem.items, &candidates, &hand.load.free, self.work);
-            hand.worth += knapsack::fill(&mut hand.load, &candidates, &relaxed, self.work);
+        if candidates.is_empty() {
+            return false;
         }
+        candidates.sort_by(|a, b| b.value.total_cmp(&a.value));
+        let relaxed = relax(&problem.items, &candidates, &hand.load.free, self.work);
+        let added = knapsack::fill(&mut hand.load, &candidates, &relaxed, self.work);
+        hand.worth += added;
+        added > 0.0
     }
 
     /// Swaps items for others of their row that leave less room, and leave it more evenly.
