@@ -28,6 +28,23 @@ status:
   allocatable: {cpu: 3920m, memory: 15Gi, pods: 110}
 ---
 apiVersion: v1
+kind: Node
+metadata:
+  name: node-c
+  creationTimestamp: 2025-01-01T00:00:00Z
+  labels:
+    kubernetes.io/hostname: node-c
+    kubernetes.io/os: linux
+    node.kubernetes.io/instance-type: c6i.2xlarge
+    topology.kubernetes.io/zone: eu-west-1c
+    plimsoll.dev/pool: batch
+spec: {taints: [{key: batch, effect: NoSchedule}]}
+status:
+  capacity: {cpu: 8, memory: 16Gi, pods: 110}
+  allocatable: {cpu: 7920m, memory: 15Gi, pods: 110}
+  conditions: [{type: Ready, status: "True"}]
+---
+apiVersion: v1
 kind: Pod
 metadata:
   name: db-0
@@ -126,3 +143,12 @@ spec:
     metadata: {labels: {app: reindex}}
     spec:
       containers: [{name: reindex, resources: {requests: {cpu: 4, memory: 96Gi}}}]
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: shop}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: db, namespace: shop}
+spec: {maxUnavailable: 1, selector: {matchLabels: {app: db}}}

@@ -22,3 +22,9 @@ spec:
       taints: [{key: nvidia.com/gpu, effect: NoSchedule}]
       nodeTemplates:
         - {instanceType: g4dn.xlarge, kubeReservedCapacity: *reserved}
+    - name: batch
+      region: eu-west-1
+      availabilityZones: [eu-west-1c]
+      taints: [{key: batch, effect: NoSchedule}]
+      nodeTemplates:
+        - {instanceType: c6i.2xlarge, kubeReservedCapacity: *reserved}

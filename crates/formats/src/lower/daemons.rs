@@ -1,13 +1,13 @@
 //! The pod that each DaemonSet would put on a new node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use plimsoll_engine::model::{NodeSelector, Pod, Role};
+use plimsoll_engine::model::{Node, NodeSelector, Pod, PodRules, Role, Taint, TaintEffect};
 
 use super::pods::{self, Context, Lowerer, Remarks};
 use crate::kind::Kind;
-use crate::wire::meta::OwnerReference;
+use crate::wire::meta::{Bare, OwnerReference};
 use crate::wire::pod::{PodSpec, Toleration};
 use crate::wire::workload::Workload;
 use crate::{Objects, Result};
@@ -41,6 +41,45 @@ pub fn lower(objects: &Objects, context: &Context, pods: &[Pod], remarks: &mut R
     remarks.absorb(lowerer.remarks);
     daemons.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     Ok(daemons)
+}
+
+/// Puts the pod of each DaemonSet that is a manifest on the existing nodes that it selects.
+///
+/// A pod that the set already has there stays, with the larger of its own requests and the manifest's.
+pub fn roll_out(objects: &Objects, daemons: &[Pod], nodes: &[Node], pods: &mut Vec<Pod>) -> Result<()> {
+    let before = pods.len();
+    for daemon in daemons {
+        let Some(object) = objects.get(Kind::DaemonSet, &daemon.namespace, &daemon.name) else { continue };
+        if object.observed || object.parse::<Bare>()?.metadata.creation_timestamp.is_some() {
+            continue;
+        }
+        let mut served = BTreeSet::new();
+        for pod in
+            pods.iter_mut().filter(|pod| pod.controller == daemon.controller && pod.namespace == daemon.namespace)
+        {
+            let growth = daemon.requests.iter().map(|(name, amount)| (name, (amount - pod.requests.get(name)).max(0)));
+            pod.requests = pod.requests.iter().chain(growth).map(|(name, amount)| (name.clone(), amount)).collect();
+            served.extend(pod.node.clone());
+        }
+        for node in nodes.iter().filter(|node| !served.contains(&node.name) && selects(&daemon.rules, node)) {
+            let name = format!("{}-{}", daemon.name, node.name).into();
+            pods.push(Pod { name, node: Some(node.name.clone()), ..daemon.clone() });
+        }
+    }
+    if pods.len() > before {
+        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+    }
+    Ok(())
+}
+
+/// Whether the DaemonSet controller makes a pod for the node.
+fn selects(rules: &PodRules, node: &Node) -> bool {
+    let is_tolerated = |taint: &Taint| {
+        taint.effect == TaintEffect::PreferNoSchedule || rules.tolerations.iter().any(|own| own.tolerates(taint))
+    };
+    rules.node_selector.matches(&node.labels)
+        && rules.node_affinity.as_ref().is_none_or(|affinity| affinity.matches(&node.name, &node.labels))
+        && node.taints.iter().all(is_tolerated)
 }
 
 /// The tolerations that the DaemonSet controller gives every pod.

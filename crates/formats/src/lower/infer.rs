@@ -12,12 +12,15 @@ use plimsoll_engine::model::{
 use super::node_labels;
 use super::nodes::SeenNode;
 use crate::Notice;
+use crate::import::pools::{Site, select};
 use crate::quantity::Quantity;
 use crate::text::{count, some_of};
-use crate::wire::constraint::{ConstraintSpec, Pool, Template};
+use crate::wire::constraint::{ConstraintSpec, InstanceSelector, Pool, Template};
 use crate::wire::meta::ResourceList;
 use crate::wire::node::Taint;
 use crate::wire::{StringMap, Text};
+
+const GENERIC: &str = "generic";
 
 /// How the keys of taints start that say something about one node at one time, and nothing about its pool.
 const PASSING_TAINTS: [&str; 11] = [
@@ -44,23 +47,44 @@ const MACHINE_WORDS: [&str; 9] =
     ["instance", "machine", "arch", "capacity", "spot", "gpu", "accelerator", "sku", "cpu"];
 
 /// The pools, and a notice that says where they come from.
-pub fn constraint(nodes: &[SeenNode], pods: &[Pod]) -> (ConstraintSpec, Notice) {
-    let mut node_pools = from_nodes(nodes, pods);
-    let names: Vec<Text> = node_pools.iter().map(|pool| pool.name.clone()).collect();
-    let notice = if node_pools.is_empty() {
-        node_pools.push(generic_pool());
-        let message = "no constraint and no worker nodes: planning with a built-in generic pool of 2 to 64 cores in three \
-                       zones. `plimsoll init` writes it out to edit";
-        Notice::new("GenericPool", message).about(["generic"])
-    } else {
+pub fn constraint(site: &Site<'_>, nodes: &[SeenNode], pods: &[Pod]) -> (ConstraintSpec, Notice) {
+    let node_pools = from_nodes(nodes, pods);
+    if node_pools.is_empty() {
+        let (spec, sizes) = match from_catalogue(site) {
+            Some(spec) => (spec, "the price list's amd64 types"),
+            None => (only(generic_pool()), "built-in sizes from 2 to 64 cores"),
+        };
         let message = format!(
-            "no constraint: inferred {} from the nodes ({}), with no limits. `plimsoll init` writes them out to edit",
-            count(names.len(), "pool"),
-            some_of(&names, 4)
+            "no constraint and no worker nodes: planning with a generic pool of {sizes}. `plimsoll init` writes it \
+             out to edit"
         );
-        Notice::new("PoolsInferred", message).about(names)
-    };
-    (ConstraintSpec { node_pools, ..ConstraintSpec::default() }, notice)
+        return (spec, Notice::new("GenericPool", message).about([GENERIC]));
+    }
+    let names: Vec<Text> = node_pools.iter().map(|pool| pool.name.clone()).collect();
+    let message = format!(
+        "no constraint: inferred {} from the nodes ({}), with no limits. `plimsoll init` writes the result, to edit",
+        count(names.len(), "pool"),
+        some_of(&names, 4)
+    );
+    (ConstraintSpec { node_pools, ..ConstraintSpec::default() }, Notice::new("PoolsInferred", message).about(names))
+}
+
+fn only(pool: Pool) -> ConstraintSpec {
+    ConstraintSpec { node_pools: vec![pool], ..ConstraintSpec::default() }
+}
+
+/// The generic pool with real types, if a price list gives their sizes.
+fn from_catalogue(site: &Site<'_>) -> Option<ConstraintSpec> {
+    site.prices.rows().next()?;
+    let selector = InstanceSelector { architectures: vec!["amd64".into()], ..InstanceSelector::default() };
+    let mut pool = Pool { instance_selector: Some(selector), node_templates: Vec::new(), ..generic_pool() };
+    let zones: BTreeSet<&Text> =
+        site.prices.rows().map(|row| &row.availability_zone).filter(|zone| !zone.is_empty()).collect();
+    if !zones.is_empty() {
+        pool.availability_zones = zones.into_iter().cloned().collect();
+    }
+    let mut spec = only(pool);
+    select(&mut spec, site, &mut Vec::new()).ok().map(|_| spec)
 }
 
 /// Whether more such nodes could be had.
@@ -235,7 +259,7 @@ fn generic_pool() -> Pool {
         }
     };
     Pool {
-        name: "generic".into(),
+        name: GENERIC.into(),
         availability_zones: ["zone-a", "zone-b", "zone-c"].map(Text::from).into(),
         node_templates: plain.chain(with_gpus).map(template).collect(),
         ..Pool::default()

@@ -75,13 +75,14 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let mut pricing = pricing::Pricing::new(prices);
 
     let context = pods::Context::read(objects, &mut notices)?;
-    let (pods, mut remarks) = pods::lower_all(objects, &context)?;
+    let (mut pods, mut remarks) = pods::lower_all(objects, &context)?;
     let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
     let claimants = std::mem::take(&mut remarks.claimants);
     notices.extend(remarks.notices());
 
-    let pools = pools::Declared::find(objects)?.with_imports(objects, &Site::new(prices, &seen_nodes), &mut notices)?;
-    let mut pools = pools.or_inferred(&seen_nodes, &pods, &mut notices);
+    let site = Site::new(prices, &seen_nodes);
+    let pools = pools::Declared::find(objects)?.with_imports(objects, &site, &mut notices)?;
+    let mut pools = pools.or_inferred(&site, &seen_nodes, &pods, &mut notices);
     import::pools::prioritise(objects, &mut pools.spec, &mut notices)?;
     nodes::enlist(&mut seen_nodes, &pools.spec);
     let mut constraint = pools.lower(&seen_nodes, &mut pricing)?;
@@ -89,6 +90,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let feedback = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
     seen_nodes.retain(|node| objects.get(Kind::Node, "", &node.name).is_some());
     let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
+    daemons::roll_out(objects, &daemons, &nodes, &mut pods)?;
     let price_sources = pricing.sources();
     notices.extend(pricing.notices());
 

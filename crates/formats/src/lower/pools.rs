@@ -60,11 +60,11 @@ impl<'a> Declared<'a> {
     }
 
     /// Falls back on the pools that the cluster shows, if none is declared.
-    pub fn or_inferred(self, nodes: &[SeenNode], pods: &[Pod], notices: &mut Vec<Notice>) -> Self {
+    pub fn or_inferred(self, site: &Site<'_>, nodes: &[SeenNode], pods: &[Pod], notices: &mut Vec<Notice>) -> Self {
         if !self.spec.node_pools.is_empty() {
             return self;
         }
-        let (spec, notice) = super::infer::constraint(nodes, pods);
+        let (spec, notice) = super::infer::constraint(site, nodes, pods);
         notices.push(notice);
         Self { reference: ConstraintRef::default(), spec, object: None, ..self }
     }

@@ -1,6 +1,7 @@
 //! From files, folders and streams to objects.
 
 pub mod decode;
+mod mistakes;
 mod shape;
 mod source;
 mod split;
@@ -19,7 +20,7 @@ use split::Header;
 
 use crate::import::{self, gardener};
 use crate::json::{self, Fault, Mode};
-use crate::kind::{Kind, OWN_GROUP, Scope, group_of};
+use crate::kind::{Kind, Scope};
 use crate::text::some_of;
 use crate::wire::Text;
 use crate::wire::capture::Capture;
@@ -230,7 +231,7 @@ impl Reader {
             _ => Kind::find(api_version, kind_name).or_else(|| import::kind_of(api_version, kind_name, &header.name)),
         };
         let Some(kind) = kind else {
-            check_unknown_kind(api_version, kind_name).map_err(at_header)?;
+            mistakes::check_unknown_kind(api_version, kind_name).map_err(at_header)?;
             self.unknown_kinds.extend((!kind_name.is_empty()).then(|| kind_name.into()));
             return Ok(());
         };
@@ -267,17 +268,4 @@ impl Reader {
         });
         Ok(())
     }
-}
-
-/// Foreign kinds are passed over, but a slip in one of ours would lose the user's limits in silence.
-fn check_unknown_kind(api_version: &str, name: &str) -> Result<()> {
-    let own = [Kind::ScalingConstraint, Kind::ScalingFeedback];
-    if let Some(kind) = own.iter().find(|kind| kind.name() == name) {
-        let error = Error::new(format!("a {kind} cannot have the apiVersion `{api_version}`"));
-        return Err(error.with_hint(format!("write `apiVersion: {}`", kind.api_version())));
-    }
-    if group_of(api_version) == OWN_GROUP && name != "ScalingAdvice" {
-        return Err(Error::new(format!("unknown kind `{name}`")).suggesting(name, own.map(Kind::name)));
-    }
-    Ok(())
 }

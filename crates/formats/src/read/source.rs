@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use serde::de::DeserializeOwned;
 
 use super::split::{self, Header};
-use super::{decode, yaml};
+use super::{decode, mistakes, yaml};
 use crate::json::{self, Fault, Mode, Reads};
 use crate::{Error, Object, Result};
 
@@ -79,11 +79,14 @@ impl Source {
     }
 
     fn rewrite_yaml(&mut self, json_error: Option<Error>) -> Result<Vec<Header>> {
-        let rewritten = yaml::to_json(&self.json).map_err(|(line, error)| error.at(format!("{}:{line}", self.name)));
-        if let Some(error) = mistaken_format(&self.json, rewritten.is_err()) {
+        if let Some(error) = mistakes::other_output(&self.json) {
             return Err(error.at(&self.name));
         }
-        self.json = rewritten.map_err(|error| json_error.unwrap_or(error))?;
+        let at_line = |(line, error): (usize, Error)| error.at(format!("{}:{line}", self.name));
+        self.json = yaml::to_json(&self.json).map_err(|(line, error)| match mistakes::cause(&self.json, line) {
+            Some(cause) => at_line(cause),
+            None => json_error.unwrap_or_else(|| at_line((line, error))),
+        })?;
         split::documents(&self.json).map_err(|fault| self.blame(fault))
     }
 
@@ -144,23 +147,4 @@ fn blank_logs(text: &mut String) -> bool {
     }
     *text = kept;
     true
-}
-
-/// Recognises what people give in place of objects.
-fn mistaken_format(text: &str, is_broken: bool) -> Option<Error> {
-    let opening: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).take(12).collect();
-    let has_heading = |heading: &str| opening.iter().any(|line| line.starts_with(heading));
-    let what = if has_heading("Name:  ") && (has_heading("Labels:  ") || has_heading("Namespace:  ")) {
-        "the output of `kubectl describe`"
-    } else if opening.first().is_some_and(|line| line.starts_with("NAME  ") || line.starts_with("NAMESPACE  ")) {
-        "a table from `kubectl get`"
-    } else {
-        let is_template = |line: &&str| line.contains("{{") && !line.trim_start().starts_with('#');
-        let line = text.lines().position(|line| is_template(&line)).filter(|_| is_broken)?;
-        return Some(yaml::unrendered_template().at(format!("line {}", line + 1)));
-    };
-    Some(
-        Error::new(format!("this is {what}, which leaves out what planning needs"))
-            .with_hint("use `kubectl get -o json`"),
-    )
 }

@@ -13,10 +13,6 @@ use crate::json::{Cursor, Fault, MAX_DEPTH, too_deep};
 /// Anchors and aliases may copy this much text, and ten times the input's size.
 const FREE_COPYING: usize = 16 << 20;
 
-pub(super) fn unrendered_template() -> Error {
-    Error::new("this is an unrendered `{{ template }}`").with_hint("render it first, as with `helm template`")
-}
-
 /// The error comes with its line.
 pub(super) fn to_json(yaml: &str) -> Result<String, (usize, Error)> {
     let mut writer = Writer { line: 1, may_copy: FREE_COPYING + 10 * yaml.len(), ..Writer::default() };
@@ -83,8 +79,9 @@ impl Writer {
                 }
                 Ok(())
             }
-            Event::MappingStart(..) if is_key => Err(unrendered_template()),
-            Event::SequenceStart(..) if is_key => Err(Error::new("a key must be a single value, not a list")),
+            Event::MappingStart(..) | Event::SequenceStart(..) if is_key => {
+                Err(Error::new("a key must be a single value"))
+            }
             Event::MappingStart(_, anchor, _) => self.begin_collection(true, anchor, line),
             Event::SequenceStart(_, anchor, _) => self.begin_collection(false, anchor, line),
             Event::MappingEnd | Event::SequenceEnd => self.end_collection(),

@@ -38,7 +38,7 @@ fn bad_objects_say_what_is_wrong() {
 }
 
 #[test]
-fn other_output_of_kubectl_and_helm_is_told_what_it_is() {
+fn common_mistakes_are_told_what_they_are() {
     let cases = [
         (
             "Name:             web\nNamespace:        shop\nLabels:           app=web\n                  a=b\n",
@@ -47,6 +47,14 @@ fn other_output_of_kubectl_and_helm_is_told_what_it_is() {
         ("NAME    READY   STATUS\nweb-0   0/1     Pending\n", "a table from `kubectl get`"),
         ("kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n", "helm template"),
         ("{{- if .Values.enabled }}\nkind: Pod\n{{- end }}\n", "helm template"),
+        ("```yaml\nkind: Pod\n```\n", "Markdown"),
+        ("// pods\n{\n\"kind\": \"Pod\"}", "`//`"),
+        ("kind: Pod\nspec:\n\tpriority: 1\n\tnodeName: n\n", "tab"),
+        ("kind:\u{a0}Pod\nspec: {}\n", "no-break space"),
+        ("apiVersion: v1\nkind: node", "did you mean `Node`?"),
+        ("apiVersion: apps/v1\nkind: Deploymnet", "did you mean `Deployment`?"),
+        ("apiVersion: v1\nkind: Deployment", "apiVersion: apps/v1"),
+        ("apiVersion: v1\nkind: Ｎｏｄｅ", "unknown kind"),
     ];
     for (text, name) in cases {
         assert_has(&complaint(&[text]), &["1.yaml", name]);

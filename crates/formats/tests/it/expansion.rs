@@ -104,6 +104,22 @@ fn a_workload_is_not_counted_on_top_of_its_own_pods() {
 }
 
 #[test]
+fn a_new_daemon_set_takes_room_on_the_existing_nodes_that_it_selects() {
+    let owner = "uid: u, ownerReferences: [{kind: DaemonSet, name: logs, controller: true}]";
+    let cluster = [
+        node("bare", "", ""),
+        node("served", "", ""),
+        node("tainted", "", "taints: [{key: gpu, effect: NoSchedule}]"),
+        pod("logs-x", owner, &format!("nodeName: served, {}", cpu("100m"))),
+    ];
+    let with_set = |metadata| {
+        sizes(&[&cluster[..], &[workload("DaemonSet", "logs", metadata, "", "300m")]].concat(), WhatIf::default())
+    };
+    assert_eq!(with_set(""), (vec![300, 300], vec![]));
+    assert_eq!(with_set("uid: u"), (vec![100], vec![]));
+}
+
+#[test]
 fn scaling_needs_only_the_pods() {
     assert_eq!(sizes(&running(), scaled("deploy/web=5")), (vec![1100; 2], vec![1100; 3]));
     assert_eq!(sizes(&running(), scaled("deployments.apps/shop/web=0")), (vec![], vec![]));

@@ -62,6 +62,18 @@ fn the_written_constraint_plans_as_the_inferred_one() {
 }
 
 #[test]
+fn the_generic_pool_takes_its_types_from_a_price_list() {
+    let row = |name| {
+        format!(r#"{{"instanceType": "{name}", "region": "eu-west-1", "hourlyPrice": 0.1, "VCPU": 2, "memory": 8}}"#)
+    };
+    let list = prices(&format!("[{}, {}]", row("m6i.large"), row("m6g.large"))).unwrap();
+    let input = try_scenario(&[pod("web", "", "")], &list, Default::default()).unwrap().input;
+    let templates = input.constraint.pools[0].templates.iter();
+    let found: Vec<_> = templates.map(|template| (&*template.name, template.prices[0].unwrap().estimated)).collect();
+    assert_eq!(found, [("m6i.large", false)]);
+}
+
+#[test]
 fn with_no_workers_there_is_a_generic_pool() {
     let scenario = scenario(&[pod("web", "", "")]);
     assert_eq!(&*scenario.input.constraint.pools[0].name, "generic");

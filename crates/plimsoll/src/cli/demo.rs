@@ -15,7 +15,7 @@ const OBJECTS: [(&str, &str); 2] = [
 ];
 const PRICES: &str = include_str!("../../demo/prices.json");
 
-const INTRODUCTION: &str = "A made-up shop rolls out a release. Which nodes should it buy?\n\n";
+const INTRODUCTION: &str = "A made-up shop rolls out a release. Which nodes should it buy, and which can go?\n\n";
 const NEXT_STEP: &str = "\nFor your own cluster, run `plimsoll advise`. It only reads.\n";
 
 #[derive(Debug, clap::Args)]

@@ -18,7 +18,7 @@ use crate::wire::price::Specs;
 use crate::{Error, Result};
 
 pub struct Site<'a> {
-    pub(super) prices: &'a PriceList,
+    pub prices: &'a PriceList,
     pub(super) nodes: &'a [SeenNode],
     /// The Ready nodes of each instance type.
     by_type: BTreeMap<&'a str, Vec<&'a SeenNode>>,
