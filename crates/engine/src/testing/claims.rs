@@ -70,7 +70,7 @@ pub(super) fn add_claims(dice: &mut Dice, input: &mut Input) {
     for replicas in pods.chunk_by_mut(are_replicas).filter(|replicas| replicas[0].role == Role::Workload) {
         for wants in dice.some(60, |dice| random_wants(dice, claims)) {
             let (is_shared, most_users) = (dice.chance(30), dice.maybe(15, |_| 1));
-            for number in 0..replicas.len() {
+            for (number, pod) in replicas.iter_mut().enumerate() {
                 if number == 0 || !is_shared {
                     let id = claims.add(wants.clone());
                     let claim = &mut claims.all[id];
@@ -79,7 +79,7 @@ pub(super) fn add_claims(dice: &mut Dice, input: &mut Input) {
                         attachment.handle = if dice.chance(90) { claim.name.clone() } else { "common".into() };
                     }
                 }
-                replicas[number].claims.push(claims.all.len() - 1);
+                pod.claims.push(claims.all.len() - 1);
             }
         }
     }
