@@ -41,8 +41,7 @@ pub(super) fn blends(plan: &Draft, shortfall: f64, wanted: usize) -> Vec<Vec<Mac
         let parts: Option<Vec<Vec<MachineId>>> =
             sections.iter().map(|section| section.blend(plan, slack, &mut random)).collect();
         let Some(fleet) = parts.map(|parts| parts.concat()) else { continue };
-        let cost: Money = fleet.iter().map(|&machine| plan.index().price(machine).hourly).sum();
-        let cost = cost.units() / plan.cost().units();
+        let cost = cost(plan, &fleet).units() / plan.cost().units();
         // A fleet that costs far more than the plan does once it has settled can hardly win.
         if (1.0..=1.03 + 2.0 * shortfall).contains(&cost) {
             let promise = cost / (1.0 + slack) + FEWER_NODES * fleet.len() as f64 / plan.bought.len() as f64;
@@ -95,7 +94,12 @@ pub(super) fn neighbours(plan: &Draft, leaders: &[&[MachineId]], wanted: usize) 
         fleet.sort_unstable();
         is_near.then_some(fleet)
     };
-    let mut fleets = IndexSet::new();
+    // Slack is a guess, so each leader is also tried without its cheapest node.
+    let leaner = |leader: &&[MachineId]| {
+        let cheapest = (0..leader.len()).min_by_key(|&at| index.price(leader[at]).hourly)?;
+        Some([&leader[..cheapest], &leader[cheapest + 1..]].concat()).filter(|fleet| cost(plan, fleet) >= plan.cost())
+    };
+    let mut fleets: IndexSet<_> = leaders.iter().filter_map(leaner).take(wanted).collect();
     for _ in 0..(100 * wanted).min(10 * MOST_DRAWN_NODES / plan.bought.len().max(1)) {
         if fleets.len() < wanted {
             fleets.extend(neighbour());
@@ -104,11 +108,15 @@ pub(super) fn neighbours(plan: &Draft, leaders: &[&[MachineId]], wanted: usize) 
     fleets.into_iter().collect()
 }
 
+pub(super) fn cost(plan: &Draft, fleet: &[MachineId]) -> Money {
+    fleet.iter().map(|&machine| plan.index().price(machine).hourly).sum()
+}
+
 /// The price of the node at which the cheapest nodes of a fleet reach the given share of its cost.
 pub(super) fn price_at(plan: &Draft, fleet: &[MachineId], share: f64) -> Money {
     let mut prices: Vec<Money> = fleet.iter().map(|&machine| plan.index().price(machine).hourly).collect();
     prices.sort_unstable();
-    let mut left = prices.iter().copied().sum::<Money>().units() * share;
+    let mut left = cost(plan, fleet).units() * share;
     let reaches = |price: &Money| {
         left -= price.units();
         left <= 0.0

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::blend::{blends, neighbours};
+use super::blend::{blends, cost, neighbours, price_at};
 use super::simulate::{sample_size, simulate_in_order};
 use super::{Outcome, simulate};
 use crate::draft::Draft;
@@ -187,9 +187,8 @@ impl<'r, 'a> Race<'r, 'a> {
 
     /// The cost once the cluster has settled, and that of the wait.
     fn demerit(&self, entrant: &Entrant) -> f64 {
-        let cost: Money = entrant.fleet.iter().map(|&machine| self.exact.index().price(machine).hourly).sum();
         let negligible = f64::max(NEGLIGIBLE * self.pods.len() as f64, 0.2);
-        cost.units()
+        cost(self.exact, &entrant.fleet).units()
             + entrant.follow_up / entrant.runs.max(1) as f64
             + self.delay * (entrant.mean_leftover() / negligible).hypot(1.0).ln()
     }
@@ -223,7 +222,7 @@ impl<'r, 'a> Race<'r, 'a> {
 
     /// Packs again, without the small types that make up the given share of the exact plan's cost where it can.
     fn with_larger_nodes(&self, share: f64) -> Option<Draft<'a>> {
-        let least = super::blend::price_at(self.exact, &self.exact.bought, share);
+        let least = price_at(self.exact, &self.exact.bought, share);
         let market = self.exact.market.favouring(|offer| offer.cost >= least);
         self.adopt(&[&self.search.run(&self.start(&market)).draft])
     }
