@@ -56,7 +56,7 @@ fn ruin(problem: &Problem, bins: &mut [Bin], random: &mut Pcg64Mcg) -> usize {
     let wanted = random.random_range(2..=MOST_BINS);
     let (mut kept, mut items) = (bins.len(), 0);
     while kept > 0 && bins.len() - kept < wanted {
-        let skew: f64 = random.random::<f64>().powi(if (bins.len() - kept) % 2 == 0 { 4 } else { 1 });
+        let skew: f64 = random.random::<f64>().powi(if (bins.len() - kept).is_multiple_of(2) { 4 } else { 1 });
         let at = kept - 1 - (skew * kept as f64) as usize;
         items += bins[at].items.len();
         if items > MOST_ITEMS && bins.len() - kept >= 2 {

@@ -27,6 +27,9 @@ const VISITS: usize = 160_000_000;
 const MANY_PODS: f64 = 3_000.0;
 /// What placing a pod costs besides looking at nodes, in visits.
 const VISITS_PER_POD: usize = 30;
+/// What one look at a node counts as for a pod with rules by host, and for one with claims to bind.
+const VISITS_BY_HOST: usize = 3;
+const VISITS_WITH_CLAIMS: usize = 25;
 const MOST_SIMULATIONS: usize = 1_750;
 const HEATS: usize = 7;
 /// Waiting is a cost too: each e-fold of leftover pods counts as this share of the cluster's cost,
@@ -98,7 +101,13 @@ impl<'r, 'a> Race<'r, 'a> {
             nodes += 1;
             cluster_cost += index.price(host.machine).hourly;
         }
-        let visits = pods.len() * (sample_size(nodes, 0).min(nodes) + VISITS_PER_POD) + nodes * VISITS_PER_POD;
+        let weight = |&pod: &PodId| match exact.snapshot.tells_hosts_apart(pod) {
+            true if index.profile(pod).has_contested_claims => VISITS_WITH_CLAIMS,
+            true => VISITS_BY_HOST,
+            false => 1,
+        };
+        let visits = pods.iter().map(weight).sum::<usize>() * (sample_size(nodes, 0).min(nodes) + VISITS_PER_POD)
+            + nodes * VISITS_PER_POD;
         let budget = VISITS as f64 / (pods.len() as f64 / MANY_PODS).sqrt().max(1.0);
         let simulations = (budget as usize / visits.max(1)).min(MOST_SIMULATIONS);
         Self {
