@@ -21,7 +21,8 @@ pub struct ScaleIn {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Step {
     pub removals: Vec<Removal>,
-    /// In an order in which the pods can be evicted and placed one at a time.
+    /// In an order in which the pods can be evicted and placed one at a time. Under scheduler placement they can
+    /// include pods that step 0 placed.
     pub moves: Vec<Assignment>,
     /// Expendable pods, which are evicted first and promised no room.
     pub dropped: Vec<usize>,
@@ -157,6 +158,8 @@ pub enum Blocker {
     },
     /// Its pods fit elsewhere if they are steered, but the scheduler may leave some pending.
     NeedsSteering,
+    /// The plan evicts as many pods as one plan can, from nodes that save more for each.
+    Deferred,
     /// The search ended without finding a cheaper home for its pods.
     NothingCheaper,
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod nodes;
 mod purchase;
 mod rules;
+mod scale_in;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use std::fmt;
 pub use cluster::{PlainCluster, PlainNode};
 pub use nodes::new_node;
 pub use rules::Rule;
+pub use scale_in::{Hazard, scale_in};
 
 use crate::model::{Input, Money, Name, PODS, Pod, Resources, Role};
 use crate::plan::{Plan, Target};

@@ -22,10 +22,13 @@ const MOST_REHEARSALS: usize = 12;
 const MOST_RESTARTS: usize = 3;
 /// The scheduler's own waste outweighs what refining a plan for more nodes than this gains.
 const MOST_TO_REFINE_UNSTEERED: usize = 32;
+/// The most evicted pods, times the nodes, that one plan puts to the model of the scheduler.
+const MOST_VISITS: usize = 130_000_000;
 
 /// With clocks, only the nodes that every plan since the hold began has done without are removed.
 pub(super) fn consolidate<'a>(ground: &mut Ground<'a>, clocks: &mut Clocks) -> Walk<'a> {
     let input = ground.index.input;
+    defer_excess(ground);
     let walk = plan(ground);
     let mut unneeded = FixedBitSet::new();
     for node in walk.removed() {
@@ -44,6 +47,22 @@ pub(super) fn consolidate<'a>(ground: &mut Ground<'a>, clocks: &mut Clocks) -> W
     let needed: Vec<NodeId> = ground.candidates().filter(|&node| !unneeded.contains(node)).collect();
     needed.into_iter().for_each(|node| ground.blockers[node].push(Blocker::NothingCheaper));
     plan(ground)
+}
+
+/// Leaves the least rewarding nodes of a very large cluster to a later plan.
+fn defer_excess(ground: &mut Ground) {
+    let most = MOST_VISITS / ground.loads.len().max(1);
+    let movers: usize = ground.candidates().map(|node| ground.loads[node].movers.len()).sum();
+    if ground.options.placement == Placement::Exact || movers <= most {
+        return;
+    }
+    let mut evictions = 0;
+    for appraisal in sweep::appraise(ground).into_iter().filter(|appraisal| !appraisal.is_well_used) {
+        evictions += ground.loads[appraisal.node].movers.len();
+        if evictions > most {
+            ground.blockers[appraisal.node].push(Blocker::Deferred);
+        }
+    }
 }
 
 fn plan<'a>(ground: &mut Ground<'a>) -> Walk<'a> {
@@ -103,7 +122,7 @@ fn keep_nodes_behind(ground: &mut Ground, walk: &Walk, refused: &[(PodId, NodeId
         // A pending pod did not move, so what it depends on did.
         let matters =
             |&other: &PodId| index.profile(pod).hard_counters().any(|it| index.profile(other).is_counted_by(it));
-        let culprits: Vec<NodeId> = match index.home(pod) {
+        let culprits: Vec<NodeId> = match ground.origin(pod).filter(|&source| source != target) {
             Some(source) => vec![source],
             None => walk.removed().filter(|&node| ground.start.host(node).pods.iter().any(matters)).collect(),
         };

@@ -5,11 +5,19 @@ use super::rehouse::{Vacancies, house, vacate};
 use super::route::{Ids, Route};
 use super::sweep::SEARCH_WORK;
 use super::walk::Walk;
+use crate::index::PodId;
+use crate::market::Market;
+use crate::refusal::Obstacle;
 use crate::removal::Blocker;
 use crate::snapshot::NodeId;
 
 /// How many nodes may be looked at, over all tries.
 const WORK: usize = 1_500_000;
+/// What the optimiser's work on each pod is worth, in nodes looked at.
+const WORK_PER_POD: usize = 1_500;
+
+/// In a hurry, a replacement is sought only for a node that costs this many times the least that its pods could.
+const HURRIED_OVERHEAD: f64 = 1.25;
 
 pub(super) struct Gleaner {
     vacancies: Vacancies,
@@ -41,24 +49,19 @@ impl Gleaner {
     pub fn remove<'a>(&mut self, ground: &Ground<'a>, walk: &mut Walk<'a>, node: NodeId) -> Result<(), Blocker> {
         let movers = &ground.loads[node].movers;
         if walk.receivers.contains(node) {
-            let is_guest = |&&pod: &&usize| {
-                ground
-                    .index
-                    .input
-                    .cluster
-                    .pods
-                    .get(pod)
-                    .is_some_and(|it| it.node.is_some() && ground.index.home(pod) != Some(node))
-            };
-            return Err(Blocker::Receives {
-                pods: walk.snapshot.host(node).pods.iter().filter(is_guest).count() as u32,
-            });
+            let is_guest = |&&pod: &&PodId| ground.origin(pod).is_some_and(|origin| origin != node);
+            let pods = walk.snapshot.host(node).pods.iter().filter(is_guest).count() as u32;
+            return Err(Blocker::Receives { pods });
         }
         if walk.has_bought_like(ground, node) {
             return Err(Blocker::LikeIsBought);
         }
         let prospect = self.vacancies.prospect(ground, &walk.snapshot, &[node], movers);
-        let could_buy = ground.may_replace(node) && prospect.least_cost < ground.price(node);
+        let is_promising =
+            || ground.rates.floor(&ground.demand(movers)) * HURRIED_OVERHEAD < ground.price(node).0 as f64;
+        let could_buy = ground.may_replace(node)
+            && prospect.least_cost < ground.price(node)
+            && (!ground.is_hurried || ground.options.brisk || is_promising());
         let is_at_minimum = walk.census.after(ground, &[node], &[]).breaches(ground, &walk.census).into_iter().next();
         let mut setback = match (is_at_minimum, prospect.homeless) {
             (Some(minimum), _) => minimum,
@@ -87,7 +90,8 @@ impl Gleaner {
         node: NodeId,
         buys: bool,
     ) -> Result<(), Blocker> {
-        self.work += walk.snapshot.next_node() + if buys { SEARCH_WORK } else { 0 };
+        self.work += walk.snapshot.next_node()
+            + if buys { SEARCH_WORK + WORK_PER_POD * ground.loads[node].movers.len() } else { 0 };
         let market = buys.then(|| ground.market_unlike(walk.removed_kinds.iter().copied().chain([node])));
         let (base, pods) = vacate(ground, &walk.snapshot, &[node]);
         let housing = house(ground, market.as_ref(), base, pods);
@@ -98,7 +102,7 @@ impl Gleaner {
         Route::new(ground, housing.bought, housing.placed).step(ground, (walk, &mut Ids::default()), &[node])
     }
 
-    fn no_room(&self, ground: &Ground, walk: &Walk, node: NodeId, pod: usize) -> Blocker {
+    fn no_room(&self, ground: &Ground, walk: &Walk, node: NodeId, pod: PodId) -> Blocker {
         let mut snapshot = walk.snapshot.fork();
         snapshot.unbind(pod, ground.source(pod));
         snapshot.cordon(node);
@@ -108,17 +112,11 @@ impl Gleaner {
 }
 
 /// The maximum that forbids the cheapest node for the pod, if that node is cheaper than its own.
-fn maximum_in_the_way(
-    ground: &Ground,
-    market: &crate::market::Market,
-    walk: &Walk,
-    node: NodeId,
-    pod: usize,
-) -> Option<Blocker> {
+fn maximum_in_the_way(ground: &Ground, market: &Market, walk: &Walk, node: NodeId, pod: PodId) -> Option<Blocker> {
     let offer = market.offers.iter().find(|offer| market.suits(offer, pod) && offer.cost < ground.price(node))?;
     let allowance = market.allowance(walk.snapshot.nodes().map(|(_, host)| host.machine));
     match market.obstacle(offer.machine, &allowance)? {
-        crate::refusal::Obstacle::Limit { maximum, .. } => Some(Blocker::Maximum(maximum)),
+        Obstacle::Limit { maximum, .. } => Some(Blocker::Maximum(maximum)),
         _ => None,
     }
 }

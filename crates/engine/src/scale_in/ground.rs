@@ -9,14 +9,22 @@ use super::budgets::Budgets;
 use super::rates::Rates;
 use super::walk::Walk;
 use crate::draft::Draft;
-use crate::index::{Amounts, Index, MachineId, PodId};
+use crate::index::{Amounts, CPU_DIMENSION, Index, MEMORY_DIMENSION, MachineId, PodId};
 use crate::market::{Market, Offer};
-use crate::model::{CapacityType, Money, Pod, Replace, Role, ScaleInPolicy};
-use crate::options::{Monitor, Options};
+use crate::model::{CapacityType, Money, Pod, Replace, Role, ScaleInMode, ScaleInPolicy};
+use crate::options::{Monitor, Options, Placement};
 use crate::plan::{Plan, Target};
 use crate::removal::Blocker;
 use crate::scale_out::room;
 use crate::snapshot::{NodeId, Snapshot};
+
+/// A plan that may move more pods than this is made in a hurry.
+const MANY_MOVERS: usize = 4_000;
+const MANY_NODES: usize = 500;
+/// The share of a node's CPU or memory that is free.
+const CROWDED_BELOW: f64 = 0.15;
+/// Up to this many nodes are kept just for the pending pods that they take.
+const MOST_KEPT_FOR_PENDING: usize = 20;
 
 pub(super) struct Ground<'a> {
     pub index: &'a Index<'a>,
@@ -38,6 +46,10 @@ pub(super) struct Ground<'a> {
     pub node_budgets: Vec<u32>,
     /// Over all offers.
     pub rates: Rates,
+    /// There are too many pods to move, or too many plans to make, for the optimiser's usual care.
+    pub is_hurried: bool,
+    /// For each pod of the cluster, its node after step 0.
+    sources: Vec<Option<NodeId>>,
 }
 
 /// What draining a node involves.
@@ -68,12 +80,6 @@ impl<'a> Ground<'a> {
         let index = market.index;
         let (cluster, pools) = (&index.input.cluster, &index.input.constraint.pools);
         start.assume(Arc::default());
-        let mut residents = vec![Vec::new(); cluster.nodes.len()];
-        for (pod, node) in (0..cluster.pods.len()).filter_map(|pod| Some((pod, index.home(pod)?))) {
-            if plan.preempted.binary_search(&pod).is_err() {
-                residents[node].push(pod);
-            }
-        }
         let mut pool_sizes = vec![0; pools.len()];
         cluster.nodes.iter().filter_map(|node| node.pool).for_each(|pool| pool_sizes[pool] += 1);
 
@@ -82,9 +88,20 @@ impl<'a> Ground<'a> {
             Target::Awaited(node) => cluster.nodes.len() + node,
             Target::New(node) => cluster.nodes.len() + plan.awaited_nodes.len() + node,
         };
+        let seated: Vec<_> = plan.assignments.iter().map(|it| (it.pod, position(it.node))).collect();
+        let mut sources: Vec<Option<NodeId>> = (0..cluster.pods.len()).map(|pod| index.home(pod)).collect();
+        plan.preempted.iter().for_each(|&pod| sources[pod] = None);
+        passing_through(index, plan, options, &seated).for_each(|(pod, node)| sources[pod] = Some(node));
+        let mut residents = vec![Vec::new(); cluster.nodes.len()];
+        for (pod, node) in sources.iter().enumerate().filter_map(|(pod, node)| Some((pod, (*node)?))) {
+            residents[node].push(pod);
+        }
+
         let budgets = Budgets::new(cluster);
         let mut ground = Self {
-            seated: plan.assignments.iter().map(|assignment| (assignment.pod, position(assignment.node))).collect(),
+            seated,
+            sources,
+            is_hurried: options.brisk,
             loads: residents.iter().map(|pods| load(index, &budgets, pods)).collect(),
             blockers: blockers::standing(index, &budgets, &residents),
             node_budgets: (pools.iter().zip(pool_sizes))
@@ -100,6 +117,9 @@ impl<'a> Ground<'a> {
             budgets,
         };
         ground.keep_room(plan);
+        ground.seal_crowded_nodes();
+        ground.is_hurried |=
+            ground.candidates().map(|node| ground.loads[node].movers.len()).sum::<usize>() > MANY_MOVERS;
         ground
     }
 
@@ -114,7 +134,14 @@ impl<'a> Ground<'a> {
         let destinations = Destinations::new(index);
         let pending = cluster.pods.iter().enumerate().filter(|(_, pod)| is_pending(pod));
         let bound_for = pending.flat_map(|(id, pod)| destinations.of(pod).into_iter().map(move |node| (id, node)));
-        let mut awaited: Vec<_> = self.seated.iter().copied().chain(displaced).chain(bound_for).collect();
+        let mut awaited: Vec<_> = self
+            .seated
+            .iter()
+            .copied()
+            .filter(|&(pod, _)| self.sources[pod].is_none())
+            .chain(displaced)
+            .chain(bound_for)
+            .collect();
         awaited.retain(|&(_, node)| node < cluster.nodes.len());
         awaited.sort_unstable_by_key(|&(pod, node)| (node, pod));
         awaited.dedup();
@@ -130,6 +157,20 @@ impl<'a> Ground<'a> {
         for node in 0..cluster.nodes.len() {
             if ordered.ones().any(|machine| self.is_same_offering(machine, node)) {
                 self.blockers[node].push(Blocker::LikeIsBought);
+            }
+        }
+    }
+
+    /// The scheduler turns to nearly full nodes last, so a large plan can do without their room and is much quicker.
+    fn seal_crowded_nodes(&mut self) {
+        if self.options.placement == Placement::Exact || self.loads.len() <= MANY_NODES {
+            return;
+        }
+        for node in 0..self.loads.len() {
+            let (free, allocatable) = (&self.start.host(node).free, &self.index.machines[node].allocatable);
+            let is_crowded = |dimension: usize| free[dimension] as f64 <= allocatable[dimension] as f64 * CROWDED_BELOW;
+            if is_crowded(CPU_DIMENSION) || is_crowded(MEMORY_DIMENSION) {
+                self.start.seal(node);
             }
         }
     }
@@ -204,7 +245,7 @@ impl<'a> Ground<'a> {
 
     pub fn may_replace(&self, node: NodeId) -> bool {
         let policy = self.policy(node);
-        policy.mode == crate::model::ScaleInMode::Consolidate
+        policy.mode == ScaleInMode::Consolidate
             && match policy.replace {
                 Replace::Never => false,
                 Replace::OnDemand => self.index.input.cluster.nodes[node].capacity_type != CapacityType::Spot,
@@ -244,9 +285,15 @@ impl<'a> Ground<'a> {
         nodes.into_iter().filter(is_new).collect()
     }
 
-    /// The node that a pod which scale-in moves was observed on.
+    /// The node that a pod is evicted from, if its node goes.
+    pub fn origin(&self, pod: PodId) -> Option<NodeId> {
+        *self.sources.get(pod)?
+    }
+
+    /// # Panics
+    /// If the pod is not one that scale-in can move.
     pub fn source(&self, pod: PodId) -> NodeId {
-        self.index.home(pod).expect("an evicted pod has a node")
+        self.origin(pod).expect("an evicted pod has a node")
     }
 
     pub fn demand<'p>(&self, pods: impl IntoIterator<Item = &'p PodId>) -> Amounts {
@@ -254,6 +301,28 @@ impl<'a> Ground<'a> {
         pods.into_iter().for_each(|&pod| add(&mut total, &self.index.group(pod).requests));
         total
     }
+}
+
+/// The pending pods that may be evicted from the nodes that step 0 gives them.
+///
+/// A burst that reaches most of a large cluster would otherwise keep all of it. A steered pod has only its one node.
+fn passing_through<'s>(
+    index: &'s Index,
+    plan: &Plan,
+    options: &Options,
+    seated: &'s [(PodId, NodeId)],
+) -> impl Iterator<Item = (PodId, NodeId)> + use<'s> {
+    let (nodes, pools) = (&index.input.cluster.nodes, &index.input.constraint.pools);
+    let consolidates = |node: NodeId| {
+        nodes.get(node).and_then(|node| node.pool).is_some_and(|it| pools[it].scale_in.mode == ScaleInMode::Consolidate)
+    };
+    let mut hosts: FixedBitSet = seated.iter().map(|&(_, node)| node).filter(|&node| consolidates(node)).collect();
+    hosts.grow(nodes.len());
+    plan.preempted.iter().filter_map(|&pod| index.home(pod)).for_each(|node| hosts.remove(node));
+    if options.placement == Placement::Exact || hosts.count_ones(..) <= MOST_KEPT_FOR_PENDING {
+        hosts.clear();
+    }
+    seated.iter().copied().filter(move |&(_, node)| hosts.contains(node))
 }
 
 /// Adds what is above zero.

@@ -17,6 +17,7 @@ mod refine;
 mod rehearse;
 mod rehouse;
 mod route;
+mod shortlist;
 mod staging;
 mod sweep;
 #[cfg(test)]

@@ -26,7 +26,7 @@ const MOST_TRIPLES: usize = 12;
 /// Sets are tried so many at a time, whatever the number of threads.
 const AT_ONCE: usize = 8;
 /// The pods that all calls to the optimiser may place, each call counting for [`CALL`] more.
-const WORK: usize = 100_000;
+const WORK: usize = 60_000;
 const CALL: usize = 40;
 /// Changing what the plan buys disturbs nothing, so any saving above this share is worth having.
 const LEAST_GAIN: f64 = 0.005;

@@ -1,8 +1,8 @@
 //! Makes a plan hold when the scheduler, and not the plan, decides where the evicted pods go.
 //!
 //! Each step is played in several worlds, which differ in the order that the pods arrive in. Every node that is to go
-//! has been tainted, so the pods are offered only nodes that stay. A step that leaves a pod pending buys more room if
-//! its saving can bear that, and otherwise keeps some of its nodes.
+//! has been tainted, so the pods are offered the nodes that stay. A step that leaves pods without room buys more if its
+//! saving can bear that, and otherwise keeps some of its nodes.
 
 use rayon::prelude::*;
 
@@ -13,17 +13,20 @@ use super::route::{Ids, Route};
 use super::walk::{Stage, Walk};
 use crate::index::{MachineId, PodId};
 use crate::market::Market;
+use crate::model::Money;
 use crate::rules::resources::fit;
 use crate::scheduler::{Outcome, simulate};
 use crate::snapshot::{NodeId, Snapshot};
 
 /// About how many nodes the simulations of one view of the plan may look at.
-const VISITS: usize = 8_000_000;
+const VISITS: usize = 6_000_000;
 const MOST_WORLDS: usize = 12;
 /// How often one step, or the whole plan, is given more room.
-const MOST_TOP_UPS: u32 = 6;
-/// Of so many pods that are evicted all at once, one may be left pending. No step may leave any.
-const PODS_PER_LEFTOVER: usize = 2_500;
+const MOST_TOP_UPS: usize = 3;
+/// One in so many of a step's pods may have to stop over on a node that a later step removes.
+const PODS_PER_STOPOVER: usize = 300;
+/// With all pods evicted at once, one in so many may be left pending on average, and in the worst world.
+const PODS_PER_LEFTOVER: (usize, usize) = (1_500, 650);
 
 struct Rehearsal<'r, 'a> {
     ground: &'r Ground<'a>,
@@ -31,130 +34,256 @@ struct Rehearsal<'r, 'a> {
     /// The first world, whose placements become the plan's.
     walk: Walk<'a>,
     others: Vec<Snapshot<'a>>,
+    /// The nodes that later steps remove.
+    doomed: Vec<NodeId>,
+    /// What has been bought beyond the exact plan, which later steps try to buy less for.
+    surplus: Money,
+}
+
+/// The same pods scheduled in each world.
+struct Trial<'a> {
+    pods: Vec<PodId>,
+    /// Each world before the pods are placed, and what became of them.
+    worlds: Vec<(Snapshot<'a>, Outcome)>,
+}
+
+impl<'a> Trial<'a> {
+    fn run(worlds: Vec<Snapshot<'a>>, pods: Vec<PodId>, first_seed: usize) -> Self {
+        let schedule = |(seed, world): (usize, Snapshot<'a>)| {
+            let seed = (first_seed + seed) as u64;
+            let outcome = if pods.is_empty() { Outcome::default() } else { simulate(&world, &pods, seed, |_, _| true) };
+            (world, outcome)
+        };
+        Self { worlds: worlds.into_par_iter().enumerate().map(schedule).collect(), pods }
+    }
+
+    fn leftover(&self) -> usize {
+        self.worlds.iter().map(|(_, outcome)| outcome.leftover.len()).sum()
+    }
+
+    fn leaves_at_most_one_in(&self, pods: usize) -> bool {
+        self.leftover() * pods <= self.pods.len() * self.worlds.len()
+    }
+
+    fn worst(&self) -> &(Snapshot<'a>, Outcome) {
+        self.worlds.iter().max_by_key(|(_, outcome)| outcome.leftover.len()).unwrap_or(&self.worlds[0])
+    }
 }
 
 pub(super) fn rehearse<'a>(ground: &Ground<'a>, exact: &Walk<'a>) -> Walk<'a> {
     let visits = exact.moves().count() * exact.snapshot.nodes().count();
     let worlds = (VISITS / visits.max(1)).clamp(1, if ground.options.brisk { 3 } else { MOST_WORLDS });
-    let mut walk = Walk::new(ground);
-    exact.removed().for_each(|node| walk.snapshot.seal(node));
-    let others = vec![walk.snapshot.fork(); worlds - 1];
-    let mut rehearsal = Rehearsal { ground, market: ground.market_unlike(exact.removed()), walk, others };
-    for stage in &exact.stages {
+    let (mut walk, doomed): (_, Vec<NodeId>) = (Walk::new(ground), exact.removed().collect());
+    doomed.iter().for_each(|&node| walk.snapshot.seal(node));
+    let (market, others) = (ground.market_unlike(exact.removed()), vec![walk.snapshot.fork(); worlds - 1]);
+    let mut rehearsal = Rehearsal { ground, market, walk, others, doomed, surplus: Money::ZERO };
+    // A plan that is cut short here ends with the steps that have been rehearsed.
+    for stage in exact.stages.iter().take_while(|stage| stage.moves.is_empty() || !ground.monitor.should_stop()) {
         rehearsal.play(Stage { moves: Vec::new(), ..Stage::clone(stage) });
     }
-    rehearsal.all_at_once(worlds as u64)
+    rehearsal.all_at_once()
 }
 
 impl<'a> Rehearsal<'_, 'a> {
-    fn play(&mut self, mut stage: Stage) {
-        let (ground, planned) = (self.ground, stage.bought.len());
-        let mut top_ups = 0;
-        while !stage.removed.is_empty() {
-            let mut worlds: Vec<_> =
-                [&self.walk.snapshot].into_iter().chain(&self.others).map(Snapshot::fork).collect();
-            let outcomes: Vec<Outcome> =
-                worlds.par_iter_mut().enumerate().map(|(seed, world)| self.evict(world, &stage, seed as u64)).collect();
-            let worst = (0..worlds.len()).max_by_key(|&world| outcomes[world].leftover.len()).unwrap_or(0);
-            if outcomes[worst].leftover.is_empty() {
-                if self.walk.take(ground, Stage { moves: outcomes[0].placed.clone(), ..stage.clone() }).is_ok() {
-                    self.others = worlds.into_iter().zip(&outcomes).skip(1).map(|it| conclude(it, &stage)).collect();
-                    return;
+    fn play(&mut self, mut planned: Stage) {
+        let ground = self.ground;
+        self.doomed.drain(..planned.removed.len());
+        while !planned.removed.is_empty() {
+            if let Some((stage, trial)) = self.with_less(&planned).or_else(|| self.with_enough(planned.clone()))
+                && let Some(moves) = witness(&trial)
+                && self.walk.take(ground, Stage { moves, ..stage.clone() }).is_ok()
+            {
+                self.surplus += ground.total_price(&stage.bought) - ground.total_price(&planned.bought);
+                self.others = trial.worlds.into_iter().skip(1).map(|world| placed(&world)).collect();
+                for world in &mut self.others {
+                    stage.removed.iter().for_each(|&node| drop(world.remove_node(node)));
                 }
-            } else if top_ups < MOST_TOP_UPS && stage.removed.iter().all(|&node| ground.may_replace(node)) {
-                let more = self.room_for(&worlds[worst], &outcomes[worst], top_ups);
-                let cost = ground.total_price(&stage.bought) + ground.total_price(&more);
-                if !more.is_empty() && cost <= ground.allowed_cost(&stage.removed) {
-                    stage.bought.extend(more);
-                    top_ups += 1;
-                    continue;
-                }
+                return;
             }
-            for node in stage.removed.split_off(stage.removed.len() * 3 / 4) {
+            let fewer = &planned.removed[..planned.removed.len() * 3 / 4];
+            let still_pays = ground.total_price(&planned.bought) <= ground.allowed_cost(fewer);
+            for node in planned.removed.split_off(if still_pays { fewer.len() } else { 0 }) {
                 self.walk.snapshot.unseal(node);
                 self.others.iter_mut().for_each(|world| world.unseal(node));
             }
-            stage.bought.truncate(planned);
-            top_ups = 0;
         }
     }
 
-    /// Starts the stage's drain in a world, and says where the scheduler would put the pods.
-    fn evict(&self, world: &mut Snapshot, stage: &Stage, seed: u64) -> Outcome {
-        drain::begin(self.ground, world, stage);
-        let pods: Vec<PodId> =
-            stage.removed.iter().flat_map(|&node| &self.ground.loads[node].movers).copied().collect();
-        pods.iter().rev().for_each(|&pod| world.unbind(pod, self.ground.source(pod)));
-        if pods.is_empty() { Outcome::default() } else { simulate(world, &pods, seed, |_, _| true) }
+    /// The stage without a node that earlier top-ups have made needless, if there is one.
+    fn with_less(&self, stage: &Stage) -> Option<(Stage, Trial<'a>)> {
+        let mut spare: Vec<(Money, usize)> = stage.bought.iter().map(|&it| self.ground.price(it)).zip(0..).collect();
+        spare.retain(|&(price, _)| price <= self.surplus && !self.others.is_empty());
+        spare.sort_unstable();
+        spare.dedup_by_key(|&mut (price, _)| price);
+        spare.into_iter().rev().take(3).find_map(|(_, at)| {
+            let mut less = stage.clone();
+            less.bought.remove(at);
+            let census = self.walk.census.after(self.ground, &less.removed, &less.bought);
+            let trial = census.breaches(self.ground, &self.walk.census).is_empty().then(|| self.evict(&less))?;
+            self.holds(&trial).then_some((less, trial))
+        })
     }
 
-    /// Nodes for the pods that an outcome left, larger each time, since other pods will take their share of them.
-    fn room_for(&self, world: &Snapshot, outcome: &Outcome, attempt: u32) -> Vec<MachineId> {
-        let (index, mut world) = (self.ground.index, world.fork());
-        outcome.placed.iter().for_each(|&(pod, node)| world.bind(pod, node));
-        let housing = house(self.ground, Some(&self.market), world, outcome.leftover.clone());
-        let enlarged = |machine: MachineId| {
-            let own = self.market.offers.iter().find(|offer| offer.machine == machine)?;
-            let family = || self.market.offers.iter().filter(|it| (it.class, it.tier) == (own.class, own.tier));
-            (1..=attempt.min(3)).rev().find_map(|doublings| {
-                let mut wanted = index.offering(machine).room.clone();
-                wanted[..2].iter_mut().for_each(|amount| *amount = amount.saturating_mul(1 << doublings));
-                family().find(|offer| fit(&wanted, offer.room)).map(|offer| offer.machine)
+    /// The stage, with the cheapest further nodes that make it hold.
+    fn with_enough(&self, mut stage: Stage) -> Option<(Stage, Trial<'a>)> {
+        let (ground, mut trial) = (self.ground, self.evict(&stage));
+        let may_buy = stage.removed.iter().all(|&node| ground.may_replace(node));
+        for _ in 0..MOST_TOP_UPS {
+            if self.holds(&trial) || !may_buy {
+                break;
+            }
+            let (fleet, affordable) = (stage.bought.clone(), ground.allowed_cost(&stage.removed));
+            let mut fleets: Vec<_> =
+                self.top_ups(&trial).into_iter().map(|more| [&fleet[..], &more].concat()).collect();
+            fleets.extend(self.with_a_larger_node(&fleet).filter(|_| !self.others.is_empty()));
+            fleets.retain(|fleet| ground.total_price(fleet) <= affordable);
+            fleets.sort_by_key(|fleet| ground.total_price(fleet));
+            if fleets.is_empty() {
+                return None;
+            }
+            for fleet in fleets {
+                stage.bought = fleet;
+                trial = self.evict(&stage);
+                if self.holds(&trial) {
+                    break;
+                }
+            }
+        }
+        self.holds(&trial).then_some((stage, trial))
+    }
+
+    fn evict(&self, stage: &Stage) -> Trial<'a> {
+        let ground = self.ground;
+        let pods: Vec<PodId> = stage.removed.iter().flat_map(|&node| &ground.loads[node].movers).copied().collect();
+        let begin = |world: &Snapshot<'a>| {
+            let mut world = world.fork();
+            pods.iter().rev().for_each(|&pod| world.unbind(pod, ground.source(pod)));
+            drain::begin(ground, &mut world, stage);
+            world
+        };
+        let worlds = [&self.walk.snapshot].into_iter().chain(&self.others).map(begin).collect();
+        Trial::run(worlds, pods, self.walk.stages.len() * MOST_WORLDS)
+    }
+
+    /// Whether every pod finds room: nearly all on nodes that stay, and the rest on tainted ones.
+    fn holds(&self, trial: &Trial) -> bool {
+        let stop_over = |world: &(Snapshot, Outcome)| {
+            let mut snapshot = placed(world);
+            world.1.leftover.iter().all(|&pod| {
+                let takes = |&&node: &&NodeId| {
+                    snapshot.unseal(node);
+                    snapshot.fits(pod, node)
+                };
+                self.doomed.iter().find(takes).inspect(|&&node| snapshot.bind(pod, node)).is_some()
             })
         };
-        let machines = housing.machines().into_iter().map(|machine| enlarged(machine).unwrap_or(machine));
-        if housing.homeless.is_empty() { machines.collect() } else { Vec::new() }
+        trial.leaves_at_most_one_in(PODS_PER_STOPOVER)
+            && trial.worlds.iter().filter(|(_, outcome)| !outcome.leftover.is_empty()).all(stop_over)
+    }
+
+    /// Nodes for the pods that the worst world left, in rising sizes, since other pods will take their share of them.
+    fn top_ups(&self, trial: &Trial) -> Vec<Vec<MachineId>> {
+        let housing = house(self.ground, Some(&self.market), placed(trial.worst()), trial.worst().1.leftover.clone());
+        let sized = |factor: f64| housing.machines().iter().map(|&it| self.larger(it, factor).unwrap_or(it)).collect();
+        // A plan that can afford only one world cannot afford many tries either.
+        let factors = if self.others.is_empty() { &[3.8][..] } else { &[1.0, 1.9, 3.8] };
+        let mut choices: Vec<Vec<MachineId>> = factors.iter().copied().map(sized).collect();
+        choices.retain(|machines| housing.homeless.is_empty() && !machines.is_empty());
+        choices.dedup();
+        choices
+    }
+
+    /// The fleet with its dearest node that can grow a size larger. A late, large pod needs the spare room in one piece.
+    fn with_a_larger_node(&self, fleet: &[MachineId]) -> Option<Vec<MachineId>> {
+        let growth = (0..fleet.len()).filter_map(|at| Some((at, self.larger(fleet[at], 1.25)?)));
+        let (at, larger) = growth.max_by_key(|&(at, _)| self.ground.price(fleet[at]))?;
+        Some([&fleet[..at], &[larger], &fleet[at + 1..]].concat())
+    }
+
+    /// The cheapest machine like this one with so many times its CPU and memory.
+    fn larger(&self, machine: MachineId, factor: f64) -> Option<MachineId> {
+        let own = self.market.offers.iter().find(|offer| offer.machine == machine)?;
+        let mut wanted = own.room.clone();
+        wanted[..2].iter_mut().for_each(|amount| *amount = (*amount as f64 * factor) as i64);
+        let mut family = self.market.offers.iter().filter(|offer| (offer.class, offer.tier) == (own.class, own.tier));
+        family.find(|offer| fit(&wanted, offer.room)).map(|offer| offer.machine)
     }
 
     /// The plan with enough room for all its pods to be evicted at once, as when its steps overlap.
-    fn all_at_once(self, worlds: u64) -> Walk<'a> {
-        let (ground, mut walk, mut top_ups) = (self.ground, self.walk.clone(), 0);
-        while walk.stages.len() > 1 {
-            let (mut world, pods): (_, Vec<PodId>) = (walk.snapshot.fork(), walk.moves().map(|(pod, _)| pod).collect());
+    fn all_at_once(&self) -> Walk<'a> {
+        let (ground, mut walk, mut top_ups) = (self.ground, self.walk.clone(), 0..MOST_TOP_UPS);
+        let evict_all = |walk: &Walk<'a>| {
+            let mut world = walk.snapshot.fork();
             walk.moves().for_each(|(pod, node)| world.unbind(pod, node));
-            let outcomes = (0..worlds).into_par_iter().map(|seed| simulate(&world, &pods, worlds + seed, |_, _| true));
-            let worst = outcomes.collect::<Vec<_>>().into_iter().max_by_key(|it| it.leftover.len()).unwrap_or_default();
-            if worst.leftover.len() <= pods.len() / PODS_PER_LEFTOVER {
-                break;
+            let pods = walk.moves().map(|(pod, _)| pod).collect();
+            Trial::run(vec![world; self.others.len() + 1], pods, usize::MAX / 2)
+        };
+        let holds = |trial: &Trial| {
+            (self.others.is_empty() || trial.leaves_at_most_one_in(PODS_PER_LEFTOVER.0))
+                && trial.worst().1.leftover.len() * PODS_PER_LEFTOVER.1 <= trial.pods.len()
+        };
+        if walk.stages.len() <= 1 || ground.monitor.should_stop() {
+            return walk;
+        }
+        let mut trial = evict_all(&walk);
+        while walk.stages.len() > 1 && !holds(&trial) {
+            let choices = if top_ups.next().is_some() { self.top_ups(&trial) } else { Vec::new() };
+            let before = walk.clone();
+            let mut larger = choices.iter().filter_map(|more| with_more(ground, &before, more)).peekable();
+            let shorter = larger.peek().is_none().then(|| before.shortened(ground));
+            for next in larger.chain(shorter) {
+                (trial, walk) = (evict_all(&next), next);
+                if holds(&trial) {
+                    break;
+                }
             }
-            let more = if top_ups < MOST_TOP_UPS { self.room_for(&world, &worst, top_ups + 1) } else { Vec::new() };
-            top_ups += 1;
-            walk = with_more(ground, &walk, &more).unwrap_or_else(|| walk.shortened(ground));
         }
         walk
     }
 }
 
-fn conclude<'a>((mut world, outcome): (Snapshot<'a>, &Outcome), stage: &Stage) -> Snapshot<'a> {
+fn placed<'a>((world, outcome): &(Snapshot<'a>, Outcome)) -> Snapshot<'a> {
+    let mut world = world.fork();
     outcome.placed.iter().for_each(|&(pod, node)| world.bind(pod, node));
-    stage.removed.iter().for_each(|&node| drop(world.remove_node(node)));
     world
+}
+
+/// A place for every pod in the first world. Those that the scheduler left are given a head start.
+fn witness(trial: &Trial) -> Option<Vec<(PodId, NodeId)>> {
+    let (world, outcome) = &trial.worlds[0];
+    let (mut outcome, mut early) = (outcome.clone(), Vec::new());
+    for seed in 0..MOST_TOP_UPS as u64 {
+        if outcome.leftover.is_empty() {
+            break;
+        }
+        early.append(&mut outcome.leftover);
+        let first = (world.fork(), simulate(world, &early, seed, |_, _| true));
+        let late: Vec<PodId> =
+            trial.pods.iter().copied().filter(|pod| !early.contains(pod) || first.1.leftover.contains(pod)).collect();
+        outcome = simulate(&placed(&first), &late, seed, |_, _| true);
+        outcome.placed.splice(..0, first.1.placed);
+    }
+    outcome.leftover.is_empty().then_some(outcome.placed)
 }
 
 /// The walk with the machines bought too, each by the last replacement that can afford it.
 fn with_more<'a>(ground: &Ground<'a>, walk: &Walk<'a>, machines: &[MachineId]) -> Option<Walk<'a>> {
-    let mut first_bought = ground.first_replacement();
-    let mut stages: Vec<(Stage, Vec<NodeId>)> = Vec::new();
+    let mut next_node = ground.first_replacement();
+    let mut purchases = Vec::new();
     for stage in &walk.stages {
-        stages.push((Stage::clone(stage), stage.replaced(ground, first_bought)));
-        first_bought += stage.bought.len();
+        let can_spend = ground.allowed_cost(&stage.replaced(ground, next_node)) - ground.total_price(&stage.bought);
+        purchases.push((next_node..next_node + stage.bought.len(), Vec::new(), can_spend));
+        next_node += stage.bought.len();
     }
-    let route = Route::of(ground, walk);
-    let mut extras = vec![Vec::new(); stages.len()];
     for &machine in machines {
-        let at = stages.iter().rposition(|(stage, replaced)| {
-            !stage.bought.is_empty()
-                && ground.total_price(&stage.bought) + ground.price(machine) <= ground.allowed_cost(replaced)
-        })?;
-        stages[at].0.bought.push(machine);
-        extras[at].push(machine);
+        let price = ground.price(machine);
+        let (_, extra, can_spend) = purchases.iter_mut().rfind(|(own, _, spare)| !own.is_empty() && price <= *spare)?;
+        extra.push(machine);
+        *can_spend = *can_spend - price;
     }
-    let (mut larger, mut ids) = (Walk::new(ground), Ids::default());
-    let mut first_bought = ground.first_replacement();
-    for (stage, extra) in walk.stages.iter().zip(&extras) {
-        let own: Vec<NodeId> = (first_bought..first_bought + stage.bought.len()).collect();
-        route.step_buying(ground, (&mut larger, &mut ids), &stage.removed, own, extra).ok()?;
-        first_bought += stage.bought.len();
+    let (route, mut larger, mut ids) = (Route::of(ground, walk), Walk::new(ground), Ids::default());
+    for (stage, (own, extra, _)) in walk.stages.iter().zip(purchases) {
+        route.step_buying(ground, (&mut larger, &mut ids), &stage.removed, own.collect(), &extra).ok()?;
     }
-    (!machines.is_empty()).then_some(larger)
+    Some(larger)
 }

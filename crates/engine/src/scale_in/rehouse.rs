@@ -1,23 +1,34 @@
 //! Finds room for the pods of some nodes, with the optimiser that scale-out uses.
 
 use super::ground::{Ground, add};
+use super::shortlist::shortlist;
 use crate::draft::Draft;
 use crate::index::{Amounts, ClassId, MachineId, PODS_DIMENSION, PodId};
 use crate::market::Market;
 use crate::model::Money;
+use crate::options::Placement;
 use crate::rules::resources::fit;
 use crate::scale_out::room;
 use crate::scale_out::search::{Depth, Search};
 use crate::snapshot::{NodeId, Snapshot};
 
-/// Up to this many pods, the optimiser's best effort is still quick.
-const FEW_PODS: usize = 12;
+/// Up to so many pods, in a cluster of so many nodes, the optimiser's best effort is still quick.
+const FEW_PODS: usize = 6;
+const FEW_NODES: usize = 24;
+/// From this many pods on, a shortlist of types serves about as well as the whole market.
+const MANY_PODS: usize = 40;
 
 pub(super) struct Housing {
     /// Their ids follow those of the snapshot that was planned on.
     pub bought: Vec<(NodeId, MachineId)>,
     pub placed: Vec<(PodId, NodeId)>,
     pub homeless: Vec<PodId>,
+}
+
+impl From<Draft<'_>> for Housing {
+    fn from(draft: Draft) -> Self {
+        Self { bought: draft.new_nodes().collect(), placed: draft.placed, homeless: draft.waiting }
+    }
 }
 
 impl Housing {
@@ -54,15 +65,29 @@ pub(super) fn vacate<'a>(ground: &Ground, snapshot: &Snapshot<'a>, nodes: &[Node
 
 /// Without a market, only the room that there is is used.
 pub(super) fn house(ground: &Ground, market: Option<&Market>, base: Snapshot, pods: Vec<PodId>) -> Housing {
-    let depth = if pods.len() <= FEW_PODS && !ground.options.brisk { Depth::Thorough } else { Depth::Quick };
-    let search =
-        Search { goal: None, depth, weights: ground.options.weights, diagnostics: false, monitor: ground.monitor };
-    let mut draft = Draft::new(market.unwrap_or(ground.market), base, pods);
-    match market {
-        Some(_) => draft = search.run(&draft).draft,
-        None => room::fill(&mut draft),
+    let Some(market) = market else {
+        let mut draft = Draft::new(ground.market, base, pods);
+        room::fill(&mut draft);
+        return Housing::from(draft);
+    };
+    let run = |market: &Market, depth: Depth| {
+        let (weights, monitor) = (ground.options.weights, ground.monitor);
+        let search = Search { goal: None, depth, weights, diagnostics: false, monitor };
+        Housing::from(search.run(&Draft::new(market, base.fork(), pods.clone())).draft)
+    };
+    let is_unsteered = ground.options.placement == Placement::Scheduler;
+    if pods.len() >= MANY_PODS && (is_unsteered || ground.is_hurried) {
+        let housing = run(&shortlist(ground, market, &pods), Depth::Rough);
+        if housing.homeless.is_empty() {
+            return housing;
+        }
     }
-    Housing { bought: draft.new_nodes().collect(), placed: draft.placed, homeless: draft.waiting }
+    let depth = match pods.len() {
+        _ if ground.is_hurried => Depth::Rough,
+        ..=FEW_PODS if ground.loads.len() <= FEW_NODES => Depth::Thorough,
+        _ => Depth::Quick,
+    };
+    run(market, depth)
 }
 
 /// The room on a snapshot's nodes, for bounds that spare most calls to the optimiser.

@@ -57,7 +57,11 @@ impl<'a> Divider<'_, 'a> {
         let mut groups: Vec<Vec<NodeId>> = left.iter().filter_map(|&seed| self.grow(ids, left, seed)).collect();
         // A minimum or a rule between pods can tie nodes together where money does not.
         groups.push(left.to_vec());
-        groups.retain(|group| Footprint::of(self.ground, group).keeps_disruption_budgets());
+        groups.retain(|group| {
+            let footprint = Footprint::of(self.ground, group);
+            let is_replacement = !self.route.needs(group, ids).is_empty();
+            footprint.keeps_disruption_budgets() && (is_replacement || footprint.keeps_node_budgets(self.ground))
+        });
         groups.sort_by_cached_key(|group| (group.len(), -self.margin(ids, group).0, group.clone()));
         groups.dedup();
         groups

@@ -12,12 +12,15 @@ use super::route::{Ids, Route};
 use super::walk::Walk;
 use crate::index::{Amounts, ClassId};
 use crate::market::{Market, Offer};
+use crate::options::Placement;
 use crate::packing::share;
 use crate::removal::Blocker;
 use crate::snapshot::NodeId;
 
 /// The share of the keepers' room that pods can be expected to use.
 const PACKING: f64 = 0.93;
+/// What new nodes tend to cost, as a multiple of the least that their pods could: steered, and not.
+const OVERHEAD: (f64, f64) = (1.03, 1.1);
 /// Batches that fail are retried in parts until so many nodes have been looked at in vain.
 const WASTED_WORK: usize = 2_000_000;
 /// What a call to the optimiser is worth, in nodes looked at.
@@ -31,7 +34,7 @@ pub(super) struct Appraisal {
     /// Its type is about as cheap as any for the room that it has, so it is worth filling.
     is_good_value: bool,
     /// Its pods are packed about as cheaply as they could be.
-    is_well_used: bool,
+    pub is_well_used: bool,
     /// The saving that can be hoped for from each eviction.
     merit: f64,
 }
@@ -39,6 +42,7 @@ pub(super) struct Appraisal {
 /// The candidates, the most promising first.
 pub(super) fn appraise(ground: &Ground) -> Vec<Appraisal> {
     let (index, offers) = (ground.index, &ground.market.offers);
+    let overhead = if ground.options.placement == Placement::Exact { OVERHEAD.0 } else { OVERHEAD.1 };
     let mut rates_by_rules = FxHashMap::default();
     let appraise = |node: NodeId| {
         let (load, price) = (&ground.loads[node], ground.price(node).0 as f64);
@@ -62,7 +66,7 @@ pub(super) fn appraise(ground: &Ground) -> Vec<Appraisal> {
             node,
             fullness,
             is_good_value: rates.floor(&room) >= target,
-            is_well_used: floor * (2.0 - PACKING).sqrt() >= target && !load.movers.is_empty(),
+            is_well_used: floor * overhead >= target && !load.movers.is_empty(),
             merit: (price - floor.min(price * fullness)) / (load.evictions() as f64).max(1e-6),
         }
     };

@@ -169,8 +169,13 @@ impl<'a> Walk<'a> {
         let is_plain = |&(pod, _): &(PodId, NodeId)| {
             snapshot.is_easygoing(pod) && index.profile(pod).counted_by.is_empty() && index.pod(pod).claims.is_empty()
         };
-        let (mut order, mut waiting): (Vec<_>, Vec<_>) =
-            ground.seated.iter().copied().chain(self.moves()).partition(is_plain);
+        let (mut order, mut waiting): (Vec<_>, Vec<_>) = ground
+            .seated
+            .iter()
+            .copied()
+            .filter(|&(_, node)| self.snapshot.contains(node))
+            .chain(self.moves())
+            .partition(is_plain);
         waiting.iter().rev().for_each(|&(pod, node)| snapshot.unbind(pod, node));
         while !waiting.is_empty() {
             let before = waiting.len();

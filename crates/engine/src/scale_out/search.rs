@@ -25,6 +25,8 @@ const MOST_PODS_FOR_FLEET: usize = 3_000;
 /// How much searching a draft is worth.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Depth {
+    /// One recipe, a loose LP and no polish, for thousands of pods at a time.
+    Rough,
     /// One recipe and little polish, for callers that plan many times over.
     Quick,
     Thorough,
@@ -232,6 +234,7 @@ impl Search<'_> {
     /// A round can leave pods that the next one places, from a lower priority group or beside a pod now placed.
     fn pack(&self, draft: &mut Draft, recipe: &Recipe) {
         let effort = match self.depth {
+            Depth::Rough => Effort { tolerance: 0.03, branches: 0, improvement: 0 },
             Depth::Quick => Effort { tolerance: 0.005, branches: 20, improvement: 2_000_000 },
             Depth::Thorough => Effort { tolerance: 0.002, branches: 400, improvement: 50_000_000 },
         };

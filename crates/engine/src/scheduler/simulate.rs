@@ -62,6 +62,7 @@ fn schedule(
     snapshot.assume(std::sync::Arc::default());
     let mut cycle = Cycle {
         seats: seats(&snapshot),
+        nodes: snapshot.nodes().count(),
         verdicts: vec![(usize::MAX, false); index.classes.len()],
         scorer: Scorer::default(),
         feasible: Vec::new(),
@@ -98,7 +99,8 @@ fn schedule(
 /// The nodes in the order that the scheduler walks them: one from each zone in turn.
 fn seats(snapshot: &Snapshot) -> Vec<Seat> {
     let index = snapshot.index();
-    let mut nodes: Vec<_> = snapshot.nodes().filter(|(_, host)| !host.draining).collect();
+    let mut nodes: Vec<_> =
+        snapshot.nodes().filter(|&(node, host)| !host.draining && !snapshot.is_sealed(node)).collect();
     // Nodes of one offering are ordered together, so they tend to register together.
     nodes.sort_by_key(|(_, host)| host.machine);
     let mut seen = IndexMap::<_, usize>::new();
@@ -115,6 +117,8 @@ fn seats(snapshot: &Snapshot) -> Vec<Seat> {
 struct Cycle<'a, F> {
     snapshot: Snapshot<'a>,
     seats: Vec<Seat>,
+    /// With those that take no pods and so have no seat.
+    nodes: usize,
     /// For each class, the turn when its nodes were last put to the rules between pods, and the answer.
     verdicts: Vec<(usize, bool)>,
     scorer: Scorer,
@@ -138,7 +142,7 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
         }
         if self.feasible.is_empty() {
             let (start, all) = (self.next, self.seats.len());
-            let wanted = sample_size(all, index.profile(pod).scoring.percentage_of_nodes);
+            let wanted = sample_size(self.nodes, index.profile(pod).scoring.percentage_of_nodes);
             self.next = (start + self.filter(pod, (start..all).chain(0..start), wanted)) % all.max(1);
         }
         let scores = self.scorer.score(&self.snapshot, pod, &self.seats, &self.feasible);

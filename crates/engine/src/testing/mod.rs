@@ -2,11 +2,13 @@
 
 mod claims;
 mod random;
+mod running;
 
 use std::sync::Arc;
 
 pub use claims::*;
 pub use random::{Dice, Size, random_input, sized_input};
+pub use running::*;
 
 use crate::model::*;
 

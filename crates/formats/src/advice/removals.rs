@@ -49,11 +49,16 @@ pub struct Holdup {
 }
 
 pub fn items(input: &Input, plan: &Plan) -> Vec<Removal> {
+    let seats: BTreeMap<usize, Target> = plan.assignments.iter().map(|it| (it.pod, it.node)).collect();
+    let source = |pod: usize| match seats.get(&pod) {
+        Some(&Target::Existing(node)) => &*input.cluster.nodes[node].name,
+        _ => input.cluster.pods[pod].node.as_deref().unwrap_or(""),
+    };
     let mut items = Vec::new();
     for (number, step) in (1..).zip(&plan.scale_in.steps) {
         let mut targets = BTreeMap::<&str, Vec<Target>>::new();
         for moved in &step.moves {
-            targets.entry(input.cluster.pods[moved.pod].node.as_deref().unwrap_or("")).or_default().push(moved.node);
+            targets.entry(source(moved.pod)).or_default().push(moved.node);
         }
         let bought = bought_in(plan, number);
         for removal in &step.removals {

@@ -8,6 +8,7 @@ mod pods;
 mod pools;
 mod properties;
 mod reading;
+mod scale_in;
 mod scheduler_profiles;
 mod snapshots;
 mod support;

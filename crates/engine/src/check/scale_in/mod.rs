@@ -1,0 +1,278 @@
+//! Plays a plan's later steps on the plain cluster, and holds each to every rule of safety.
+
+mod budgets;
+mod floors;
+mod permission;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use super::{Fault, PlainCluster, Rule, new_node, position, purchase};
+use crate::model::{
+    CapacityType, Input, Money, Name, Node, Pod, Replace, Role, ScaleInMode, ScaleInPolicy, ZONE_LABEL,
+};
+use crate::plan::{Assignment, NewNode, Plan, Target, Unsatisfied};
+use crate::removal::Step;
+
+/// What is wrong with a plan's removals.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Hazard {
+    /// Step 0 or a purchase is at fault.
+    ScaleOut(Fault),
+    /// The node is not there to be removed, or to take a pod.
+    NoSuchNode(usize),
+    /// Something forbids removing the node, or evicting a pod of its.
+    Forbidden {
+        node: Name,
+        by: &'static str,
+    },
+    /// The step, counted from 1, does not lower the cost by as much as it must.
+    SavesTooLittle {
+        step: u32,
+    },
+    OverNodeBudget {
+        step: u32,
+        pool: Name,
+    },
+    OverDisruptionBudget {
+        step: u32,
+        budget: Name,
+    },
+    OverMaximum {
+        step: u32,
+    },
+    UnderMinimum {
+        step: u32,
+    },
+    UnderHeadroom {
+        step: u32,
+        pool: Name,
+    },
+    /// The plan buys the like of a node that it removes.
+    Churn {
+        node: Name,
+    },
+    /// The pod's node goes, and the pod is not given exactly one other.
+    Stranded {
+        pod: String,
+    },
+    /// The pod is moved although its node stays, or to a node that goes or is not ready for it.
+    WronglyMoved {
+        pod: String,
+    },
+    RefusedInDrain {
+        pod: String,
+        node: Name,
+        rule: Rule,
+    },
+    /// With all steps done, the pod would be refused in its turn.
+    RefusedInTheEnd {
+        pod: String,
+        node: Name,
+        rule: Rule,
+    },
+    /// The final assignments are not where the steps leave the pods.
+    WrongArrivals,
+    /// The nodes listed as kept are not those that stay, or one has no reason.
+    WrongKept,
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::ScaleOut(fault) => fault.fmt(f),
+            Self::NoSuchNode(position) => write!(f, "there is no node at position {position}"),
+            Self::Forbidden { node, by } => write!(f, "{node} is removed despite {by}"),
+            Self::SavesTooLittle { step } => write!(f, "step {step} saves too little"),
+            Self::OverNodeBudget { step, pool } => write!(f, "step {step} removes too many nodes of pool {pool}"),
+            Self::OverDisruptionBudget { step, budget } => write!(f, "step {step} breaks the budget {budget}"),
+            Self::OverMaximum { step } => write!(f, "step {step} passes a maximum"),
+            Self::UnderMinimum { step } => write!(f, "step {step} falls below a minimum"),
+            Self::UnderHeadroom { step, pool } => write!(f, "step {step} leaves pool {pool} too little headroom"),
+            Self::Churn { node } => write!(f, "{node} is removed and its like is bought"),
+            Self::Stranded { pod } => write!(f, "{pod} is not given exactly one other node"),
+            Self::WronglyMoved { pod } => write!(f, "{pod} is moved needlessly, or to a node that cannot keep it"),
+            Self::RefusedInDrain { pod, node, rule } => write!(f, "{pod} on {node} breaks {rule:?} during the drain"),
+            Self::RefusedInTheEnd { pod, node, rule } => write!(f, "{pod} on {node} breaks {rule:?} in the end"),
+            Self::WrongArrivals => write!(f, "the assignments are not where the steps leave the pods"),
+            Self::WrongKept => write!(f, "the nodes listed as kept are not those that stay"),
+        }
+    }
+}
+
+impl std::error::Error for Hazard {}
+
+fn require(holds: bool, hazard: impl FnOnce() -> Hazard) -> Result<(), Hazard> {
+    if holds { Ok(()) } else { Err(hazard()) }
+}
+
+/// Checks a whole plan, step 0 included, and returns the cluster as it leaves it.
+pub fn scale_in<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, Hazard> {
+    purchase::check(input, plan).map_err(Hazard::ScaleOut)?;
+    let mut cluster = super::scale_out(input, &step_zero(input, plan)).map_err(Hazard::ScaleOut)?;
+    let removed: Vec<usize> = plan.scale_in.steps.iter().flat_map(|step| &step.removals).map(|it| it.node).collect();
+    if let Some(&unknown) = removed.iter().find(|&&node| node >= input.cluster.nodes.len()) {
+        return Err(Hazard::NoSuchNode(unknown));
+    }
+    for &node in &removed {
+        permission::check(input, &cluster, node, &removed)?;
+        check_churn(input, plan, &input.cluster.nodes[node])?;
+    }
+    for (number, step) in (1..).zip(&plan.scale_in.steps) {
+        play(&mut cluster, plan, (number, step), &removed)?;
+    }
+    let last_step = plan.scale_in.steps.len() as u32;
+    require(plan.new_nodes.iter().all(|node| node.step <= last_step), || Hazard::SavesTooLittle {
+        step: last_step + 1,
+    })?;
+    check_arrivals(&cluster, plan)?;
+
+    let kept = &plan.scale_in.kept;
+    let staying = (0..input.cluster.nodes.len()).filter(|node| !removed.contains(node));
+    let is_explained = kept.iter().map(|kept| kept.node).eq(staying) && kept.iter().all(|it| !it.blockers.is_empty());
+    require(is_explained || (kept.is_empty() && removed.is_empty()), || Hazard::WrongKept)?;
+    Ok(cluster)
+}
+
+/// A plan for scale-in alone does not list the pending pods that it has no room for.
+fn step_zero(input: &Input, plan: &Plan) -> Plan {
+    let mut first = plan.clone();
+    first.new_nodes.retain(|node| node.step == 0);
+    if first.new_nodes.is_empty() && first.unsatisfied.is_empty() {
+        let pods = input.cluster.pods.iter().enumerate().filter(|(_, pod)| pod.asks_for_node());
+        let pods = pods.map(|(id, _)| id).filter(|&id| plan.assignments.iter().all(|it| it.pod != id)).collect();
+        first.unsatisfied.push(Unsatisfied { pods, nodes: Vec::new(), pools: Vec::new() });
+    }
+    first
+}
+
+fn policy<'a>(input: &'a Input, node: &Node) -> Result<&'a ScaleInPolicy, Hazard> {
+    let pool = node.pool.ok_or_else(|| Hazard::Forbidden { node: node.name.clone(), by: "being in no pool" })?;
+    Ok(&input.constraint.pools[pool].scale_in)
+}
+
+/// The pods that a drain has to evict.
+fn evictable<'a>(cluster: &PlainCluster<'a>, node: usize) -> Vec<&'a Pod> {
+    cluster.node(node).pods.iter().copied().filter(|pod| pod.role == Role::Workload && !pod.terminating).collect()
+}
+
+fn check_churn(input: &Input, plan: &Plan, old: &Node) -> Result<(), Hazard> {
+    let is_like = |new: &NewNode| {
+        let at = new.offering;
+        let is_in_its_zone =
+            *input.constraint.pools[at.pool].zones[at.zone] == *old.labels.get(ZONE_LABEL).map_or("", |it| it);
+        (old.pool, old.template) == (Some(at.pool), Some(at.template))
+            && (is_in_its_zone || (new.step > 0 && new.price.hourly >= old.price.hourly))
+    };
+    require(!plan.new_nodes.iter().any(is_like), || Hazard::Churn { node: old.name.clone() })
+}
+
+fn play(
+    cluster: &mut PlainCluster,
+    plan: &Plan,
+    (number, step): (u32, &Step),
+    removed: &[usize],
+) -> Result<(), Hazard> {
+    let (input, before) = (cluster.input, cluster.clone());
+    let nodes: Vec<usize> = step.removals.iter().map(|removal| removal.node).collect();
+    for (at, &node) in nodes.iter().enumerate() {
+        let is_there = cluster.nodes().any(|(id, _)| id == node) && !nodes[..at].contains(&node);
+        require(is_there, || Hazard::NoSuchNode(node))?;
+    }
+    check_saving(&before, plan, (number, step))?;
+    budgets::check(&before, &nodes, number, step.indivisible && plan.new_nodes.iter().any(|new| new.step == number))?;
+
+    for new in plan.new_nodes.iter().filter(|new| new.step == number) {
+        cluster.add_node(new_node(input, new.offering, new.name.clone()));
+    }
+    floors::check_maximums(&before, cluster, number)?;
+    for &node in &nodes {
+        evictable(cluster, node)
+            .into_iter()
+            .filter(|pod| pod.is_expendable())
+            .for_each(|pod| cluster.unbind(pod, node));
+        cluster.cordon(node);
+    }
+    for moved in &step.moves {
+        let pod = input.cluster.pods.get(moved.pod).ok_or(Hazard::ScaleOut(Fault::NoSuch("pod", moved.pod)))?;
+        let target = position(input, plan, moved.node);
+        require(cluster.nodes().any(|(id, _)| id == target), || Hazard::NoSuchNode(target))?;
+        let is_coming = match moved.node {
+            Target::Existing(node) => super::nodes::started(input, &input.cluster.nodes[node]).is_some(),
+            Target::Awaited(_) => true,
+            Target::New(_) => false,
+        };
+        let source =
+            cluster.home(pod).filter(|source| nodes.contains(source) && !removed.contains(&target) && !is_coming);
+        cluster.unbind(pod, source.ok_or_else(|| Hazard::WronglyMoved { pod: pod.key() })?);
+        let refused =
+            |rule| Hazard::RefusedInDrain { pod: pod.key(), node: cluster.node(target).node.name.clone(), rule };
+        cluster.fits(pod, target).map_err(refused)?;
+        cluster.bind(pod, target);
+    }
+    for &node in &nodes {
+        if let Some(pod) = evictable(cluster, node).first() {
+            return Err(Hazard::Stranded { pod: pod.key() });
+        }
+        cluster.remove_node(node);
+    }
+    floors::check_minimums(&before, cluster, plan, number)?;
+    floors::check_headroom(&before, cluster, number)
+}
+
+/// A purchase must pay for itself out of the nodes whose pods it takes, and they must be open to replacement.
+fn check_saving(cluster: &PlainCluster, plan: &Plan, (number, step): (u32, &Step)) -> Result<(), Hazard> {
+    let input = cluster.input;
+    let old: Vec<&Node> = step.removals.iter().map(|removal| &input.cluster.nodes[removal.node]).collect();
+    let new: Vec<&NewNode> = plan.new_nodes.iter().filter(|node| node.step == number).collect();
+    let cost: Money = new.iter().map(|node| node.price.hourly).sum();
+    require(cost < old.iter().map(|node| node.price.hourly).sum(), || Hazard::SavesTooLittle { step: number })?;
+    if new.is_empty() {
+        return Ok(());
+    }
+    let goes_to_new = |moved: &&Assignment| matches!(moved.node, Target::New(at) if plan.new_nodes.get(at).is_some_and(|it| it.step == number));
+    let senders: Vec<usize> =
+        step.moves.iter().filter(goes_to_new).filter_map(|it| cluster.home(input.cluster.pods.get(it.pod)?)).collect();
+    let mut allowed = 0.0;
+    for (removal, node) in step.removals.iter().zip(old) {
+        let policy = policy(input, node)?;
+        let may_replace = match node.capacity_type {
+            _ if policy.mode != ScaleInMode::Consolidate => false,
+            CapacityType::Spot => policy.replace == Replace::OnDemandAndSpot,
+            CapacityType::OnDemand | CapacityType::Reserved => policy.replace != Replace::Never,
+        };
+        require(may_replace, || Hazard::Forbidden { node: node.name.clone(), by: "a policy against replacing it" })?;
+        if senders.is_empty() || senders.contains(&removal.node) {
+            allowed += node.price.hourly.0 as f64 * (1.0 - policy.min_saving);
+        }
+    }
+    require(cost.0 as f64 <= allowed + 1.0, || Hazard::SavesTooLittle { step: number })
+}
+
+fn check_arrivals(end: &PlainCluster, plan: &Plan) -> Result<(), Hazard> {
+    let (input, steps) = (end.input, &plan.scale_in.steps);
+    if steps.is_empty() {
+        return Ok(());
+    }
+    let mut due: Vec<usize> =
+        plan.assignments.iter().chain(steps.iter().flat_map(|it| &it.moves)).map(|it| it.pod).collect();
+    let mut listed: Vec<usize> = plan.scale_in.arrivals.iter().map(|arrival| arrival.pod).collect();
+    due.sort_unstable();
+    due.dedup();
+    listed.sort_unstable();
+    require(due == listed, || Hazard::WrongArrivals)?;
+
+    let seats = plan.scale_in.arrivals.iter().map(|it| (&input.cluster.pods[it.pod], position(input, plan, it.node)));
+    let mut cluster = end.clone();
+    for (pod, node) in seats.clone() {
+        require(end.home(pod) == Some(node), || Hazard::WrongArrivals)?;
+        cluster.unbind(pod, node);
+    }
+    for (pod, node) in seats {
+        let refused = |rule| Hazard::RefusedInTheEnd { pod: pod.key(), node: end.node(node).node.name.clone(), rule };
+        cluster.fits(pod, node).map_err(refused)?;
+        cluster.bind(pod, node);
+    }
+    Ok(())
+}

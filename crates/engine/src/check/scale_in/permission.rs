@@ -1,0 +1,73 @@
+//! Whether a node may be removed at all.
+
+use super::{Hazard, evictable, policy};
+use crate::check::{PlainCluster, nodes};
+use crate::model::{CapacityType, Input, LocalData, Node, Operator, Pod, Role, ScaleInMode, ScaleInPolicy};
+
+/// `cluster` is as step 0 leaves it, and `removed` are all the nodes that the plan removes.
+pub(super) fn check(input: &Input, cluster: &PlainCluster, id: usize, removed: &[usize]) -> Result<(), Hazard> {
+    let node = &input.cluster.nodes[id];
+    let (policy, pods, evicted) = (policy(input, node)?, &cluster.node(id).pods, evictable(cluster, id));
+    let has_taint = |keys: &[&str]| node.taints.iter().any(|taint| keys.contains(&&*taint.key));
+    let roles = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+    let is_protected = |pod: &&Pod| {
+        let protection = pod.eviction.protection.as_ref().filter(|_| !pod.terminating);
+        protection.is_some_and(|protection| protection.until.is_none_or(|until| until > input.now))
+    };
+    let loses_data = |pod: &&Pod| {
+        let data = pod.eviction.local_data.as_deref();
+        data.is_some_and(|data| matches!(data, LocalData::Volume(_)) || !pod.eviction.safe_to_evict)
+    };
+    let waited = input.clocks.as_ref().map(|clocks| input.now.since(*clocks.0.get(&node.name).unwrap_or(&input.now)));
+    let when_idle = policy.mode == ScaleInMode::WhenIdle;
+    let releases = removed.iter().filter_map(|&other| input.cluster.nodes[other].pool);
+    let releases = releases.filter(|&pool| input.constraint.pools[pool].scale_in.mode == ScaleInMode::WhenIdle);
+
+    let objections = [
+        (policy.mode == ScaleInMode::Never, "mode Never"),
+        (input.cluster.partial, "partial input"),
+        (has_taint(&roles) || roles.iter().any(|role| node.labels.get(role).is_some()), "being of the control plane"),
+        (node.protection.is_some(), "its annotation"),
+        (input.feedback.undeletable.contains(&node.name), "a failed deletion"),
+        (node.deleting || has_taint(&["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"]), "leaving already"),
+        (nodes::started(input, node).is_some(), "still starting"),
+        (node.created.is_some_and(|created| input.now.since(created) < policy.min_node_age), "its youth"),
+        (node.capacity_type == CapacityType::Reserved, "being prepaid"),
+        (waited.is_some_and(|waited| waited < policy.hold), "the hold"),
+        (pods.iter().any(is_protected), "a pod's annotation"),
+        (evicted.iter().any(|pod| pod.controller.is_none() && !pod.eviction.safe_to_evict), "a pod with no controller"),
+        (evicted.iter().any(loses_data), "local data"),
+        (evicted.iter().any(|pod| !pod.rules.unmodelled.is_empty()), "an unmodelled rule"),
+        (pending(input).any(|pod| is_bound_for(pod, node)), "a pending pod that is bound for it"),
+        (when_idle && evicted.iter().any(|pod| !pod.eviction.baseline || pod.node.is_none()), "real work"),
+        (when_idle && work_is_waiting(input, policy), "waiting work"),
+        (when_idle && releases.count() > 1, "another release"),
+    ];
+    match objections.into_iter().find(|&(applies, _)| applies) {
+        Some((_, by)) => Err(Hazard::Forbidden { node: node.name.clone(), by }),
+        None => Ok(()),
+    }
+}
+
+fn pending(input: &Input) -> impl Iterator<Item = &Pod> {
+    input.cluster.pods.iter().filter(|pod| pod.node.is_none() && !pod.terminating && pod.role == Role::Workload)
+}
+
+fn is_bound_for(pod: &Pod, node: &Node) -> bool {
+    let lists = |operator: &Operator, name| matches!(operator, Operator::In(names) if names.contains(name));
+    let terms = || pod.rules.node_affinity.iter().flat_map(|affinity| &affinity.0);
+    let mut requirements = pod.rules.node_selector.0.iter().chain(terms().flat_map(|term| &term.labels.0));
+    let hostname = node.labels.get("kubernetes.io/hostname");
+    pod.nominated_node.as_ref() == Some(&node.name)
+        || terms().flat_map(|term| &term.name).any(|operator| lists(operator, &node.name))
+        || requirements
+            .any(|it| &*it.key == "kubernetes.io/hostname" && hostname.is_some_and(|own| lists(&it.operator, own)))
+}
+
+fn work_is_waiting(input: &Input, policy: &ScaleInPolicy) -> bool {
+    pending(input).any(|pod| {
+        !pod.eviction.baseline
+            && pod.created.is_none_or(|created| input.now.since(created) < policy.hold)
+            && !input.cluster.nodes.iter().any(|node| is_bound_for(pod, node))
+    })
+}

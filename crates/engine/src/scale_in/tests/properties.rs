@@ -1,0 +1,104 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::options::Direction;
+
+const MEDIUM: Size = Size { pools: 3, templates: 4, nodes: 10, workloads: 10, replicas: 10 };
+
+/// `PLIMSOLL_SEEDS` multiplies the number of seeds, for a longer run.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..usual * std::env::var("PLIMSOLL_SEEDS").map_or(1, |factor| factor.parse().unwrap())
+}
+
+fn obstructed(seed: u64) -> Input {
+    let mut input = match seed % 4 {
+        0 => sized_input(seed, MEDIUM),
+        1 => sprawling_input(seed, 2 + seed as usize % 3),
+        _ => thinned_input(seed, MEDIUM),
+    };
+    add_obstacles(&mut input, seed);
+    input
+}
+
+#[test]
+fn every_plan_is_safe() {
+    let (mut seen, mut steps, mut replacements) = (BTreeSet::new(), 0, 0);
+    for seed in seeds(160) {
+        let input = obstructed(seed);
+        let only = (seed % 5 == 0).then_some(Direction::ScaleIn);
+        for placement in [Placement::Exact, Placement::Scheduler] {
+            let plan = checked(&input, &Options { only, brisk: seed % 7 == 0, ..options(placement) }, seed);
+            let names = plan.scale_in.kept.iter().flat_map(|kept| &kept.blockers).map(|it| format!("{it:?}"));
+            seen.extend(names.filter_map(|name| name.split([' ', '(']).next().map(str::to_owned)));
+            steps += plan.scale_in.steps.len();
+            replacements += plan.new_nodes.iter().filter(|node| node.step > 0).count();
+        }
+    }
+    assert!(steps > 100 && replacements > 25 && seen.len() > 20, "{steps} steps, {replacements} bought, {seen:?}");
+}
+
+#[test]
+fn plans_for_pods_with_volumes_and_devices_are_safe() {
+    let mut moved = 0;
+    for seed in seeds(120) {
+        let input = thinned_input(seed, MEDIUM);
+        let plan = checked(&input, &options([Placement::Exact, Placement::Scheduler][seed as usize % 2]), seed);
+        let moves = plan.scale_in.steps.iter().flat_map(|step| &step.moves);
+        moved += moves.filter(|it| !input.cluster.pods[it.pod].claims.is_empty()).count();
+    }
+    assert!(moved > 5, "{moved}");
+}
+
+#[test]
+fn a_larger_cluster_is_halved_within_its_budgets() {
+    for (seed, placement) in [(1, Placement::Exact), (2, Placement::Scheduler)] {
+        let input = sprawling_input(seed, 60);
+        let plan = checked(&input, &options(placement), seed);
+        let cost: Money = input.cluster.nodes.iter().map(|node| node.price.hourly).sum();
+        assert!(saving(&input, &plan).units() > 0.45 * cost.units(), "{:?} of {cost:?}", saving(&input, &plan));
+        assert!(plan.scale_in.steps.iter().all(|step| !step.indivisible));
+    }
+}
+
+#[test]
+fn planning_again_on_the_result_advises_nothing() {
+    let mut unsettled = Vec::new();
+    for seed in seeds(7) {
+        let input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
+        let first = checked(&input, &options(Placement::Exact), seed);
+        let result = observed(&input, &crate::check::scale_in(&input, &first).unwrap());
+        let second = checked(&result, &options(Placement::Exact), seed);
+        assert!(!first.scale_in.steps.is_empty(), "seed {seed}");
+        if !second.scale_in.steps.is_empty() {
+            unsettled.push((
+                seed,
+                saving(&result, &second).units(),
+                removed(&second),
+                bought(&result, &second).join(" "),
+            ));
+        }
+    }
+    assert_eq!(unsettled, []);
+}
+
+#[test]
+fn the_plan_does_not_depend_on_the_number_of_threads() {
+    let on = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    let (one, four) = (on(1), on(4));
+    for seed in seeds(4) {
+        let (input, placement) =
+            (sprawling_input(seed, 7), [Placement::Exact, Placement::Scheduler][seed as usize % 2]);
+        let plan = || crate::advise(&input, &options(placement), &Monitor::default());
+        assert_eq!(one.install(plan), four.install(plan), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_search_that_is_stopped_at_once_still_gives_a_safe_plan() {
+    for seed in seeds(40) {
+        let (input, monitor) = (obstructed(seed), Monitor::default());
+        monitor.stop();
+        let plan = crate::advise(&input, &Options::default(), &monitor);
+        assert_eq!(crate::check::scale_in(&input, &plan).err(), None, "seed {seed}");
+    }
+}
