@@ -2,6 +2,7 @@
 
 mod blockers;
 mod build;
+mod daemon_load;
 pub mod explain;
 pub mod grid;
 mod removal_table;

@@ -54,6 +54,23 @@ fn nodes_and_running_pods_say_what_keeps_or_moves_them() {
 }
 
 #[test]
+fn a_new_node_counts_its_daemons_and_the_pods_that_later_steps_bring() {
+    let containers = |cpu: &str| format!("containers: [{{resources: {{requests: {{cpu: {cpu}}}}}}}]");
+    let objects = format!(
+        "{{kind: Pod, metadata: {{name: new}}, spec: {{nodeSelector: {{plimsoll.dev/pool: tainted}}, tolerations: [{{operator: Exists}}], {}}}}}\n---\n\
+         {{kind: Pod, metadata: {{name: mover, ownerReferences: [{{kind: Job, name: j, controller: true}}]}}, \
+           spec: {{nodeName: spare, tolerations: [{{operator: Exists}}], {}}}}}\n---\n\
+         {{kind: DaemonSet, metadata: {{name: agent}}, spec: {{template: {{spec: {{\
+           nodeSelector: {{plimsoll.dev/pool: tainted}}, tolerations: [{{operator: Exists}}], {}}}}}}}}}",
+        containers("1"),
+        containers("2500m"),
+        containers("100m")
+    );
+    let text = run(&format!("explain node/new-0 {RUNNING} -f -"), &objects).stdout;
+    assert!(text.contains("3.6 of 4 (90%)") && text.contains("3 of 110"), "{text}");
+}
+
+#[test]
 fn an_unknown_name_gets_a_suggestion() {
     let outcome = run(&format!("explain node/hedl {RUNNING}"), "");
     assert!(outcome.status == 2 && outcome.stderr.contains("did you mean `held`?"), "{outcome:?}");

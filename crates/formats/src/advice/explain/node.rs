@@ -6,6 +6,7 @@ use plimsoll_engine::model::{
 use plimsoll_engine::plan::Target;
 
 use super::{Case, Explanation, remedies};
+use crate::advice::daemon_load::daemon_load;
 use crate::advice::table::{hourly, monthly};
 use crate::advice::{blockers, wording};
 use crate::quantity::show;
@@ -27,7 +28,8 @@ pub(super) fn find(case: &Case<'_>, name: &str) -> Result<Target> {
 pub(super) fn explain(case: &Case<'_>, node: Target) -> Explanation {
     let mut out = Explanation { subject: format!("node/{}", case.name_of(node)), ..Explanation::default() };
     let arrivals = case.plan.all_assignments().iter().filter(|assignment| assignment.node == node);
-    let arrivals = wording::pod_keys(case.input, &Vec::from_iter(arrivals.map(|assignment| assignment.pod)));
+    let arriving: Vec<usize> = arrivals.map(|assignment| assignment.pod).collect();
+    let arrivals = wording::pod_keys(case.input, &arriving);
     match node {
         Target::Existing(node) => existing(case, &mut out, node),
         Target::Awaited(node) => {
@@ -44,11 +46,10 @@ pub(super) fn explain(case: &Case<'_>, node: Target) -> Explanation {
             out.conclude("Bought", format!("is bought {purpose}"));
             planned(case, &mut out, node.offering);
             out.fact("Price", price(node.price));
-            usage(
-                &mut out,
-                &node.requested,
-                &case.input.constraint.pools[node.offering.pool].templates[node.offering.template].allocatable,
-            );
+            let daemons = &daemon_load(case.input, case.plan)[&node.offering];
+            let amounts = daemons.iter().map(|(resource, amount)| (&**resource, amount));
+            let template = &case.input.constraint.pools[node.offering.pool].templates[node.offering.template];
+            usage(&mut out, &amounts.chain(load(case, arriving.iter().copied())).collect(), &template.allocatable);
         }
     }
     out.fact("Takes", some_of(&arrivals, 8));
@@ -62,6 +63,12 @@ fn planned(case: &Case<'_>, out: &mut Explanation, offering: OfferingRef) {
 
 fn price(Price { hourly: rate, estimated }: Price) -> String {
     format!("{} a month ({} an hour)", monthly(rate.units(), estimated), hourly(rate.units(), estimated))
+}
+
+/// The requests of these pods, and a slot for each.
+fn load<'a>(case: &Case<'a>, pods: impl Iterator<Item = usize>) -> impl Iterator<Item = (&'a str, i64)> {
+    let all = &case.input.cluster.pods;
+    pods.flat_map(|pod| all[pod].requests.iter().map(|(resource, amount)| (&**resource, amount)).chain([(PODS, 1)]))
 }
 
 fn usage(out: &mut Explanation, requested: &Resources, allocatable: &Resources) {
@@ -84,9 +91,7 @@ fn existing(case: &Case<'_>, out: &mut Explanation, id: usize) {
     out.fact("Type", place.join(" in "));
     out.fact("Price", price(node.price));
     let is_here = |pod: usize| cluster.pods[pod].node.as_ref() == Some(&node.name);
-    let amounts = (0..cluster.pods.len()).filter(|pod| is_here(*pod)).flat_map(|pod| {
-        cluster.pods[pod].requests.iter().map(|(resource, amount)| (&**resource, amount)).chain([(PODS, 1)])
-    });
+    let amounts = load(case, (0..cluster.pods.len()).filter(|pod| is_here(*pod)));
     usage(out, &amounts.collect(), &node.allocatable);
 
     let Some(removal) = case.advice.spec.scale_in_plan.items.iter().find(|removal| *removal.node_name == *node.name)

@@ -8,6 +8,7 @@ use plimsoll_engine::model::{
 use plimsoll_engine::plan::{Plan, Target};
 
 use crate::advice::Advice;
+use crate::advice::daemon_load::daemon_load;
 
 /// As many namespaces as colours can be told apart. The others share one.
 pub(super) const COLOURS: usize = 7;
@@ -41,8 +42,8 @@ pub(super) struct Host<'a> {
     pub allocatable: &'a Resources,
     /// Each with whether the plan brings it here.
     pub pods: Vec<(&'a Pod, bool)>,
-    /// For a new node, what all its pods request. The DaemonSets' are not among `pods`.
-    pub requested: Option<&'a Resources>,
+    /// What DaemonSets will request on a node that is not there yet. They are not among its `pods`.
+    pub daemons: Resources,
 }
 
 pub(super) struct Fleet<'a> {
@@ -114,11 +115,13 @@ fn hosts<'a>(input: &'a Input, plan: &'a Plan, advice: &'a Advice) -> Vec<(&'a s
             reason,
             allocatable,
             pods: Vec::new(),
-            requested: None,
+            daemons: Resources::default(),
         };
         (node.pool.map_or("", |pool| &*input.constraint.pools[pool].name), host)
     });
-    let planned = |name: &'a str, at: OfferingRef, fate, requested| {
+    let loads = daemon_load(input, plan);
+    let planned = |name: &'a str, at: OfferingRef, fate| {
+        let daemons = loads[&at].clone();
         let pool = &input.constraint.pools[at.pool];
         let template = &pool.templates[at.template];
         let (instance_type, zone, allocatable) =
@@ -126,13 +129,10 @@ fn hosts<'a>(input: &'a Input, plan: &'a Plan, advice: &'a Advice) -> Vec<(&'a s
         let price = template.prices[at.zone].unwrap_or_default();
         (
             &*pool.name,
-            Host { name, instance_type, zone, price, fate, reason: "", allocatable, pods: Vec::new(), requested },
+            Host { name, instance_type, zone, price, fate, reason: "", allocatable, pods: Vec::new(), daemons },
         )
     };
-    let bought = plan
-        .new_nodes
-        .iter()
-        .map(|node| planned(&node.name, node.offering, Fate::Bought { step: node.step }, Some(&node.requested)));
-    let awaited = plan.awaited_nodes.iter().map(|node| planned(&node.name, node.offering, Fate::Awaited, None));
+    let bought = plan.new_nodes.iter().map(|node| planned(&node.name, node.offering, Fate::Bought { step: node.step }));
+    let awaited = plan.awaited_nodes.iter().map(|node| planned(&node.name, node.offering, Fate::Awaited));
     existing.chain(bought).chain(awaited).collect()
 }

@@ -89,7 +89,14 @@ fn costs(cost: &Cost) -> Markup {
     let whole = cost.current_hourly.max(kept + cost.added_hourly);
     let row = |title: &str, parts: &[(&str, f64)]| {
         let rate = parts.iter().map(|(_, amount)| amount).sum();
-        html! { tr { th { (title) } td.wide { (bar(parts, whole)) } td.number { b { (monthly(rate, cost.estimated)) } } td.number.quiet { (hourly(rate, cost.estimated)) "/h" } } }
+        html! {
+            tr {
+                th { (title) }
+                td.wide { (bar(parts, whole)) }
+                td.number { b { (monthly(rate, cost.estimated)) } }
+                td.number.quiet { (hourly(rate, cost.estimated)) "/h" }
+            }
+        }
     };
     html! {
         section #cost {
@@ -127,6 +134,10 @@ fn holdups(status: &Status) -> Markup {
     html! { @if !status.holdups.is_empty() { section #blockers { h2 { "What keeps nodes, by money" } (folded(rows)) } } }
 }
 
+fn step_row(step: u32, text: &str, change: &str) -> Markup {
+    html! { tr { th.step { (step) } td.wide { (printable(text)) } td.number { (change) } } }
+}
+
 fn purchase(item: &Purchase) -> Markup {
     let (offering, rate) = (&item.offering, item.hourly_price * f64::from(item.delta));
     let how = if offering.capacity_type == CapacityType::OnDemand {
@@ -140,7 +151,7 @@ fn purchase(item: &Purchase) -> Markup {
         format!(" in {}", offering.availability_zone)
     };
     let text = format!("add {} {}{how}{zone} to pool {}", item.delta, offering.instance_type, offering.pool_name);
-    html! { tr { th.step { "0" } td.wide { (printable(&text)) } td.number { "+" (monthly(rate, item.estimated)) } } }
+    step_row(0, &text, &format!("{} more", monthly(rate, item.estimated)))
 }
 
 fn steps(advice: &Advice) -> Markup {
@@ -148,7 +159,7 @@ fn steps(advice: &Advice) -> Markup {
     let mut purchases: Vec<&Purchase> = advice.spec.scale_out_plan.items.iter().filter(|item| item.step == 0).collect();
     purchases.sort_by(|a, b| (b.hourly_price * f64::from(b.delta)).total_cmp(&(a.hourly_price * f64::from(a.delta))));
     let later = status.steps.iter().map(|step| {
-        html! { tr { th.step { (step.step) } td.wide { (printable(&step.message)) } td.number { (monthly(-step.saving_hourly, status.cost.estimated)) } } }
+        step_row(step.step, &step.message, &format!("{} less", monthly(step.saving_hourly, status.cost.estimated)))
     });
     html! {
         section #steps {

@@ -70,10 +70,9 @@ fn blocks<'a>(fleet: &Fleet<'_>, host: &Host<'a>, resources: &[&str]) -> Vec<Blo
     pods.sort_by_key(|&(arrives, colour, _)| (arrives, colour));
     let mut blocks = Vec::new();
     for (row, resource) in resources.iter().enumerate() {
-        let listed = sum(host, resource);
-        let daemons = host.requested.map_or(0.0, |all| all.get(resource) as f64 - listed);
+        let daemons = host.daemons.get(resource) as f64;
         // An overcommitted node is drawn as full.
-        let scale = WIDTH / (host.allocatable.get(resource) as f64).max(listed + daemons).max(1.0);
+        let scale = WIDTH / (host.allocatable.get(resource) as f64).max(requested(host, resource)).max(1.0);
         let mut reached = 0.0;
         for (arrives, colour, pod) in [(false, DAEMONS, None)].into_iter().chain(pods.iter().copied()) {
             let start = (reached * scale).round();
@@ -92,13 +91,13 @@ fn blocks<'a>(fleet: &Fleet<'_>, host: &Host<'a>, resources: &[&str]) -> Vec<Blo
     blocks
 }
 
-fn sum(host: &Host<'_>, resource: &str) -> f64 {
-    host.pods.iter().map(|(pod, _)| pod.requests.get(resource) as f64).sum()
+fn requested(host: &Host<'_>, resource: &str) -> f64 {
+    host.pods.iter().map(|(pod, _)| pod.requests.get(resource) as f64).sum::<f64>() + host.daemons.get(resource) as f64
 }
 
 fn tooltip(host: &Host<'_>, resources: &[&str]) -> String {
     let usage = resources.iter().map(|resource| {
-        let used = host.requested.map_or(sum(host, resource) as i64, |all| all.get(resource));
+        let used = requested(host, resource) as i64;
         format!("{resource}: {} of {}", show(resource, used), show(resource, host.allocatable.get(resource)))
     });
     let heading =

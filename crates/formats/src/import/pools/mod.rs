@@ -3,7 +3,6 @@
 mod cluster_api;
 mod eksctl;
 mod karpenter;
-mod karpenter_labels;
 mod kubelet;
 mod priorities;
 mod selection;

@@ -1,11 +1,17 @@
 //! Karpenter's NodePools with their node classes, and the Provisioners that came before them.
 
+mod disruption;
+mod labels;
+mod requirements;
+
 use std::collections::BTreeSet;
 
 use plimsoll_engine::model::{ARCH_LABEL, INSTANCE_TYPE_LABEL, OS_LABEL, Operator, REGION_LABEL, ZONE_LABEL};
 use serde::Deserialize;
 
-use super::karpenter_labels::{Dialect, is_providers};
+use self::disruption::{Disruption, scale_in_policy};
+use self::labels::{Dialect, is_providers};
+use self::requirements::{Requirement, Rules};
 use super::kubelet::Kubelet;
 use super::site::{Setup, Site, bought_as, has_room};
 use super::{Draft, Harvest, check_rendered};
@@ -13,10 +19,8 @@ use crate::kind::Kind;
 use crate::machine::{AMD64, Distribution, GIB, Provider};
 use crate::quantity::Quantity;
 use crate::text::some_of;
-use crate::time::Span;
 use crate::wire::constraint::{CapacityType, Template};
-use crate::wire::disruption::{ScaleInMode, ScaleInPolicy};
-use crate::wire::meta::{Bare, ResourceList};
+use crate::wire::meta::{Bare, Metadata, ResourceList};
 use crate::wire::node::Taint;
 use crate::wire::price::Specs;
 use crate::wire::{StringMap, Text};
@@ -46,7 +50,7 @@ struct NodePool {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeTemplate {
-    metadata: crate::wire::meta::Metadata,
+    metadata: Metadata,
     spec: NodeSpec,
 }
 
@@ -88,36 +92,10 @@ struct Consolidation {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Requirement {
-    key: Text,
-    operator: Text,
-    values: Vec<Text>,
-    min_values: Option<u32>,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
 struct ClassRef {
     kind: Text,
     name: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Disruption {
-    consolidation_policy: Text,
-    consolidate_after: Text,
-    expire_after: Text,
-    budgets: Vec<Budget>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Budget {
-    nodes: Text,
-    schedule: Text,
-    reasons: Vec<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -196,10 +174,7 @@ impl Provisioner {
         spec.expire_after =
             self.ttl_seconds_until_expired.map(|seconds| format!("{seconds}s").into()).unwrap_or_default();
         NodePool {
-            template: NodeTemplate {
-                metadata: crate::wire::meta::Metadata { labels: self.labels, ..Default::default() },
-                spec,
-            },
+            template: NodeTemplate { metadata: Metadata { labels: self.labels, ..Default::default() }, spec },
             weight: self.weight,
             limits: self.limits.resources,
             replicas: None,
@@ -209,79 +184,6 @@ impl Provisioner {
                 ..Disruption::default()
             },
         }
-    }
-}
-
-/// A pool's requirements, by their current label names.
-struct Rules(Vec<(Text, Operator)>);
-
-impl Rules {
-    fn read(requirements: &[Requirement], labels: &StringMap) -> Result<Self> {
-        let lower = |Requirement { key, operator, values, .. }: &Requirement| {
-            values.iter().try_for_each(|value| check_rendered(key, value))?;
-            let names = || values.iter().map(|value| (**value).into()).collect();
-            let number = || match &values[..] {
-                [value] => value
-                    .parse::<i32>()
-                    .map(i64::from)
-                    .map_err(|_| Error::new(format!("`{value}` is not a whole number")).at(key)),
-                _ => Err(Error::new(format!("{operator} takes one value")).at(key)),
-            };
-            let operator = match &**operator {
-                "In" => Operator::In(names()),
-                "NotIn" => Operator::NotIn(names()),
-                "Exists" => Operator::Exists,
-                "DoesNotExist" => Operator::DoesNotExist,
-                "Gt" => Operator::Gt(number()?),
-                "Lt" => Operator::Lt(number()?),
-                "Gte" => Operator::Gt(number()? - 1),
-                "Lte" => Operator::Lt(number()? + 1),
-                other => return Err(Error::new(format!("unknown operator `{other}`")).at(key)),
-            };
-            Ok((current_name(key).into(), operator))
-        };
-        // A label of the template binds as a requirement does.
-        let stated =
-            labels.iter().map(|(key, value)| Ok((current_name(key).into(), Operator::In(vec![(**value).into()]))));
-        requirements
-            .iter()
-            .map(lower)
-            .chain(stated)
-            .collect::<Result<_>>()
-            .map(Self)
-            .map_err(|error| error.at("requirements"))
-    }
-
-    fn on<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Operator> {
-        self.0.iter().filter(move |(own, _)| own == key).map(|(_, operator)| operator)
-    }
-
-    fn accept(&self, key: &str, value: Option<&str>) -> bool {
-        self.on(key).all(|operator| operator.accepts(value))
-    }
-
-    /// The values that are left, if a requirement lists some.
-    fn listed(&self, key: &str) -> Option<Vec<Text>> {
-        let values =
-            self.on(key).find_map(|operator| if let Operator::In(values) = operator { Some(values) } else { None })?;
-        let left: BTreeSet<&str> =
-            values.iter().map(|value| &**value).filter(|value| self.accept(key, Some(value))).collect();
-        Some(left.into_iter().map(Text::from).collect())
-    }
-
-    fn keys(&self) -> BTreeSet<&str> {
-        self.0.iter().map(|(key, _)| &**key).collect()
-    }
-}
-
-fn current_name(key: &str) -> &str {
-    match key {
-        "beta.kubernetes.io/arch" => ARCH_LABEL,
-        "beta.kubernetes.io/os" => OS_LABEL,
-        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE_LABEL,
-        "failure-domain.beta.kubernetes.io/region" => REGION_LABEL,
-        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE_LABEL,
-        key => key,
     }
 }
 
@@ -491,50 +393,4 @@ fn add_templates(
         return Err(error.with_hint("give --prices with the types that it allows; `plimsoll prices` makes such a file"));
     }
     Ok(())
-}
-
-fn scale_in_policy(draft: &mut Draft, disruption: &Disruption, site: &Site<'_>) -> Result<Option<ScaleInPolicy>> {
-    let mut policy = ScaleInPolicy::default();
-    match &*disruption.consolidation_policy {
-        "WhenEmpty" => policy.mode = Some(ScaleInMode::WhenIdle),
-        "" | "WhenUnderutilized" | "WhenEmptyOrUnderutilized" => {}
-        other => draft.ignore(format!("consolidationPolicy {other}: nodes are consolidated wherever that costs less")),
-    }
-    match &*disruption.consolidate_after {
-        "" => {}
-        "Never" => policy.mode = Some(ScaleInMode::Never),
-        after => policy.hold = Some(after.parse::<Span>().map_err(|cause| Error::new(cause).at("consolidateAfter"))?),
-    }
-    let nodes = site.members(&draft.pool).count() as u64;
-    let mut tightest: Option<(u64, &Text)> = None;
-    for budget in &disruption.budgets {
-        let covers = |reason: &str| budget.reasons.is_empty() || budget.reasons.iter().any(|own| own == reason);
-        let digits = budget.nodes.trim_end_matches('%');
-        let number: u32 = digits
-            .parse()
-            .map_err(|_| Error::new(format!("`{}` is not a count or a percentage", budget.nodes)).at("budgets"))?;
-        let allowed =
-            if digits == budget.nodes { number.into() } else { (u64::from(number) * nodes.max(1)).div_ceil(100) };
-        if !covers("Underutilized") && !covers("Empty") {
-            continue;
-        } else if !budget.schedule.is_empty() {
-            draft.ignore(format!(
-                "the budget of {} on the schedule `{}`: carry out removals outside it",
-                budget.nodes, budget.schedule
-            ));
-        } else if number == 0 {
-            policy.mode = Some(if covers("Empty") || policy.mode == Some(ScaleInMode::Never) {
-                ScaleInMode::Never
-            } else {
-                ScaleInMode::WhenIdle
-            });
-        } else if tightest.is_none_or(|(least, _)| allowed < least) {
-            tightest = Some((allowed, &budget.nodes));
-        }
-    }
-    policy.node_budget = tightest
-        .map(|(_, nodes)| nodes.parse())
-        .transpose()
-        .map_err(|cause: String| Error::new(cause).at("budgets"))?;
-    Ok(Some(policy).filter(|policy| *policy != ScaleInPolicy::default()))
 }
