@@ -67,7 +67,7 @@ fn a_new_node_counts_its_daemons_and_the_pods_that_later_steps_bring() {
         containers("100m")
     );
     let text = run(&format!("explain node/new-0 {RUNNING} -f -"), &objects).stdout;
-    assert!(text.contains("3.6 of 4 (90%)") && text.contains("3 of 110"), "{text}");
+    assert!(text.contains("3.6 of 4 (90%)") && text.contains("3 of 58"), "{text}");
 }
 
 #[test]
