@@ -98,8 +98,8 @@ fn scaled(whole: &str, fraction: &str, twos: u32, tens: i64) -> Option<u128> {
     let after_point = digits.rev().take(length as usize - before_point);
     let leading_zeros = std::iter::repeat_n(0, (-point).clamp(0, 20) as usize);
     let (carry, inexact) = after_point.chain(leading_zeros).fold((0, false), |(carry, inexact), digit| {
-        let product = (digit << twos) + carry;
-        (product / 10, inexact || product % 10 != 0)
+        let product: u128 = (digit << twos) + carry;
+        (product / 10, inexact || !product.is_multiple_of(10))
     });
     value.checked_mul(1 << twos)?.checked_add(carry + u128::from(inexact))
 }

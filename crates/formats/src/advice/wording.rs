@@ -98,8 +98,12 @@ pub fn refusal(refusal: &Refusal) -> Reason {
         Refusal::Insufficient { resource, .. } if &**resource == PODS => {
             ("InsufficientResource", "no free slot for one more of its pods".into())
         }
+        Refusal::Insufficient { resource, requested, free: ..=0 } => (
+            "InsufficientResource",
+            format!("the pod needs {} {resource}, and none is free", show(resource, *requested)),
+        ),
         Refusal::Insufficient { resource, requested, free } => {
-            let (requested, free) = distinct(resource, *requested, (*free).max(0));
+            let (requested, free) = distinct(resource, *requested, *free);
             ("InsufficientResource", format!("the pod needs {requested} {resource}, and at most {free} is free"))
         }
         Refusal::MissingTopologyKey { key } => {
