@@ -12,7 +12,10 @@ use crate::index::{MachineId, PodId};
 use crate::market::Allowance;
 use crate::model::Money;
 use crate::removal::Blocker;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::{NodeId, Site, Snapshot};
+
+/// Pods, each with its node.
+type Seats = Vec<(PodId, NodeId)>;
 
 /// A step, in the ids of the walk that takes it.
 #[derive(Debug, Clone, Default)]
@@ -164,7 +167,7 @@ impl<'a> Walk<'a> {
     /// The plan as seen all at once: every new node there, every removed one gone, and the pods yet to arrive.
     ///
     /// Returns an order in which they all schedule, or those that are refused.
-    pub fn arrivals(&self, ground: &Ground) -> Result<Vec<(PodId, NodeId)>, Vec<(PodId, NodeId)>> {
+    pub fn arrivals(&self, ground: &Ground) -> Result<Seats, Seats> {
         let (index, mut snapshot) = (ground.index, self.snapshot.fork());
         let is_plain = |&(pod, _): &(PodId, NodeId)| {
             snapshot.is_easygoing(pod) && index.profile(pod).counted_by.is_empty() && index.pod(pod).claims.is_empty()
@@ -181,7 +184,7 @@ impl<'a> Walk<'a> {
             let before = waiting.len();
             // Sizes and the rules on nodes are as they were, and only the rules between pods can differ.
             waiting.retain(|&(pod, node)| {
-                let fits = snapshot.gets_along(pod, crate::snapshot::Site::Node(node));
+                let fits = snapshot.gets_along(pod, Site::Node(node));
                 if fits {
                     snapshot.bind(pod, node);
                     order.push((pod, node));
