@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 
-use super::room;
+use super::{minimums, room};
 use crate::draft::Draft;
 use crate::index::{Amounts, ClassId, PodId};
 use crate::market::Offer;
@@ -144,8 +144,9 @@ impl<'a> Tree<'_, 'a> {
             }
             draft.buy(new.offer.machine);
         }
+        minimums::buy(&mut draft);
         draft.place_all(self.placed.clone());
-        if draft.placed.len() == self.placed.len() {
+        if draft.placed.len() == self.placed.len() && draft.cost() < self.to_beat {
             self.to_beat = draft.cost();
             self.best = Some(draft);
         }

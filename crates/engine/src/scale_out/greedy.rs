@@ -11,7 +11,7 @@ use crate::model::is_gpu;
 use crate::options::{Monitor, Weights};
 use crate::plan::{Pass, Simulation};
 use crate::rules::resources::fit;
-use crate::snapshot::{NodeId, Site};
+use crate::snapshot::{NodeId, Site, Snapshot};
 
 /// Which simulation wins a pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +22,14 @@ pub(crate) enum Goal {
     LeastWaste,
     /// The most units placed, then the cheaper node. For pods that must share a host.
     MostPlaced,
+    /// The same for one pod and those that must be beside it, from whichever priority group has room for them all.
+    OneHousehold,
+}
+
+impl Goal {
+    fn keeps_pods_together(self) -> bool {
+        matches!(self, Self::MostPlaced | Self::OneHousehold)
+    }
 }
 
 pub(crate) struct Greedy<'g> {
@@ -66,7 +74,7 @@ impl Greedy<'_> {
             let can_help = |offer: &&Offer| {
                 draft.allowance.covers(&offer.uses) && runs.iter().any(|run| draft.market.suits(offer, run.pods[0]))
             };
-            let mut tiers = offers.chunk_by(|a, b| a.tier == b.tier).map(|tier| {
+            let mut tiers = offers.chunk_by(|a, b| a.tier == b.tier || self.goal == Goal::OneHousehold).map(|tier| {
                 let tier: Vec<&Offer> = tier.iter().copied().filter(can_help).collect();
                 if tier.is_empty() || self.monitor.should_stop() {
                     Vec::new()
@@ -151,16 +159,21 @@ fn runs<'r>(draft: &Draft, waiting: &'r [PodId], units: &Units) -> Vec<Run<'r>> 
 
 fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units, goal: Goal) -> Option<Outcome<'a>> {
     let (index, node) = (draft.index(), draft.snapshot.next_node());
-    let mut fork = None;
+    let mut fork: Option<Snapshot> = None;
     let (mut free, mut placed, mut placed_units) = (offer.room.clone(), Vec::new(), 0.0);
     let mut open: Vec<(&Run, &[PodId])> = runs.iter().map(|run| (run, run.pods)).collect();
+    if goal.keeps_pods_together() {
+        open.sort_by_key(|(run, _)| index.profile(run.pods[0]).affinity.is_empty());
+    }
     loop {
         let before = placed.len();
-        for (run, pods) in &mut open {
+        'runs: for (run, pods) in &mut open {
             let requests = &index.group(run.pods[0]).requests;
             let admitted = index.admitted(index.profile(run.pods[0])).contains(offer.class);
             while let Some(&pod) = pods.first() {
-                let has_room = admitted && fit(requests, &free);
+                let is_stranger =
+                    goal == Goal::OneHousehold && !placed.is_empty() && !follows(fork.as_ref(), pod, node);
+                let has_room = admitted && !is_stranger && fit(requests, &free);
                 let target = if run.plain || (!has_room && run.blocked_on.is_empty()) {
                     has_room.then_some(node)
                 } else {
@@ -183,14 +196,14 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
                 placed.push((pod, target));
                 placed_units += run.units;
                 *pods = &pods[1..];
-                if goal == Goal::MostPlaced {
-                    // Taking turns gives a pod's followers a chance before its replicas fill the node.
-                    break;
+                if goal.keeps_pods_together() {
+                    // The pod's followers come first, before others fill the node.
+                    break 'runs;
                 }
             }
         }
         open.retain(|(_, pods)| {
-            pods.first().is_some_and(|&pod| goal == Goal::MostPlaced || index.profile(pod).can_be_unblocked())
+            pods.first().is_some_and(|&pod| goal.keeps_pods_together() || index.profile(pod).can_be_unblocked())
         });
         if placed.len() == before {
             break;
@@ -200,10 +213,20 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
         Goal::LeastCost => (per_price(placed_units, offer), units.of(offer.room)),
         Goal::LeastWaste => (-units.of(&free), -offer.cost.units()),
         Goal::MostPlaced => (placed_units, -offer.cost.units()),
+        // Offers come by priority group and price, and the first wins a tie.
+        Goal::OneHousehold => (placed_units, 0.0),
     };
     // Pods that request nothing are worth no units, and then the cheapest node is the right one.
     let merit = if goal == Goal::LeastCost && placed_units == 0.0 { (0.0, -offer.cost.units()) } else { merit };
     (!placed.is_empty()).then(|| Outcome { offer, placed, merit: (rounded(merit.0), merit.1) })
+}
+
+/// Whether the pod has an affinity that pods near the node already meet.
+fn follows(snapshot: Option<&Snapshot>, pod: PodId, node: NodeId) -> bool {
+    snapshot.is_some_and(|snapshot| {
+        let affinity = &snapshot.index().profile(pod).affinity;
+        !affinity.is_empty() && affinity.iter().all(|&counter| snapshot.count_near(counter, Site::Node(node)) > Some(0))
+    })
 }
 
 fn per_price(units: f64, offer: &Offer) -> f64 {

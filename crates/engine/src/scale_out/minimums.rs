@@ -2,12 +2,15 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
+
 use crate::draft::Draft;
-use crate::index::MachineId;
+use crate::index::{Amounts, MachineId, PodId};
 use crate::market::{Market, Offer};
 use crate::model::{Money, Name};
 use crate::plan::Warning;
 use crate::refusal::Obstacle;
+use crate::rules::resources::fit;
 
 /// How far some nodes are above each minimum; negative where they fall short.
 #[derive(Debug, Clone)]
@@ -94,24 +97,77 @@ impl<'a> Margins<'a> {
 /// No cluster has more nodes than this, so no minimum, however stated, buys more.
 const MOST_NODES: usize = 100_000;
 
-/// Buys the cheapest nodes that meet the minimums, as far as the maximums allow.
+/// Buys the cheapest nodes that meet the minimums. If the maximums stop that, those that spare them most.
 pub(crate) fn buy(draft: &mut Draft) {
-    let mut margins = Margins::of(draft);
-    for pool in margins.by_priority() {
-        let offers: Vec<&Offer> = draft.market.offers.iter().filter(|offer| offer.place.pool == pool).collect();
-        while margins.pools[pool] < 0 && draft.bought.len() < MOST_NODES {
-            let Some(offer) = offers.iter().find(|offer| draft.allowance.covers(&offer.uses)) else { break };
-            margins.count(offer.machine, 1);
-            draft.buy(offer.machine);
+    if Margins::of(draft).are_met() {
+        return;
+    }
+    let mut sparing = draft.clone();
+    let cheapest = buy_by(draft, |_, offer| (offer.tier, offer.cost.units()));
+    if !cheapest.are_met() {
+        let share_of_allowance = |draft: &Draft, offer: &Offer| {
+            let shares =
+                offer.uses.iter().map(|&(maximum, amount)| amount as f64 / draft.allowance.0[maximum].max(1) as f64);
+            (0, shares.fold(0.0, f64::max))
+        };
+        if buy_by(&mut sparing, share_of_allowance).deficit() < cheapest.deficit() {
+            *draft = sparing;
         }
     }
-    while margins.resources.iter().any(|&(_, margin)| margin < 0) && draft.bought.len() < MOST_NODES {
-        let helpful = draft.affordable().map(|offer| (offer, margins.help(offer))).filter(|&(_, help)| help > 0.0);
-        let best = helpful.min_by_key(|&(offer, help)| (offer.tier, ((offer.cost.units() / help) as f32).to_bits()));
-        let Some((offer, _)) = best else { break };
+}
+
+/// Buys each pool's missing nodes in the cheapest size of which that many hold the waiting pods that the pool suits.
+pub(crate) fn buy_sized(draft: &mut Draft) {
+    let (margins, index) = (Margins::of(draft), draft.index());
+    let runs: Vec<&[PodId]> = draft.waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
+    let mut needs = FxHashMap::<usize, Amounts>::default();
+    for pool in margins.by_priority().into_iter().filter(|&pool| margins.pools[pool] < 0) {
+        let offers = || draft.market.offers.iter().rev().filter(|offer| offer.place.pool == pool);
+        let suited: Vec<_> =
+            runs.iter().filter(|run| offers().any(|offer| draft.market.suits(offer, run[0]))).collect();
+        let need = |dimension: usize| {
+            let requests = suited.iter().map(|run| (index.group(run[0]).requests[dimension], run.len()));
+            let total: f64 = requests.clone().map(|(amount, pods)| amount as f64 * pods as f64).sum();
+            requests.map(|(amount, _)| amount).fold((total / -margins.pools[pool] as f64).ceil() as i64, i64::max)
+        };
+        needs.insert(pool, (0..index.dimensions.len()).map(need).collect());
+    }
+    buy_by(draft, |_, offer| {
+        let is_too_small = needs.get(&offer.place.pool).is_some_and(|need| !fit(need, offer.room));
+        (2 * offer.tier + usize::from(is_too_small), offer.cost.units())
+    });
+}
+
+/// Meets the minimums with the offers that rank lowest and are the least burden for the help that they give.
+fn buy_by<'a>(draft: &mut Draft<'a>, burden: impl Fn(&Draft, &Offer) -> (usize, f64)) -> Margins<'a> {
+    let (mut margins, index) = (Margins::of(draft), draft.index());
+    // Ties go to the emptiest zone, since a maximum may leave a spread no other nodes than these.
+    let mut by_zone = FxHashMap::<_, usize>::default();
+    draft.snapshot.nodes().for_each(|(_, host)| *by_zone.entry(index.zone(host.machine)).or_default() += 1);
+    let mut buy_one = |draft: &mut Draft<'a>, margins: &mut Margins, pool: Option<usize>| {
+        let help = |offer: &Offer| pool.map_or_else(|| margins.help(offer), |pool| f64::from(offer.place.pool == pool));
+        let helpful = draft.affordable().map(|offer| (offer, help(offer))).filter(|&(_, help)| help > 0.0);
+        let best = helpful.min_by_key(|&(offer, help)| {
+            let (rank, burden) = burden(draft, offer);
+            (
+                rank,
+                ((burden / help) as f32).to_bits(),
+                offer.tier,
+                offer.cost,
+                by_zone.get(&index.zone(offer.machine)).copied(),
+            )
+        });
+        let Some((offer, _)) = best.filter(|_| draft.bought.len() < MOST_NODES) else { return false };
+        *by_zone.entry(index.zone(offer.machine)).or_default() += 1;
         margins.count(offer.machine, 1);
         draft.buy(offer.machine);
+        true
+    };
+    for pool in margins.by_priority() {
+        while margins.pools[pool] < 0 && buy_one(draft, &mut margins, Some(pool)) {}
     }
+    while margins.resources.iter().any(|&(_, margin)| margin < 0) && buy_one(draft, &mut margins, None) {}
+    margins
 }
 
 /// What the nodes that `plan` buys towards pools' minimums cost at the least.

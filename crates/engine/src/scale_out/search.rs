@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 
 use super::greedy::{Goal, Greedy};
@@ -55,10 +56,21 @@ struct Recipe {
     /// Absent to pack.
     goal: Option<Goal>,
     outlook: Arc<Outlook>,
-    minimums_first: bool,
+    minimums: Minimums,
     /// The packer shares out the existing room too, instead of getting what best fit leaves.
     joint: bool,
     lean: Lean,
+}
+
+/// When the nodes that minimums call for are bought.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Minimums {
+    /// The cheapest, before any pod is placed.
+    First,
+    /// The cheapest, for whatever is missing at the end.
+    Last,
+    /// First, and large enough to hold the waiting pods between them.
+    Sized,
 }
 
 /// Less is better: pods come before minimums, and both before money.
@@ -118,14 +130,9 @@ impl Search<'_> {
         let mut recipes = Vec::new();
         for goal in [self.goal].into_iter().chain(rivals) {
             for outlook in outlooks.iter().flatten() {
-                for minimums_first in [true, false].into_iter().take(if minimums_met { 1 } else { 2 }) {
-                    recipes.push(Recipe {
-                        goal,
-                        outlook: outlook.clone(),
-                        minimums_first,
-                        joint: false,
-                        lean: Lean::Even,
-                    });
+                let ways = if minimums_met { 1 } else { 2 + usize::from(goal.is_none()) };
+                for minimums in [Minimums::First, Minimums::Last, Minimums::Sized].into_iter().take(ways) {
+                    recipes.push(Recipe { goal, outlook: outlook.clone(), minimums, joint: false, lean: Lean::Even });
                 }
             }
         }
@@ -145,31 +152,49 @@ impl Search<'_> {
         recipes
     }
 
-    /// Follows a recipe. If that serves a pod ahead of one of higher priority, it is also followed one priority at a time.
+    /// Follows a recipe. If other pods took what those left waiting needed, it is also followed one priority at a
+    /// time, and with those pods first among their priority.
     fn by_priority<'a>(&self, start: &Draft<'a>, recipe: &Recipe) -> (Draft<'a>, Vec<Pass>) {
         let index = start.index();
         let priority = |pod: PodId| index.group(pod).priority;
         let together = self.follow(start, recipe, &[&start.waiting]);
         let lowest_served = together.0.placed.iter().map(|&(pod, _)| priority(pod)).min().unwrap_or(i32::MAX);
-        let could_run = |pod: PodId| {
+        let could_run = |&pod: &PodId| {
             start.affordable().any(|offer| start.market.suits(offer, pod))
                 || start.base.nodes().any(|(node, _)| start.base.fits(pod, node))
         };
         let mut passed_over: Vec<PodId> =
-            together.0.waiting.iter().copied().take_while(|&pod| priority(pod) > lowest_served).collect();
+            together.0.waiting.iter().copied().take_while(|&pod| priority(pod) >= lowest_served).collect();
         passed_over.dedup_by_key(|&mut pod| index.group_id(pod));
-        if !passed_over.into_iter().any(could_run) {
-            return together;
-        }
+        passed_over.retain(could_run);
+        let groups: FixedBitSet = passed_over.iter().map(|&pod| index.group_id(pod)).collect();
+        let is_outranked = passed_over.first().is_some_and(|&pod| priority(pod) > lowest_served);
+
+        let mut best = together;
+        let others = |pod: PodId| !groups.contains(index.group_id(pod));
+        let mut waiting = start.waiting.clone();
+        waiting.sort_by_key(|&pod| (std::cmp::Reverse(priority(pod)), others(pod)));
         let levels: Vec<&[PodId]> = start.waiting.chunk_by(|&a, &b| priority(a) == priority(b)).collect();
-        std::cmp::min_by_key(together, self.follow(start, recipe, &levels), |(draft, _)| demerit(draft))
+        let halves: Vec<&[PodId]> =
+            waiting.chunk_by(|&a, &b| (priority(a), others(a)) == (priority(b), others(b))).collect();
+        for batches in
+            [is_outranked.then_some(&levels), (halves.len() > levels.len()).then_some(&halves)].into_iter().flatten()
+        {
+            let other = self.follow(start, recipe, batches);
+            if other.0.shortfall() < best.0.shortfall() {
+                best = other;
+            }
+        }
+        best
     }
 
     fn follow<'a>(&self, start: &Draft<'a>, recipe: &Recipe, batches: &[&[PodId]]) -> (Draft<'a>, Vec<Pass>) {
         let (mut draft, mut passes) = (start.clone(), Vec::new());
         draft.snapshot.assume(recipe.outlook.clone());
-        if recipe.minimums_first {
-            minimums::buy(&mut draft);
+        match recipe.minimums {
+            Minimums::First => minimums::buy(&mut draft),
+            Minimums::Sized => minimums::buy_sized(&mut draft),
+            Minimums::Last => {}
         }
         draft.waiting.clear();
         for batch in batches {
@@ -283,10 +308,11 @@ impl Search<'_> {
             }
             self.buy_greedily(&mut attempt, goal);
             room::fill(&mut attempt);
-            let cost = if goal == Goal::MostPlaced { trim::shrink(&attempt).cost() } else { attempt.cost() };
+            let cost = if goal == Goal::LeastCost { attempt.cost() } else { trim::shrink(&attempt).cost() };
             ((attempt.shortfall(), cost), attempt)
         };
-        let ways = [(true, Goal::LeastCost), (true, Goal::MostPlaced), (false, Goal::MostPlaced)];
+        let ways =
+            [(true, Goal::LeastCost), (true, Goal::MostPlaced), (false, Goal::MostPlaced), (false, Goal::OneHousehold)];
         if let Some((_, best)) = ways.into_iter().map(attempt).min_by(|a, b| a.0.cmp(&b.0)) {
             *draft = best;
         }

@@ -40,7 +40,10 @@ impl<'a> Start<'a> {
 
         let pods = &index.input.cluster.pods;
         let waiting: Vec<PodId> = (0..pods.len()).filter(|&pod| pods[pod].asks_for_node()).collect();
-        let lifted = yielding(index, &waiting);
+        let mut lifted = yielding(index, &waiting);
+        if !lifted.is_empty() && all_fit(Draft::new(market, base.fork(), waiting.clone())) {
+            lifted.clear();
+        }
         lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
         let mut draft = Draft::new(market, base, waiting);
         draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
@@ -94,6 +97,16 @@ impl<'a> Start<'a> {
     }
 }
 
+/// Whether no pod needs preemption, which would close the cleared nodes to those that never preempt.
+fn all_fit(mut draft: Draft) -> bool {
+    let is_nominated = |&pod: &PodId| draft.index().pod(pod).nominated_node.is_some();
+    if draft.waiting.iter().any(is_nominated) {
+        return false;
+    }
+    room::fill(&mut draft);
+    draft.waiting.is_empty()
+}
+
 /// Expendable pods, and the victims that are already making way for a nominated pod.
 ///
 /// Preemption clears one node only, so a pod that matters to a waiting pod beyond its own node stays.
@@ -112,8 +125,8 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
                 .or_insert(pods[pod].priority);
         }
         let profile = index.profile(pod);
-        far_reaching.extend(profile.exclusions().filter(|&counter| index.counters[counter].key != HOSTNAME_KEY));
-        far_reaching.extend(profile.affinity.iter().copied().chain(profile.spread.iter().map(|rule| rule.counter)));
+        far_reaching.extend(profile.hard_counters().filter(|&counter| index.counters[counter].key != HOSTNAME_KEY));
+        far_reaching.extend(profile.affinity.iter().copied());
     }
     let yields = |&(id, node): &(PodId, NodeId)| {
         let pod = &pods[id];

@@ -186,3 +186,69 @@ fn least_waste_and_least_cost_record_every_simulation() {
         assert_eq!(plan.passes.len(), plan.new_nodes.len());
     }
 }
+
+#[test]
+fn each_pod_that_another_must_join_is_left_room_for_it() {
+    let pair = |number: usize| {
+        let follower = pod(&format!("follower{number}"), 1000, 1)
+            .with(|rules| rules.affinity.push(term(&format!("anchor{number}"), HOSTNAME_LABEL)));
+        [pod(&format!("anchor{number}"), 2000, 1), follower]
+    };
+    let templates =
+        vec![template("small", 2000, 8, 0.1), template("medium", 4000, 16, 0.19), template("eight", 8000, 32, 0.39)];
+    let input = input(vec![pool("general", &["a"], templates)], vec![], (0..12).flat_map(pair).collect());
+    let plan = optimal(&input);
+    assert_eq!((bought(&input, &plan), plan.unsatisfied), (vec!["medium/a".to_string(); 12], vec![]));
+}
+
+#[test]
+fn a_capped_pool_goes_to_the_pods_that_have_no_other() {
+    let capped =
+        Pool { priority: 9, max_nodes: Some(1), ..pool("capped", &["a"], vec![template("own", 4000, 16, 0.2)]) };
+    let db = pod("db", 3000, 1).with(|rules| rules.node_selector = selector(POOL_LABEL, "capped"));
+    let input = input(
+        vec![capped, pool("general", &["a"], sizes())],
+        vec![],
+        [replicas(&pod("batch", 2000, 1), 2), vec![db]].concat(),
+    );
+    assert_eq!(bought(&input, &optimal(&input)), ["medium/a", "own/a"]);
+}
+
+#[test]
+fn nodes_for_a_minimum_are_sized_for_the_pods_and_spread_over_zones() {
+    let mut sized = input(
+        vec![pool("general", &["a"], sizes())],
+        vec![],
+        [replicas(&pod("big", 3000, 1), 20), replicas(&pod("small", 1000, 1), 20)].concat(),
+    );
+    sized.constraint.pools[0].min_nodes = 20;
+    assert_eq!(bought(&sized, &optimal(&sized)), vec!["medium/a"; 20]);
+
+    let web = pod("web", 100, 1).with(|rules| rules.spread.push(spread("web", ZONE_LABEL, 1)));
+    let mut fixed = input(zonal(), vec![], replicas(&web, 6));
+    (fixed.constraint.pools[0].min_nodes, fixed.constraint.pools[0].max_nodes) = (3, Some(3));
+    assert_eq!(bought(&fixed, &optimal(&fixed)), ["small/a", "small/b", "small/c"]);
+}
+
+#[test]
+fn a_minimum_is_met_with_larger_nodes_where_a_maximum_rules_out_the_cheapest() {
+    let cheap_when_small = vec![template("small", 2000, 8, 0.05), template("large", 16_000, 64, 0.7)];
+    let mut input = input(vec![pool("general", &["a"], cheap_when_small)], vec![], vec![]);
+    input.constraint.limits = Limits { max_nodes: Some(2), min: resources(&[(CPU, 32_000)]), ..Limits::default() };
+    let plan = optimal(&input);
+    assert_eq!((bought(&input, &plan), plan.warnings), (vec!["large/a".to_string(); 2], vec![]));
+}
+
+#[test]
+fn an_expendable_pod_neither_closes_a_roomy_node_nor_holds_up_a_spread_by_host() {
+    let expendable = |name| Pod { priority: -100, ..pod(name, 1000, 1).on("old") };
+    let by_host = |pod: Pod| pod.with(|rules| rules.spread.push(spread("web", HOSTNAME_LABEL, 1)));
+    let patient = by_host(Pod { never_preempts: true, ..pod("web", 1000, 1) });
+    for pods in [
+        vec![expendable("filler"), patient, pod("other", 1000, 1)],
+        vec![expendable("web-old"), by_host(pod("web", 4000, 1))],
+    ] {
+        let plan = optimal(&input(zonal(), vec![node("old", "a", 4000, 16)], pods));
+        assert_eq!((plan.new_nodes, plan.unsatisfied), (vec![], vec![]));
+    }
+}
