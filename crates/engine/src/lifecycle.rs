@@ -1,14 +1,9 @@
 //! What a node looks like when it is new, and what a starting one will become.
 
-use std::time::Duration;
-
 use crate::model::{
     ARCH_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Input, Name, Node, OS_LABEL, POOL_LABEL, Pool, REGION_LABEL,
-    Taint, Template, ZONE_LABEL,
+    STEERING_TAINT, Taint, Template, ZONE_LABEL,
 };
-
-/// A node that is older than this and still not usable is no longer waited for.
-pub const START_UP: Duration = Duration::from_mins(15);
 
 /// The standard zone label, and those that well-known CSI drivers put on every node.
 const ZONE_LABELS: [&str; 4] =
@@ -16,7 +11,8 @@ const ZONE_LABELS: [&str; 4] =
 const OTHER_LABELS: [&str; 5] = [POOL_LABEL, OS_LABEL, ARCH_LABEL, INSTANCE_TYPE_LABEL, REGION_LABEL];
 
 /// Taints that Kubernetes, a network plugin or another autoscaler lifts once a node is up.
-const START_UP_TAINTS: [&str; 6] = [
+const START_UP_TAINTS: [&str; 7] = [
+    STEERING_TAINT,
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
     "node.kubernetes.io/network-unavailable",
@@ -47,7 +43,7 @@ pub fn label_when_new(pool: &Pool, template: &Template, zone: &Name, key: &str) 
 /// What a node will become, if it is a pool's and still starting.
 pub fn once_started(input: &Input, node: &Node) -> Option<Node> {
     let pool = &input.constraint.pools[node.pool?];
-    if node.deleting || input.now.since(node.created?) >= START_UP {
+    if node.deleting || input.now.since(node.created?) >= input.constraint.control.provisioning_timeout {
         return None;
     }
     let template = node.template.map(|template| &pool.templates[template]);

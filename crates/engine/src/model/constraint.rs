@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::{DeviceKind, Labels, Name, Price, Resources, ScaleInPolicy, Taint, Timestamp};
+use super::{ControlPolicy, DeviceKind, Headroom, Labels, Name, Price, Resources, ScaleInPolicy, Taint, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Constraint {
     pub limits: Limits,
     pub pools: Vec<Pool>,
+    pub control: ControlPolicy,
+    pub headroom: Vec<Headroom>,
 }
 
 /// Bounds on the whole cluster, over node capacity, existing nodes included.
@@ -104,6 +106,8 @@ pub struct Feedback {
     pub ordered: Vec<(OfferingRef, u32)>,
     /// Names of nodes that could not be deleted.
     pub undeletable: Vec<Name>,
+    /// Pending pods, by namespace and name, that new nodes have not helped. None are bought for them.
+    pub unhelped: Vec<(Name, Name)>,
 }
 
 /// An instance type could not be had in a zone.

@@ -4,6 +4,7 @@
 
 mod claims;
 mod constraint;
+mod control;
 mod devices;
 mod disruption;
 mod labels;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 
 pub use claims::*;
 pub use constraint::*;
+pub use control::*;
 pub use devices::*;
 pub use disruption::*;
 pub use labels::*;

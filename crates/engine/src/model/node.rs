@@ -2,6 +2,13 @@
 
 use super::{CapacityType, DeviceKind, Labels, Name, Price, Resources, Timestamp};
 
+/// On a node that Plimsoll plans to remove.
+pub const CANDIDATE_TAINT: &str = "plimsoll.dev/candidate";
+/// On a node that Plimsoll is draining.
+pub const DRAINING_TAINT: &str = "plimsoll.dev/draining";
+/// A start-up taint that Plimsoll lifts, once it has nominated pods to the node.
+pub const STEERING_TAINT: &str = "plimsoll.dev/starting";
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
     pub name: Name,

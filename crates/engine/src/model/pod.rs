@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::{
-    ClaimId, Eviction, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, Timestamp, Toleration,
+    ClaimId, Eviction, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, StandIn, Timestamp,
+    Toleration,
 };
 
 /// Pods of a lower priority cause no purchase, and yield their room to pods that may preempt them.
@@ -35,6 +36,8 @@ pub struct Pod {
     pub terminating: bool,
     pub created: Option<Timestamp>,
     pub eviction: Eviction,
+    /// Present if the pod does not exist, and only holds room.
+    pub stand_in: Option<Arc<StandIn>>,
 }
 
 impl Pod {

@@ -5,13 +5,15 @@ use std::mem::discriminant;
 
 use super::budgets::Budgets;
 use crate::index::{Index, PodId};
-use crate::model::{CapacityType, HOSTNAME_LABEL, Input, LocalData, Money, Node, Operator, Pod, Role, ScaleInMode};
+use crate::model::{
+    CapacityType, DRAINING_TAINT, HOSTNAME_LABEL, Input, LocalData, Money, Node, Operator, Pod, Role, ScaleInMode,
+};
 use crate::removal::Blocker;
 use crate::snapshot::NodeId;
 
 const CONTROL_PLANE_ROLES: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
-/// Cluster Autoscaler and Karpenter put these on a node that they are draining.
-const LEAVING_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+/// Plimsoll, Cluster Autoscaler and Karpenter put these on a node that they are draining.
+const LEAVING_TAINTS: [&str; 3] = [DRAINING_TAINT, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
 
 pub(super) fn is_leaving(node: &Node) -> bool {
     node.deleting || node.taints.iter().any(|taint| LEAVING_TAINTS.contains(&&*taint.key))

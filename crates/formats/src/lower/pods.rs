@@ -159,6 +159,7 @@ impl<'a> Lowerer<'a> {
             eviction: eviction::of_pod(&metadata, &spec, &status),
             labels: interner.labels(metadata.labels),
             claims: Vec::new(),
+            stand_in: None,
         };
         self.remarks.claimants.extend(Claimant::of(&pod, spec, status));
         pod

@@ -93,6 +93,7 @@ impl<'a> Declared<'a> {
                 max: spec.limits.max.lower(),
             },
             pools: spec.node_pools.iter().map(lower).collect::<Result<_>>()?,
+            ..Constraint::default()
         })
     }
 }

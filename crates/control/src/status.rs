@@ -1,0 +1,48 @@
+//! How the loop sees the cluster, for people and for metrics.
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::model::{Name, Timestamp};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Status {
+    /// Nodes of no pool included.
+    pub cluster: Health,
+    /// Every pool of the constraint.
+    pub pools: BTreeMap<Name, Health>,
+    /// Those in force.
+    pub backoffs: Vec<Backoff>,
+    /// Pods that ask for a node, stand-ins aside.
+    pub pending_pods: u32,
+    /// Nodes whose idle or unneeded clock runs.
+    pub unneeded: Vec<Name>,
+    /// The nodes of the step of scale-in that is under way.
+    pub leaving: Vec<Name>,
+    /// If no step of scale-in may start now, a sentence that says why.
+    pub scale_in_paused: Option<String>,
+}
+
+/// Each machine is counted once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Health {
+    pub ready: u32,
+    /// They have a Node, which is expected to become usable.
+    pub starting: u32,
+    pub unready: u32,
+    /// They are ordered, and have no Node.
+    pub unregistered: u32,
+    pub deleting: u32,
+    /// More of them are unready than the policy allows.
+    pub is_unhealthy: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Backoff {
+    pub instance_type: Name,
+    pub zone: Name,
+    /// Failures in a row.
+    pub count: u32,
+    pub until: Timestamp,
+    /// Of the last one.
+    pub cause: String,
+}
