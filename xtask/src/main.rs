@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod generate;
 mod shell;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ enum Task {
     },
     /// Measure cost, time and memory against their targets
     Bench(bench::Args),
+    /// Write the references that are made from the code: the CRDs, the OpenAPI document and the list of flags
+    Generate(generate::Args),
     /// Compare the hard rules with a real kube-scheduler's, on random clusters
     #[command(disable_help_flag = true)]
     Differential {
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
             shell::run(shell::cargo().args(["test", "--workspace", "--no-fail-fast"]).args(arguments))
         }
         Task::Bench(args) => bench::run(&args),
+        Task::Generate(args) => generate::run(&args),
         Task::Differential { arguments } => shell::run(
             shell::cargo().args(["run", "--quiet", "--package", "plimsoll-differential", "--"]).args(arguments),
         ),

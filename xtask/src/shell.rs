@@ -26,6 +26,12 @@ pub fn cargo() -> Command {
     command
 }
 
+/// Builds `plimsoll` without optimisation.
+pub fn debug_binary() -> Result<PathBuf> {
+    run(cargo().args(["build", "--quiet", "--package", "plimsoll"]))?;
+    Ok(target_folder().join("debug/plimsoll"))
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().map_err(|error| format!("cannot run {command:?}: {error}"))?;
     if status.success() { Ok(()) } else { Err(format!("{} failed: {status}", command.get_program().display()).into()) }

@@ -25,6 +25,7 @@ mod objects;
 pub mod prices;
 pub mod quantity;
 pub mod read;
+pub mod schema;
 pub mod snapshot;
 pub mod text;
 pub mod time;

@@ -1,9 +1,10 @@
 //! A remark for the user.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The code is stable and is listed in docs/advice.md. The message is not stable.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The code is stable. The message is not.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
     pub code: String,
     pub message: String,

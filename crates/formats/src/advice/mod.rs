@@ -13,6 +13,7 @@ pub mod wording;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Notice;
@@ -23,7 +24,7 @@ pub use removals::{Holdup, Kept, Step};
 
 pub const HOURS_A_MONTH: f64 = 730.0;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Advice {
     pub api_version: String,
@@ -32,7 +33,7 @@ pub struct Advice {
     pub status: Status,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub constraint_ref: ConstraintRef,
@@ -42,7 +43,7 @@ pub struct Spec {
     pub assignments: Option<Assignments>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScaleOutPlan {
     pub items: Vec<Purchase>,
@@ -50,7 +51,7 @@ pub struct ScaleOutPlan {
 }
 
 /// A kind of node in a place.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Offering {
     pub pool_name: String,
@@ -61,13 +62,15 @@ pub struct Offering {
     pub capacity_type: CapacityType,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Purchase {
     #[serde(flatten)]
     pub offering: Offering,
     pub current_replicas: u32,
+    /// How many nodes to add.
     pub delta: u32,
+    /// 0 for pending pods and minimums. Later steps are replacements.
     pub step: u32,
     /// Of one node.
     pub hourly_price: f64,
@@ -76,25 +79,26 @@ pub struct Purchase {
     pub utilization: BTreeMap<String, f64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ScaleInPlan {
     pub items: Vec<Removal>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Removal {
     pub node_name: String,
     #[serde(flatten)]
     pub offering: Offering,
+    /// Within a step, nodes are added before any is drained.
     pub step: u32,
     pub reason: String,
     pub hourly_price: f64,
     pub evictions: u32,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Assignments {
     /// Exactly the nodes of the scale-out plan.
@@ -106,7 +110,7 @@ pub struct Assignments {
     pub preempted_pod_names: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NamedNode {
     pub name: String,
@@ -116,19 +120,20 @@ pub struct NamedNode {
     pub step: u32,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Assignment {
     pub pod: String,
     pub node: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub cost: Cost,
     pub prices: Vec<PriceSource>,
     pub summary: Summary,
+    /// Pods that the stock scheduler is expected to leave for a further round.
     pub expected_leftover: u32,
     pub unsatisfied: Vec<Unsatisfied>,
     /// Those after step 0.
@@ -137,18 +142,21 @@ pub struct Status {
     /// What keeps nodes, by the money that it holds up.
     pub holdups: Vec<Holdup>,
     pub warnings: Vec<Notice>,
+    /// Whether lists were cut to fit a custom resource.
     pub truncated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostics: Option<Diagnostics>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Cost {
     pub current_hourly: f64,
     pub added_hourly: f64,
     pub removed_hourly: f64,
+    /// The cost of step 0.
     pub pending_hourly: f64,
+    /// No purchase that places the same pending pods costs less.
     pub lower_bound_hourly: f64,
     /// Under scheduler placement, what step 0 would cost under exact placement.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -157,7 +165,7 @@ pub struct Cost {
 }
 
 /// Where prices came from. What the list does not say is empty.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PriceSource {
     pub source: String,
@@ -167,7 +175,7 @@ pub struct PriceSource {
 }
 
 /// Counts of the input, and of where its pending pods go.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Summary {
     pub nodes: usize,
@@ -180,7 +188,7 @@ pub struct Summary {
 }
 
 /// Like pods that get no node.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Unsatisfied {
     /// That of the first pool, or `NoPools`.
@@ -194,7 +202,7 @@ pub struct Unsatisfied {
 }
 
 /// A rule that keeps a pod off some of the nodes that are there.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NodesRefusal {
     pub count: u32,
@@ -203,7 +211,7 @@ pub struct NodesRefusal {
 }
 
 /// Why a pool cannot help, told of the template and zone that come nearest.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PoolRefusal {
     pub pool_name: String,
@@ -213,19 +221,19 @@ pub struct PoolRefusal {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Diagnostics {
     pub passes: Vec<Pass>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pass {
     pub simulations: Vec<Simulation>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Simulation {
     pub pool_name: String,

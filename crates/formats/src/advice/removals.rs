@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, Input, Money, Node, REGION_LABEL, ZONE_LABEL};
 use plimsoll_engine::plan::{NewNode, Plan, Target};
 use plimsoll_engine::removal::{self, Blocker, Reason};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::blockers::{Worded, word};
@@ -16,7 +17,7 @@ use crate::text::{count, some_of};
 use crate::time::{Span, Time};
 
 /// What one step of the scale-in plan does.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Step {
     pub step: u32,
@@ -26,7 +27,7 @@ pub struct Step {
 }
 
 /// A node that stays. The code is that of its first blocker, and the message and objects cover all.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Kept {
     pub code: String,
@@ -39,7 +40,7 @@ pub struct Kept {
 }
 
 /// One cause, with all the nodes that it keeps. A node with several blockers counts for each.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Holdup {
     pub code: String,

@@ -25,6 +25,7 @@ use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
 pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;
+pub(crate) use pools::MAX_NODES;
 pub use scale_in::Caveats;
 
 use crate::advice::PriceSource;

@@ -1,6 +1,7 @@
 //! Our own input kinds: `ScalingConstraint` and `ScalingFeedback`. Whatever imports or infers pools builds these.
 
 use plimsoll_engine::model;
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -30,15 +31,20 @@ pub struct Document<Spec> {
     _status: IgnoredAny,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ConstraintSpec {
+    /// Over the whole cluster, existing nodes included.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Limits,
+    /// The wait after a failed order, which doubles with each further failure.
     #[serde(skip_serializing_if = "is_default")]
     pub default_backoff_policy: BackoffPolicy,
+    /// How nodes are removed.
     #[serde(skip_serializing_if = "is_default")]
     pub scale_in_policy: Option<ScaleInPolicy>,
+    /// Where nodes may be bought.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub node_pools: Vec<Pool>,
     /// Gardener's; it has no effect.
     #[serde(rename = "consumerID", skip_serializing_if = "is_default")]
@@ -48,18 +54,20 @@ pub struct ConstraintSpec {
     pub advice_generation_mode: Text,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Limits {
     #[serde(skip_serializing_if = "is_default")]
     pub max_nodes: Option<u32>,
+    /// The least capacity. It causes purchases.
     #[serde(skip_serializing_if = "is_default")]
     pub min: ResourceList,
+    /// The most capacity.
     #[serde(skip_serializing_if = "is_default")]
     pub max: ResourceList,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct BackoffPolicy {
     #[serde(skip_serializing_if = "is_default")]
@@ -68,20 +76,28 @@ pub struct BackoffPolicy {
     pub max_backoff: Option<Span>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("required" = ["name"]))]
 pub struct Pool {
+    #[schemars(length(min = 1))]
     pub name: Text,
+    /// Prices are looked up by it.
     #[serde(skip_serializing_if = "is_default")]
     pub region: Text,
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub availability_zones: Vec<Text>,
+    /// Higher first. A lower pool gets only what the higher ones cannot take.
     #[serde(skip_serializing_if = "is_default")]
     pub priority: i32,
+    /// Maximums beat minimums.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(max = crate::lower::MAX_NODES))]
     pub min_nodes: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub max_nodes: Option<u32>,
+    /// The most capacity of the pool's nodes.
     #[serde(skip_serializing_if = "is_default")]
     pub quota: ResourceList,
     #[serde(skip_serializing_if = "is_default")]
@@ -91,6 +107,7 @@ pub struct Pool {
     pub annotations: StringMap,
     #[serde(skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
+    /// On a node only while it starts. Pods need not tolerate them.
     #[serde(skip_serializing_if = "is_default")]
     pub startup_taints: Vec<Taint>,
     #[serde(skip_serializing_if = "is_default")]
@@ -106,7 +123,7 @@ pub struct Pool {
 }
 
 /// Chooses templates from the price catalogue. What is left out does not narrow the choice.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct InstanceSelector {
     /// Patterns such as `m6i.*`.
@@ -125,18 +142,23 @@ pub struct InstanceSelector {
     pub system_reserved_capacity: ResourceList,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("required" = ["instanceType"]))]
 pub struct Template {
+    /// Unique in its pool. The instance type by default.
     #[serde(skip_serializing_if = "is_default")]
     pub name: Text,
+    #[schemars(length(min = 1))]
     pub instance_type: Text,
     #[serde(skip_serializing_if = "is_default")]
     pub architecture: Text,
     #[serde(skip_serializing_if = "is_default")]
     pub capacity_type: CapacityType,
+    /// Orders templates among pools of equal priority. Higher first.
     #[serde(skip_serializing_if = "is_default")]
     pub priority: i32,
+    /// By default that of a node of the type, or else its size in the price list.
     #[serde(skip_serializing_if = "is_default")]
     pub capacity: ResourceList,
     #[serde(skip_serializing_if = "is_default")]
@@ -161,7 +183,7 @@ impl Template {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CapacityType {
     #[default]
@@ -208,23 +230,26 @@ impl From<model::CapacityType> for CapacityType {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConstraintRef {
     pub name: Text,
     pub namespace: Text,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct FeedbackSpec {
     pub constraint_ref: ConstraintRef,
+    /// Orders that failed. Each backs off its instance type in its zone.
     pub scale_out_error_infos: Vec<ScaleOutError>,
+    /// Nodes that could not be deleted.
     pub scale_in_error_info: ScaleInError,
+    /// Nodes on order that have no Node object yet.
     pub provisioning: Vec<Provisioning>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ScaleOutError {
     pub instance_type: Text,
@@ -237,13 +262,13 @@ pub struct ScaleOutError {
     pub time: Option<Time>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ScaleInError {
     pub node_names: Vec<Text>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Provisioning {
     pub pool_name: Text,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use plimsoll_engine::model;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::selector::{Expression, LabelSelector};
@@ -94,35 +95,42 @@ impl fmt::Display for Percentage {
 as_string!(Percentage);
 
 /// What a pool leaves out is taken from the cluster's policy.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ScaleInPolicy {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<ScaleInMode>,
+    /// How long a node must be idle or unneeded first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Span>,
+    /// Younger nodes stay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_node_age: Option<Span>,
+    /// What a replacement must save, of the nodes whose pods it takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_saving: Option<Percentage>,
+    /// The most nodes of the pool that one step removes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_budget: Option<Portion>,
+    /// Which nodes new ones may be bought in place of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replace: Option<Replace>,
+    /// The share of the pool's CPU and memory that removals must leave unrequested.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headroom: Option<Percentage>,
+    /// Under `WhenIdle`, the add-on pods that do not make a node busy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Vec<Baseline>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ScaleInMode {
     Consolidate,
     WhenIdle,
     Never,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Replace {
     Never,
     OnDemand,
@@ -130,7 +138,7 @@ pub enum Replace {
 }
 
 /// Picks the pods that meet all of its parts.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Baseline {
     #[serde(skip_serializing_if = "Text::is_empty")]
@@ -147,7 +155,7 @@ pub struct Baseline {
     pub workload: Option<WorkloadRef>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkloadRef {
     /// Any kind, if empty.

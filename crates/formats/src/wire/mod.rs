@@ -14,6 +14,7 @@ pub mod pod;
 pub mod price;
 pub mod scheduler;
 pub mod selector;
+pub mod status;
 pub mod storage;
 pub mod workload;
 

@@ -3,6 +3,7 @@
 mod advise;
 mod compare;
 mod completions;
+mod crds;
 mod demo;
 mod explain;
 mod failure;
@@ -10,6 +11,7 @@ mod gates;
 mod init;
 mod inputs;
 mod live;
+mod logging;
 mod planning;
 mod prices;
 mod snapshot;
@@ -59,6 +61,8 @@ enum Command {
     Init(init::Args),
     /// Print just what planning needs of a cluster, to keep or for a bug report
     Snapshot(snapshot::Args),
+    /// Print the CustomResourceDefinitions that the operator needs
+    Crds(crds::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -81,6 +85,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Prices(args) => prices::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Snapshot(args) => snapshot::run(&args),
+        Command::Crds(args) => crds::run(&args),
         Command::Completions(args) => completions::run(&args),
     }
 }

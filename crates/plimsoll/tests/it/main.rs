@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod advise;
+mod crds;
 mod explain;
 mod live;
 mod prices;

@@ -1,0 +1,1316 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: scalingconstraints.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    categories:
+    - plimsoll
+    kind: ScalingConstraint
+    listKind: ScalingConstraintList
+    plural: scalingconstraints
+    singular: scalingconstraint
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.limits.maxNodes
+      name: Max nodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The pools that nodes may be bought from, and the limits and policies of scaling.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              adviceGenerationMode:
+                description: Gardener's; it has no effect.
+                type: string
+              consumerID:
+                description: Gardener's; it has no effect.
+                type: string
+              defaultBackoffPolicy:
+                description: The wait after a failed order, which doubles with each further failure.
+                properties:
+                  initialBackoff:
+                    description: A duration such as 30s, 5m or 1h30m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  maxBackoff:
+                    description: A duration such as 30s, 5m or 1h30m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                type: object
+              limits:
+                description: Over the whole cluster, existing nodes included.
+                properties:
+                  max:
+                    additionalProperties:
+                      description: A quantity such as 2, 0.5, 500m or 4Gi.
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: The most capacity.
+                    type: object
+                  maxNodes:
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  min:
+                    additionalProperties:
+                      description: A quantity such as 2, 0.5, 500m or 4Gi.
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: The least capacity. It causes purchases.
+                    type: object
+                type: object
+              nodePools:
+                description: Where nodes may be bought.
+                items:
+                  properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: Gardener's; it has no effect.
+                      type: object
+                    availabilityZones:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                    defaultBackoffPolicy:
+                      properties:
+                        initialBackoff:
+                          description: A duration such as 30s, 5m or 1h30m.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          x-kubernetes-int-or-string: true
+                        maxBackoff:
+                          description: A duration such as 30s, 5m or 1h30m.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    instanceSelector:
+                      description: >-
+                        Chooses templates from the price catalogue. What is left out does not narrow
+                        the choice.
+                      properties:
+                        architectures:
+                          items:
+                            type: string
+                          type: array
+                        capacityTypes:
+                          description: On-demand if there are none.
+                          items:
+                            enum:
+                            - on-demand
+                            - spot
+                            - reserved
+                            type: string
+                          type: array
+                        disk:
+                          description: A quantity such as 2, 0.5, 500m or 4Gi.
+                          minimum: 0
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-preserve-unknown-fields: true
+                        exclude:
+                          items:
+                            type: string
+                          type: array
+                        include:
+                          description: Patterns such as `m6i.*`.
+                          items:
+                            type: string
+                          type: array
+                        kubeReservedCapacity:
+                          additionalProperties:
+                            description: A quantity such as 2, 0.5, 500m or 4Gi.
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        max:
+                          additionalProperties:
+                            description: A quantity such as 2, 0.5, 500m or 4Gi.
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        maxPods:
+                          description: This and the rest replace the provider's usual values.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        min:
+                          additionalProperties:
+                            description: A quantity such as 2, 0.5, 500m or 4Gi.
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Over the advertised size. `gpu` stands for any vendor's.
+                          type: object
+                        systemReservedCapacity:
+                          additionalProperties:
+                            description: A quantity such as 2, 0.5, 500m or 4Gi.
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                      type: object
+                    labels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    maxNodes:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    minNodes:
+                      description: Maximums beat minimums.
+                      format: int64
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                    name:
+                      minLength: 1
+                      type: string
+                    nodeNames:
+                      description: Existing nodes that belong to the pool although no label of theirs names it.
+                      items:
+                        type: string
+                      type: array
+                    nodeTemplates:
+                      items:
+                        properties:
+                          architecture:
+                            type: string
+                          capacity:
+                            additionalProperties:
+                              description: A quantity such as 2, 0.5, 500m or 4Gi.
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: By default that of a node of the type, or else its size in the price list.
+                            type: object
+                          capacityType:
+                            enum:
+                            - on-demand
+                            - spot
+                            - reserved
+                            type: string
+                          devices:
+                            description: Absent to take them from a node of the type.
+                            items:
+                              description: Like devices that each node of a template has. This one is ours.
+                              properties:
+                                attributes:
+                                  additionalProperties:
+                                    description: Exactly one is given.
+                                    properties:
+                                      bool:
+                                        type: boolean
+                                      int:
+                                        format: int64
+                                        type: integer
+                                      string:
+                                        type: string
+                                      version:
+                                        type: string
+                                    type: object
+                                  type: object
+                                capacity:
+                                  additionalProperties:
+                                    properties:
+                                      value:
+                                        description: A quantity such as 2, 0.5, 500m or 4Gi.
+                                        minimum: 0
+                                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    required:
+                                    - value
+                                    type: object
+                                  type: object
+                                count:
+                                  format: int64
+                                  maximum: 65535
+                                  minimum: 0
+                                  type: integer
+                                driver:
+                                  type: string
+                              required:
+                              - driver
+                              - count
+                              type: object
+                            type: array
+                          instanceType:
+                            minLength: 1
+                            type: string
+                          kubeReservedCapacity:
+                            additionalProperties:
+                              description: A quantity such as 2, 0.5, 500m or 4Gi.
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          maxNodes:
+                            format: int64
+                            maximum: 4294967295
+                            minimum: 0
+                            type: integer
+                          maxVolumes:
+                            description: Zero, as Gardener writes it, is no limit.
+                            format: int64
+                            maximum: 4294967295
+                            minimum: 0
+                            type: integer
+                          name:
+                            description: Unique in its pool. The instance type by default.
+                            type: string
+                          priority:
+                            description: Orders templates among pools of equal priority. Higher first.
+                            format: int32
+                            type: integer
+                          systemReservedCapacity:
+                            additionalProperties:
+                              description: A quantity such as 2, 0.5, 500m or 4Gi.
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        required:
+                        - instanceType
+                        type: object
+                      type: array
+                    priority:
+                      description: Higher first. A lower pool gets only what the higher ones cannot take.
+                      format: int32
+                      type: integer
+                    quota:
+                      additionalProperties:
+                        description: A quantity such as 2, 0.5, 500m or 4Gi.
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: The most capacity of the pool's nodes.
+                      type: object
+                    region:
+                      description: Prices are looked up by it.
+                      type: string
+                    scaleInPolicy:
+                      description: What a pool leaves out is taken from the cluster's policy.
+                      properties:
+                        baseline:
+                          description: Under `WhenIdle`, the add-on pods that do not make a node busy.
+                          items:
+                            description: Picks the pods that meet all of its parts.
+                            properties:
+                              annotationSelector:
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                              labelSelector:
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              namespace:
+                                type: string
+                              workload:
+                                properties:
+                                  kind:
+                                    description: Any kind, if empty.
+                                    type: string
+                                  name:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                            type: object
+                          type: array
+                        headroom:
+                          description: The share of the pool's CPU and memory that removals must leave unrequested.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                          x-kubernetes-int-or-string: true
+                        hold:
+                          description: How long a node must be idle or unneeded first.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          x-kubernetes-int-or-string: true
+                        minNodeAge:
+                          description: Younger nodes stay.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          x-kubernetes-int-or-string: true
+                        minSaving:
+                          description: What a replacement must save, of the nodes whose pods it takes.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                          x-kubernetes-int-or-string: true
+                        mode:
+                          enum:
+                          - Consolidate
+                          - WhenIdle
+                          - Never
+                          type: string
+                        nodeBudget:
+                          description: The most nodes of the pool that one step removes.
+                          minimum: 0
+                          pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
+                          x-kubernetes-int-or-string: true
+                        replace:
+                          description: Which nodes new ones may be bought in place of.
+                          enum:
+                          - Never
+                          - OnDemand
+                          - OnDemandAndSpot
+                          type: string
+                      type: object
+                    startupTaints:
+                      description: On a node only while it starts. Pods need not tolerate them.
+                      items:
+                        properties:
+                          effect:
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            type: string
+                          value:
+                            type: string
+                        required:
+                        - key
+                        - effect
+                        type: object
+                      type: array
+                    taints:
+                      items:
+                        properties:
+                          effect:
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            type: string
+                          value:
+                            type: string
+                        required:
+                        - key
+                        - effect
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              scaleInPolicy:
+                description: How nodes are removed.
+                properties:
+                  baseline:
+                    description: Under `WhenIdle`, the add-on pods that do not make a node busy.
+                    items:
+                      description: Picks the pods that meet all of its parts.
+                      properties:
+                        annotationSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        labelSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        namespace:
+                          type: string
+                        workload:
+                          properties:
+                            kind:
+                              description: Any kind, if empty.
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      type: object
+                    type: array
+                  headroom:
+                    description: The share of the pool's CPU and memory that removals must leave unrequested.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                    x-kubernetes-int-or-string: true
+                  hold:
+                    description: How long a node must be idle or unneeded first.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  minNodeAge:
+                    description: Younger nodes stay.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  minSaving:
+                    description: What a replacement must save, of the nodes whose pods it takes.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                    x-kubernetes-int-or-string: true
+                  mode:
+                    enum:
+                    - Consolidate
+                    - WhenIdle
+                    - Never
+                    type: string
+                  nodeBudget:
+                    description: The most nodes of the pool that one step removes.
+                    minimum: 0
+                    pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
+                    x-kubernetes-int-or-string: true
+                  replace:
+                    description: Which nodes new ones may be bought in place of.
+                    enum:
+                    - Never
+                    - OnDemand
+                    - OnDemandAndSpot
+                    type: string
+                type: object
+            type: object
+          status:
+            properties:
+              conditions:
+                description: "`Valid` is false while the constraint has an error. The last valid one then stays in force."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word, for programs.
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: scalingadvices.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    categories:
+    - plimsoll
+    kind: ScalingAdvice
+    listKind: ScalingAdviceList
+    plural: scalingadvices
+    singular: scalingadvice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Current")].status
+      name: Current
+      type: string
+    - jsonPath: .status.summary.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.summary.pendingPods
+      name: Pending
+      type: integer
+    - jsonPath: .status.cost.currentHourly
+      name: Cost/h
+      type: number
+    - jsonPath: .status.cost.addedHourly
+      name: Added/h
+      type: number
+    - jsonPath: .status.cost.removedHourly
+      name: Removed/h
+      type: number
+    - jsonPath: .status.observedTime
+      name: Observed
+      type: date
+    - jsonPath: .status.cost.lowerBoundHourly
+      name: Bound/h
+      priority: 1
+      type: number
+    - jsonPath: .status.clusterID
+      name: Cluster
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Which nodes to add and remove, what that costs, and why any pod or node cannot
+          be helped.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              assignments:
+                properties:
+                  awaitedNodes:
+                    description: Nodes that were ordered earlier.
+                    items:
+                      properties:
+                        availabilityZone:
+                          type: string
+                        name:
+                          type: string
+                        poolName:
+                          type: string
+                        step:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        templateName:
+                          type: string
+                      type: object
+                    type: array
+                  nodes:
+                    description: Exactly the nodes of the scale-out plan.
+                    items:
+                      properties:
+                        availabilityZone:
+                          type: string
+                        name:
+                          type: string
+                        poolName:
+                          type: string
+                        step:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        templateName:
+                          type: string
+                      type: object
+                    type: array
+                  pods:
+                    items:
+                      properties:
+                        node:
+                          type: string
+                        pod:
+                          type: string
+                      type: object
+                    type: array
+                  preemptedPodNames:
+                    description: Expendable pods that give up their room.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              constraintRef:
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                type: object
+              scaleInPlan:
+                properties:
+                  items:
+                    items:
+                      description: A kind of node in a place.
+                      properties:
+                        availabilityZone:
+                          type: string
+                        capacityType:
+                          enum:
+                          - on-demand
+                          - spot
+                          - reserved
+                          type: string
+                        evictions:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        hourlyPrice:
+                          format: double
+                          type: number
+                        instanceType:
+                          type: string
+                        nodeName:
+                          type: string
+                        poolName:
+                          type: string
+                        reason:
+                          type: string
+                        region:
+                          type: string
+                        step:
+                          description: Within a step, nodes are added before any is drained.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        templateName:
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              scaleOutPlan:
+                properties:
+                  items:
+                    items:
+                      description: A kind of node in a place.
+                      properties:
+                        availabilityZone:
+                          type: string
+                        capacityType:
+                          enum:
+                          - on-demand
+                          - spot
+                          - reserved
+                          type: string
+                        currentReplicas:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        delta:
+                          description: How many nodes to add.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        estimated:
+                          type: boolean
+                        hourlyPrice:
+                          description: Of one node.
+                          format: double
+                          type: number
+                        instanceType:
+                          type: string
+                        poolName:
+                          type: string
+                        region:
+                          type: string
+                        step:
+                          description: 0 for pending pods and minimums. Later steps are replacements.
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        templateName:
+                          type: string
+                        utilization:
+                          additionalProperties:
+                            format: double
+                            type: number
+                          description: By resource, the share of these nodes' allocatable that their pods will request.
+                          type: object
+                      type: object
+                    type: array
+                  unsatisfiedPodNames:
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+          status:
+            properties:
+              clusterID:
+                description: The cluster that the advice is for.
+                type: string
+              conditions:
+                description: "`Current` is true while the advice answers the cluster and the constraint as they are."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word, for programs.
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              cost:
+                properties:
+                  addedHourly:
+                    format: double
+                    type: number
+                  currentHourly:
+                    format: double
+                    type: number
+                  estimated:
+                    type: boolean
+                  exactHourly:
+                    description: Under scheduler placement, what step 0 would cost under exact placement.
+                    format: double
+                    type: number
+                  lowerBoundHourly:
+                    description: No purchase that places the same pending pods costs less.
+                    format: double
+                    type: number
+                  pendingHourly:
+                    description: The cost of step 0.
+                    format: double
+                    type: number
+                  removedHourly:
+                    format: double
+                    type: number
+                type: object
+              diagnostics:
+                properties:
+                  passes:
+                    items:
+                      properties:
+                        simulations:
+                          items:
+                            properties:
+                              availabilityZone:
+                                type: string
+                              chosen:
+                                type: boolean
+                              numUnscheduledPods:
+                                format: int64
+                                maximum: 4294967295
+                                minimum: 0
+                                type: integer
+                              poolName:
+                                type: string
+                              scheduledPodNames:
+                                items:
+                                  type: string
+                                type: array
+                              score:
+                                format: double
+                                type: number
+                              templateName:
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    type: array
+                type: object
+              expectedLeftover:
+                description: Pods that the stock scheduler is expected to leave for a further round.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              holdups:
+                description: What keeps nodes, by the money that it holds up.
+                items:
+                  description: >-
+                    One cause, with all the nodes that it keeps. A node with several blockers
+                    counts for each.
+                  properties:
+                    code:
+                      type: string
+                    hourly:
+                      format: double
+                      type: number
+                    message:
+                      type: string
+                    nodes:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                  type: object
+                type: array
+              kept:
+                items:
+                  description: >-
+                    A node that stays. The code is that of its first blocker, and the message and
+                    objects cover all.
+                  properties:
+                    blockers:
+                      items:
+                        description: The code is stable. The message is not.
+                        properties:
+                          code:
+                            type: string
+                          message:
+                            type: string
+                          objects:
+                            description: >-
+                              Names of the things that the message is about, all of them, however few it
+                              quotes.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - code
+                        - message
+                        - objects
+                        type: object
+                      type: array
+                    code:
+                      type: string
+                    hourlyPrice:
+                      format: double
+                      type: number
+                    message:
+                      type: string
+                    nodeName:
+                      type: string
+                    objects:
+                      description: The node comes first.
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                type: array
+              observedTime:
+                description: When the cluster was seen as the advice describes it.
+                format: date-time
+                type: string
+              prices:
+                items:
+                  description: Where prices came from. What the list does not say is empty.
+                  properties:
+                    currency:
+                      type: string
+                    date:
+                      description: That of its latest price.
+                      type: string
+                    source:
+                      type: string
+                  type: object
+                type: array
+              steps:
+                description: Those after step 0.
+                items:
+                  description: What one step of the scale-in plan does.
+                  properties:
+                    evictions:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    message:
+                      type: string
+                    savingHourly:
+                      format: double
+                      type: number
+                    step:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                  type: object
+                type: array
+              summary:
+                description: Counts of the input, and of where its pending pods go.
+                properties:
+                  nodes:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  onAwaitedNodes:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  onExistingNodes:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  onNewNodes:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  pendingPods:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  preemptedPods:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  runningPods:
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
+              truncated:
+                description: Whether lists were cut to fit a custom resource.
+                type: boolean
+              unsatisfied:
+                items:
+                  description: Like pods that get no node.
+                  properties:
+                    code:
+                      description: That of the first pool, or `NoPools`.
+                      type: string
+                    message:
+                      type: string
+                    nodes:
+                      items:
+                        description: A rule that keeps a pod off some of the nodes that are there.
+                        properties:
+                          code:
+                            type: string
+                          count:
+                            format: int64
+                            maximum: 4294967295
+                            minimum: 0
+                            type: integer
+                          message:
+                            type: string
+                        type: object
+                      type: array
+                    objects:
+                      items:
+                        type: string
+                      type: array
+                    pools:
+                      items:
+                        description: Why a pool cannot help, told of the template and zone that come nearest.
+                        properties:
+                          availabilityZone:
+                            type: string
+                          code:
+                            type: string
+                          message:
+                            type: string
+                          poolName:
+                            type: string
+                          templateName:
+                            type: string
+                        type: object
+                      type: array
+                    requests:
+                      description: What the first of the pods asks for, in words.
+                      type: string
+                  type: object
+                type: array
+              warnings:
+                items:
+                  description: The code is stable. The message is not.
+                  properties:
+                    code:
+                      type: string
+                    message:
+                      type: string
+                    objects:
+                      description: >-
+                        Names of the things that the message is about, all of them, however few it
+                        quotes.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - code
+                  - message
+                  - objects
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: scalingfeedbacks.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    categories:
+    - plimsoll
+    kind: ScalingFeedback
+    listKind: ScalingFeedbackList
+    plural: scalingfeedbacks
+    singular: scalingfeedback
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.constraintRef.name
+      name: Constraint
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What became of earlier advice, as told by whoever carries it out.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              constraintRef:
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                type: object
+              provisioning:
+                description: Nodes on order that have no Node object yet.
+                items:
+                  properties:
+                    availabilityZone:
+                      type: string
+                    count:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    poolName:
+                      type: string
+                    templateName:
+                      type: string
+                  required:
+                  - poolName
+                  - templateName
+                  - count
+                  type: object
+                type: array
+              scaleInErrorInfo:
+                description: Nodes that could not be deleted.
+                properties:
+                  nodeNames:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              scaleOutErrorInfos:
+                description: Orders that failed. Each backs off its instance type in its zone.
+                items:
+                  properties:
+                    availabilityZone:
+                      type: string
+                    errorType:
+                      description: Every type of error causes the same backoff.
+                      type: string
+                    failCount:
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    instanceType:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - instanceType
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true

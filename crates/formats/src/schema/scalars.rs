@@ -1,0 +1,92 @@
+//! Schemas of the values that have parsers of their own.
+//!
+//! A pattern lets through every usual spelling that its parser reads. The parser has the last word.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+use crate::quantity::Quantity;
+use crate::time::{Span, Time};
+use crate::wire::disruption::{Percentage, Portion};
+use crate::wire::meta::ResourceList;
+
+macro_rules! scalar {
+    ($type:ident, $schema:tt) => {
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    };
+}
+
+scalar!(Quantity, {
+    "description": "A quantity such as 2, 0.5, 500m or 4Gi.",
+    "type": ["string", "number"],
+    "pattern": r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$",
+    "minimum": 0,
+});
+
+scalar!(Span, {
+    "description": "A duration such as 30s, 5m or 1h30m.",
+    "type": ["string", "integer"],
+    "pattern": r"^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$",
+    "minimum": 0,
+    "maximum": 0,
+});
+
+scalar!(Time, { "type": "string", "format": "date-time" });
+
+scalar!(Portion, {
+    "description": "A whole number, or a whole percentage such as 10%.",
+    "type": ["string", "integer"],
+    "pattern": "^([0-9]+|(100|[0-9]{1,2})%)$",
+    "minimum": 0,
+});
+
+scalar!(Percentage, {
+    "description": "A percentage such as 2.5%.",
+    "type": ["string", "integer"],
+    "pattern": r"^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$",
+    "minimum": 0,
+    "maximum": 0,
+});
+
+impl JsonSchema for ResourceList {
+    fn schema_name() -> Cow<'static, str> {
+        "ResourceList".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        BTreeMap::<String, Quantity>::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::str::FromStr;
+
+    use super::*;
+
+    fn agrees_with_its_parser<T: JsonSchema + FromStr>(texts: &[&str]) {
+        let schema = schemars::schema_for!(T);
+        let pattern = regex_lite::Regex::new(schema.get("pattern").unwrap().as_str().unwrap()).unwrap();
+        for text in texts {
+            assert_eq!(pattern.is_match(text), text.parse::<T>().is_ok(), "{text} as {}", T::schema_name());
+        }
+    }
+
+    #[test]
+    fn patterns_agree_with_parsers() {
+        agrees_with_its_parser::<Quantity>(&["2", ".5", "+5.", "100m", "1.5Gi", "12e6", "1E", "-1", "4GB", "1K", ""]);
+        agrees_with_its_parser::<Span>(&["0", "0s", "5m0s", "1.5h", "1h1s500ms", "5", "-5m", "soon", ""]);
+        agrees_with_its_parser::<Portion>(&["0", "250", "10%", "100%", "101%", "2.5%", "-1", ""]);
+        agrees_with_its_parser::<Percentage>(&["0", "0%", "2.5%", ".5%", "100%", "100.5%", "5", "0.05", ""]);
+    }
+}
