@@ -1,1 +1,40 @@
 //! The ways in which Plimsoll's operator creates and deletes machines. This crate is internal and has no stable API.
+//!
+//! A [`Provider`] knows groups of machines, and the control loop knows offerings. [`Survey::bind`] pairs them, and the
+//! [`Binding`] that it gives carries the loop's deeds to the provider.
+
+mod api;
+mod binding;
+mod matching;
+mod mirror;
+mod settings;
+mod survey;
+mod virtual_nodes;
+
+use async_trait::async_trait;
+pub use binding::{Binding, Place};
+use plimsoll_control::Answer;
+use plimsoll_formats::Result;
+pub use settings::{ProviderKind, Settings};
+pub use survey::{NodeGroup, Shape, Survey};
+
+/// Its work in the background ends when it is dropped.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// The groups as they are now. It shows every deed that was answered with [`Answer::Done`] before it began.
+    async fn survey(&self) -> Result<Survey>;
+
+    /// Returns when another survey is worth making. It can be cancelled at any time.
+    async fn changed(&self);
+
+    /// See [`Deed::Resize`](plimsoll_control::Deed::Resize).
+    async fn resize(&self, place: &Place, from: u32, to: u32) -> Answer;
+
+    /// See [`Deed::Delete`](plimsoll_control::Deed::Delete).
+    async fn delete(&self, place: &Place, instance: &str) -> Answer;
+}
+
+/// What to answer without resizing, if the target is not the one that the deed starts from.
+fn moot_resize(target: u32, from: u32, to: u32) -> Option<Answer> {
+    if target == to { Some(Answer::Done) } else { (target != from).then_some(Answer::NotNow) }
+}

@@ -43,10 +43,11 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
         }
         Blocker::PartialInput => worded("PartialInput", "partial input", "the input is partial, so it may be busy"),
         Blocker::ControlPlane => worded("ControlPlane", "the control plane", "it is a control-plane node"),
-        Blocker::Protected => {
-            let annotation = node.protection.as_deref().unwrap_or_default();
-            worded("NodeProtected", format!("annotation {annotation}"), format!("it has the annotation {annotation}"))
-        }
+        Blocker::Protected => match node.protection.as_deref().unwrap_or_default() {
+            // No annotation that protects a node has a space in it.
+            sentence if sentence.contains(' ') => worded("NodeProtected", "its provider", sentence),
+            key => worded("NodeProtected", format!("annotation {key}"), format!("it has the annotation {key}")),
+        },
         Blocker::Undeletable => worded("Undeletable", "a failed deletion", "feedback says it could not be deleted"),
         Blocker::Leaving => worded("Leaving", "a removal under way", "it is already being drained or deleted"),
         Blocker::Starting => worded("Starting", "start-up", "it is still starting"),

@@ -143,6 +143,11 @@ fn static_load(pods: &[Pod]) -> BTreeMap<&str, ResourceList> {
     load
 }
 
+/// A pool of nodes like these, of which there is at least one.
+pub fn pool_like(name: Text, nodes: &[&SeenNode]) -> Pool {
+    pool(name, nodes, &BTreeMap::new())
+}
+
 fn pool(name: Text, nodes: &[&SeenNode], static_load: &BTreeMap<&str, ResourceList>) -> Pool {
     let zones: BTreeSet<&str> =
         nodes.iter().map(|node| node_labels::zone(node.labels())).filter(|zone| !zone.is_empty()).collect();
@@ -234,7 +239,7 @@ fn sized_like(nodes: &[&SeenNode], static_load: &BTreeMap<&str, ResourceList>) -
 }
 
 /// The usual shapes of cloud machines: 2, 4 and 8 GiB a core, and a few with GPUs.
-fn generic_pool() -> Pool {
+pub fn generic_pool() -> Pool {
     let plain = [2, 4, 8, 16, 32, 64].into_iter().flat_map(|cores| [2, 4, 8].map(|ratio| (cores, cores * ratio, 0)));
     let with_gpus = [(4, 16, 1), (8, 32, 1), (16, 64, 1), (24, 96, 2), (48, 192, 4), (64, 512, 8)];
     let template = |(cores, gibibytes, gpus): (i64, i64, i64)| {

@@ -23,6 +23,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
+pub use infer::{generic_pool, pool_like};
 pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;
 pub(crate) use pools::MAX_NODES;

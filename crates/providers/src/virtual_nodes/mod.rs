@@ -1,0 +1,116 @@
+//! The `virtual` provider: Node objects with no machines behind them.
+//!
+//! Deeds only edit the [`ledger`], in one atomic write each. Tasks in the background make the cluster agree with it, so
+//! an operator that is killed at any point leaves nothing that the next one does not finish.
+
+mod ledger;
+mod nodes;
+mod pods;
+mod stock;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
+use ledger::{Ledger, Machine, Store};
+use plimsoll_control::Answer;
+use plimsoll_formats::{Notice, Result};
+use stock::Effect;
+use tokio::task::JoinSet;
+
+use crate::api::{self, Api, Failure};
+use crate::{Place, Provider, Survey, moot_resize};
+
+/// How the names of virtual nodes start.
+const PREFIX: &str = "virtual-";
+/// As many as Kubernetes supports, and few enough for the ledger to fit in a ConfigMap.
+const MAX_MACHINES: usize = 5000;
+const WRITES_AT_ONCE: usize = 16;
+/// Lets changes gather, and failures pass.
+const PAUSE: Duration = Duration::from_millis(50);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// A change that another hand makes to the ledger is seen within this long.
+const RESYNC: Duration = Duration::from_secs(10);
+
+pub struct Virtual {
+    store: Arc<Store>,
+    boot_time: Duration,
+    _tasks: JoinSet<()>,
+}
+
+impl Virtual {
+    pub async fn connect(api: Api, namespace: &str, boot_time: Duration) -> Result<Self> {
+        let store = Arc::new(Store::new(api.clone(), namespace));
+        store.load().await?;
+        let (nodes, pods) = (Arc::new(nodes::mirror(&store).await?), pods::mirror(api.clone()).await?);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(nodes::follow_ledger(store.clone(), nodes.clone()));
+        tasks.spawn(nodes::renew_leases(api.clone(), nodes.clone()));
+        tasks.spawn(pods::tend(api, pods, nodes));
+        Ok(Self { store, boot_time, _tasks: tasks })
+    }
+
+    fn order(&self, ledger: &mut Ledger, place: &Place, (from, to): (u32, u32), lack: Option<Effect>) -> Answer {
+        if let Some(answer) = moot_resize(ledger.target(&place.offering), from, to) {
+            return answer;
+        }
+        // Every order here has its instance at once, so there is none to cancel.
+        let Some(count) = to.checked_sub(from) else { return Answer::NotNow };
+        if ledger.machines().count() + count as usize > MAX_MACHINES {
+            return Answer::Refused(format!("there can be no more than {MAX_MACHINES} virtual nodes"));
+        }
+        let boots = now().saturating_add(self.boot_time.as_millis().try_into().unwrap_or(i64::MAX));
+        let machine = match lack {
+            Some(Effect::Refuse) => return Answer::Refused(stock::message(&place.offering)),
+            Some(Effect::Fail) => Machine { failed: true, ..Machine::default() },
+            Some(Effect::Hang) => Machine::default(),
+            None => Machine { boots: Some(boots), ..Machine::default() },
+        };
+        ledger.add(place, count, &machine);
+        Answer::Done
+    }
+}
+
+#[async_trait]
+impl Provider for Virtual {
+    async fn survey(&self) -> Result<Survey> {
+        let notices = match stock::read(&self.store).await {
+            Err(failure) if failure.status == Some(422) => vec![Notice::new("PoolSettingIgnored", failure.message)],
+            _ => Vec::new(),
+        };
+        Ok(Survey { groups: self.store.load().await?.node_groups(), makes_groups: true, notices })
+    }
+
+    async fn changed(&self) {
+        _ = tokio::time::timeout(RESYNC, self.store.for_surveys.notified()).await;
+    }
+
+    async fn resize(&self, place: &Place, from: u32, to: u32) -> Answer {
+        let attempt = async {
+            let stock_outs = api::unless(422, stock::read(&self.store).await)?.unwrap_or_default();
+            let lack = stock_outs.iter().find_map(|stock_out| stock_out.effect_on(place));
+            self.store.edit(|ledger| self.order(ledger, place, (from, to), lack)).await
+        };
+        attempt.await.unwrap_or_else(Failure::answer)
+    }
+
+    async fn delete(&self, _: &Place, instance: &str) -> Answer {
+        self.store.edit(|ledger| ledger.retire(instance)).await.map_or_else(Failure::answer, |()| Answer::Done)
+    }
+}
+
+/// Milliseconds since the Unix epoch.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// Does all the jobs, a few at a time, and gives the first failure.
+async fn all(jobs: Vec<impl Future<Output = api::Result<()>>>) -> api::Result<()> {
+    stream::iter(jobs).buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+async fn pause_after(failure: Failure) {
+    tracing::warn!("virtual nodes: {failure}");
+    tokio::time::sleep(RETRY_PAUSE).await;
+}
