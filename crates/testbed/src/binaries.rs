@@ -8,6 +8,7 @@ use std::{env, fs, io};
 use crate::Result;
 
 const PACKAGES: [&str; 3] = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"];
+const HELM: &str = "kubernetes-helm";
 
 #[derive(Debug, Clone)]
 pub struct Binaries {
@@ -24,7 +25,7 @@ impl Binaries {
         if let Some(found) = Self::present() {
             return Ok(found);
         }
-        install().map_err(|why| {
+        install(&PACKAGES, || Self::present().is_some()).map_err(|why| {
             format!(
                 "etcd, kube-apiserver, kube-scheduler and kube-controller-manager are not all in KUBE_BIN or on PATH, \
                  and {why}. To get them: micromamba create -p ~/.cache/kube -c conda-forge {}",
@@ -45,6 +46,14 @@ impl Binaries {
     }
 }
 
+/// Looks where [`Binaries::find`] does, and installs in the same way.
+pub fn helm() -> Result<PathBuf> {
+    if locate("helm").is_none() {
+        install(&[HELM], || locate("helm").is_some()).map_err(|why| format!("helm is not on PATH, and {why}"))?;
+    }
+    Ok(locate("helm").ok_or("micromamba did not install helm")?)
+}
+
 fn prefix() -> Option<PathBuf> {
     env::home_dir().map(|home| home.join(".cache/kube"))
 }
@@ -55,21 +64,21 @@ fn locate(name: &str) -> Option<PathBuf> {
     folders.chain(prefix().map(|prefix| prefix.join("bin"))).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
-fn install() -> Result<()> {
+fn install(packages: &[&str], is_present: impl Fn() -> bool) -> Result<()> {
     let micromamba = locate("micromamba").ok_or("there is no micromamba to install them with")?;
     let prefix = prefix().ok_or("there is no home folder to install them in")?;
     fs::create_dir_all(prefix.with_file_name(""))?;
     // Several test programs may get here at once.
     let lock = fs::File::create(prefix.with_extension("lock"))?;
     lock.lock()?;
-    if Binaries::present().is_some() {
+    if is_present() {
         return Ok(());
     }
-    say(&format!("installing Kubernetes into {}", prefix.display()));
+    say(&format!("installing {} into {}", packages.join(" "), prefix.display()));
     let verb = if prefix.join("conda-meta").is_dir() { "install" } else { "create" };
     let mut command = Command::new(micromamba);
     command.args([verb, "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-    let output = command.arg(&prefix).args(PACKAGES).stdin(Stdio::null()).output()?;
+    let output = command.arg(&prefix).args(packages).stdin(Stdio::null()).output()?;
     if !output.status.success() {
         return Err(format!("micromamba failed: {}", String::from_utf8_lossy(&output.stderr).trim()).into());
     }

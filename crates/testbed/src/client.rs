@@ -77,6 +77,10 @@ impl Client {
 
     /// A `PATCH` is a JSON merge patch. An answer of 300 or more is an [`ApiError`].
     pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
+        Ok(serde_json::from_str(&self.call_for_text(method, path, body)?)?)
+    }
+
+    pub(crate) fn call_for_text(&self, method: &str, path: &str, body: Option<&Value>) -> Result<String> {
         let request = ureq::http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.server))
@@ -93,7 +97,7 @@ impl Client {
             let message = stated.unwrap_or_else(|| String::from_utf8_lossy(&bytes).into());
             return Err(ApiError { status, request: format!("{method} {path}"), message }.into());
         }
-        Ok(serde_json::from_slice(&bytes)?)
+        Ok(String::from_utf8(bytes)?)
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {

@@ -4,6 +4,7 @@
 //! even if the test process is killed.
 
 mod binaries;
+pub mod chart;
 mod client;
 mod process;
 
@@ -15,13 +16,16 @@ use std::time::{Duration, Instant};
 
 pub use binaries::{Binaries, skip};
 pub use client::{ApiError, Client, collection_path, object_path};
-use process::{Folder, Process};
+use process::Folder;
+pub use process::Process;
 use serde_json::{Value, json};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Generous, for a machine that is also compiling.
 const START_UP: Duration = Duration::from_secs(180);
+
+const AUDIT_LOG: &str = "audit.jsonl";
 
 /// Only etcd and the API server run until a `start_` method is called.
 pub struct ControlPlane {
@@ -64,7 +68,13 @@ impl ControlPlane {
             "--unsafe-no-fsync".into(),
         ];
         fs::write(folder.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        let writes = ["create", "update", "patch", "delete", "deletecollection"];
+        let rule = json!({"level": "Metadata", "userGroups": ["system:serviceaccounts"], "verbs": writes});
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [rule]});
+        fs::write(folder.path().join("audit-policy.json"), policy.to_string())?;
         let mut flags = vec![
+            format!("--audit-policy-file={root}/audit-policy.json"),
+            format!("--audit-log-path={root}/{AUDIT_LOG}"),
             format!("--etcd-servers={store}"),
             format!("--secure-port={api}"),
             format!("--cert-dir={root}"),
@@ -130,6 +140,32 @@ impl ControlPlane {
         let path = self.folder().join(name);
         fs::write(&path, config.to_string())?;
         Ok(path)
+    }
+
+    /// Writes a kubeconfig for a service account that exists.
+    pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> Result<PathBuf> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let granted = self.client.call("POST", &path, Some(&json!({"spec": {"expirationSeconds": 86_400}})))?;
+        let token = granted["status"]["token"].as_str().ok_or("the server gave no token")?;
+        self.write_kubeconfig(&format!("kubeconfig-{namespace}-{name}"), token)
+    }
+
+    /// The audit event of each write that a service account has tried: `verb`, `objectRef`, `responseStatus` and so on.
+    pub fn service_account_writes(&self) -> Result<Vec<Value>> {
+        let log = fs::read_to_string(self.folder().join(AUDIT_LOG))?;
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        Ok(whole_lines.map(serde_json::from_str).collect::<std::result::Result<_, _>>()?)
+    }
+
+    /// Kills the API server, starts it again on the same port and data, and waits until it is ready.
+    pub fn restart_api_server(&mut self) -> Result<()> {
+        let mut servers = self.processes.iter_mut().filter(|process| process.program() == self.binaries.api_server);
+        let server = servers.next().ok_or("no API server runs")?;
+        server.restart()?;
+        wait_for("the API server", START_UP, || {
+            server.check()?;
+            Ok(self.client.call_for_text("GET", "/readyz", None).ok().map(drop))
+        })
     }
 
     /// Holds each program's log, and goes when the control plane does.
