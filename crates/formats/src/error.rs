@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::kind::Kind;
+use crate::wire::Text;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Shown as `file:line: object: field: what is wrong`, with whichever parts are known.
@@ -9,11 +12,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     message: String,
     hint: Option<String>,
+    culprit: Option<Box<(Kind, Text, Text)>>,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None }
+        Self { message: message.into(), hint: None, culprit: None }
     }
 
     /// Puts a wider place, such as the file, in front of the message.
@@ -36,6 +40,16 @@ impl Error {
             None if known.is_empty() => self,
             None => self.with_hint(format!("expected one of {}", crate::text::some_of(&known, 20))),
         }
+    }
+
+    /// Records the kind, namespace and name of the object at fault, unless one is known already.
+    #[must_use]
+    pub(crate) fn caused_by(self, kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { culprit: self.culprit.or_else(|| Some((kind, namespace.into(), name.into()).into())), ..self }
+    }
+
+    pub(crate) fn culprit(&self) -> Option<&(Kind, Text, Text)> {
+        self.culprit.as_deref()
     }
 
     /// What to do about it.

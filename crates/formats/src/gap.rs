@@ -17,6 +17,8 @@ pub enum Gap {
     DebuggingSnapshot,
     /// Whoever collected the input was not allowed to list this kind.
     Refused(Kind),
+    /// Objects of a live cluster could not be read, and were left out.
+    LeftOut,
 }
 
 const REMEDY: &str = "`plimsoll snapshot` captures all that planning needs";
@@ -41,6 +43,7 @@ impl Gap {
                 );
                 Notice::new("PartialDump", message)
             }
+            Self::LeftOut => Notice::new("ObjectLeftOut", "objects that could not be read were left out of the input"),
             Self::Refused(kind) => {
                 let message = format!("the list of all {} was refused: {}", kind.plural(), consequence(*kind));
                 Notice::new("ListRefused", message).about([kind])

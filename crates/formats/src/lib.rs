@@ -27,6 +27,7 @@ pub mod quantity;
 pub mod read;
 pub mod schema;
 pub mod snapshot;
+pub mod store;
 pub mod text;
 pub mod time;
 pub mod wire;

@@ -39,7 +39,7 @@ impl Object {
     pub fn parse_with<T: DeserializeOwned>(&self, mode: Mode) -> Result<T> {
         json::parse_noting(self.source.json(), self.span.clone(), mode, self.source.reads()).map_err(|fault| {
             let place = self.source.place(fault.offset());
-            fault.into_error().at(self).at(place)
+            self.blame_at(fault.into_error(), place)
         })
     }
 
@@ -63,10 +63,15 @@ impl Object {
 
     /// Puts the file, the line and this object in front of an error.
     pub fn blame(&self, error: Error) -> Error {
-        error.at(self).at(self.place())
+        self.blame_at(error, self.place())
     }
 
-    /// `file:line`. It counts lines, so keep it for messages.
+    fn blame_at(&self, error: Error, place: String) -> Error {
+        let error = error.at(self).caused_by(self.kind, &self.namespace, &self.name);
+        if place.is_empty() { error } else { error.at(place) }
+    }
+
+    /// `file:line`, or empty if it is in no file. It counts lines, so keep it for messages.
     pub fn place(&self) -> String {
         self.source.place(self.span.start)
     }
@@ -168,6 +173,16 @@ impl Objects {
             self.by_kind.entry(object.kind).or_default().push(object);
         }
         self.by_kind.values_mut().for_each(|all| all.sort_by(|a, b| a.identity().cmp(&b.identity())));
+    }
+
+    /// Makes these, which are sorted, the objects of a kind.
+    pub fn set(&mut self, kind: Kind, objects: Vec<Object>) {
+        self.by_kind.insert(kind, objects);
+    }
+
+    /// The object that an error is laid at.
+    pub fn blamed_by(&self, error: &Error) -> Option<&Object> {
+        error.culprit().and_then(|(kind, namespace, name)| self.get(*kind, namespace, name))
     }
 
     /// These objects, but for `kinds` those of `other`.

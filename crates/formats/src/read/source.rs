@@ -37,16 +37,14 @@ impl Source {
         Ok(Self::scan(name, decode::decompress(bytes).map_err(|error| error.at(name))?)?.0)
     }
 
+    /// The text of one object of a live cluster, which is in no file.
+    pub(crate) fn watched(json: String) -> Self {
+        Self { name: String::new(), json, documents: Vec::new(), had_logs: false, origin: None, reads: OnceLock::new() }
+    }
+
     /// Text that is in no file. Its errors are laid where `origin` is.
     pub(crate) fn made_from(origin: &Object, json: String) -> Self {
-        Self {
-            name: String::new(),
-            json,
-            documents: Vec::new(),
-            had_logs: false,
-            origin: Some(origin.clone().into()),
-            reads: OnceLock::new(),
-        }
+        Self { origin: Some(origin.clone().into()), ..Self::watched(json) }
     }
 
     /// Checks the syntax, and finds each document's identity and items.
@@ -114,10 +112,13 @@ impl Source {
         self.documents.iter().map(parse).collect()
     }
 
-    /// `file:line`.
+    /// `file:line`, or empty for text that is in no file.
     pub fn place(&self, offset: usize) -> String {
         if let Some(origin) = &self.origin {
             return origin.place();
+        }
+        if self.name.is_empty() {
+            return String::new();
         }
         let before = &self.json.as_bytes()[..offset.min(self.json.len())];
         format!("{}:{}", self.name, 1 + memchr::memchr_iter(b'\n', before).count())

@@ -28,6 +28,9 @@ pub struct CaptureSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dumped_namespaces: Option<BTreeSet<Text>>,
     pub from_debugging_snapshot: bool,
+    /// Objects that could not be read were left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub left_out: bool,
     /// Pools whose instance types nobody chose one by one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub catalogue_pools: Vec<Text>,
@@ -40,6 +43,7 @@ impl CaptureSpec {
             match gap {
                 Gap::ClusterInfoDump { namespaces } => spec.dumped_namespaces = Some(namespaces.clone()),
                 Gap::DebuggingSnapshot => spec.from_debugging_snapshot = true,
+                Gap::LeftOut => spec.left_out = true,
                 Gap::Refused(kind) => spec.refused.push(kind.name().into()),
             }
         }
@@ -49,6 +53,7 @@ impl CaptureSpec {
     pub fn gaps(self) -> impl Iterator<Item = Gap> {
         let refused = self.refused.into_iter().filter_map(|name| Kind::find("", &name)).map(Gap::Refused);
         let dump = self.dumped_namespaces.map(|namespaces| Gap::ClusterInfoDump { namespaces });
-        refused.chain(dump).chain(self.from_debugging_snapshot.then_some(Gap::DebuggingSnapshot))
+        let flagged = [(self.from_debugging_snapshot, Gap::DebuggingSnapshot), (self.left_out, Gap::LeftOut)];
+        refused.chain(dump).chain(flagged.into_iter().filter_map(|(is_so, gap)| is_so.then_some(gap)))
     }
 }

@@ -11,4 +11,5 @@ mod reading;
 mod scale_in;
 mod scheduler_profiles;
 mod snapshots;
+mod store;
 mod support;

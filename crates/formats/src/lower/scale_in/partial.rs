@@ -87,6 +87,7 @@ fn sign(gap: &Gap) -> Option<String> {
         }
         Gap::ClusterInfoDump { .. } => Some("it is a `cluster-info dump`, which covers only some namespaces".into()),
         Gap::Refused(kind) => NEEDED.contains(kind).then(|| format!("the list of {} was refused", kind.plural())),
+        Gap::LeftOut => Some("objects that could not be read were left out".into()),
         Gap::DebuggingSnapshot => None,
     }
 }
