@@ -14,7 +14,7 @@ pub struct Action {
 }
 
 /// Deeds are done in order. Doing one twice does no more than doing it once.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Deed {
     /// Set the group's target to `to`, if it is still `from`. A lower target only cancels orders with no instance.
     Resize { offering: Offering, from: u32, to: u32 },
@@ -49,6 +49,10 @@ impl PodName {
     pub fn of(pod: &Pod) -> Self {
         Self { namespace: pod.namespace.clone(), name: pod.name.clone() }
     }
+
+    pub(crate) fn pair(&self) -> (Name, Name) {
+        (self.namespace.clone(), self.name.clone())
+    }
 }
 
 impl fmt::Display for PodName {
@@ -57,7 +61,7 @@ impl fmt::Display for PodName {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Cluster,
     Offering(Offering),

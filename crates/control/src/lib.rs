@@ -2,17 +2,42 @@
 //!
 //! The operator and the simulator both call [`step`], carry out its actions, and hand back the replies with the next
 //! observation. They call it again when anything has changed, when there are replies, and at [`Outcome::wake`].
+//!
+//! Each part says on every step what it still wants done, and `turn` spaces out the repeats. So a lost reply or a
+//! stale view needs no case of its own: a deed is asked for until its effect is seen.
 
 mod action;
+mod backoff;
+mod berths;
+mod cadence;
+mod drain;
+mod fleet;
+mod health;
 mod observation;
+mod planning;
+mod purchase;
+mod queue;
+mod retirement;
 mod status;
+mod steering;
+mod taints;
+#[cfg(test)]
+mod tests;
+mod turn;
+mod view;
+mod windows;
+mod words;
 
 pub use action::{Action, Deed, Event, PodName, Subject};
 pub use observation::{Answer, Group, Instance, InstanceState, Observation, Offering, Reply};
+use plimsoll_engine::headroom;
 use plimsoll_engine::model::{Input, Timestamp};
 use plimsoll_engine::options::{Monitor, Options};
 use plimsoll_engine::plan::Plan;
 pub use status::{Backoff, Health, Status};
+
+use crate::turn::Turn;
+use crate::view::View;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
@@ -22,14 +47,25 @@ pub struct Settings {
 }
 
 /// What the loop remembers between steps. It is never stored: a new one recovers from what it observes.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct State {
     settings: Settings,
+    started: Timestamp,
+    /// With no provider: the last advice was about pending pods, so it is out of date once they have gone.
+    has_advised_buying: bool,
+    outbox: turn::Outbox,
+    cadence: cadence::Cadence,
+    queue: queue::Queue,
+    backoffs: backoff::Backoffs,
+    fleet: fleet::Fleet,
+    berths: berths::Berths,
+    nominations: steering::Nominations,
+    retirement: retirement::Retirement,
 }
 
 impl State {
     pub fn new(settings: Settings) -> Self {
-        Self { settings }
+        Self { settings, ..Self::default() }
     }
 }
 
@@ -54,8 +90,78 @@ pub struct Decision {
 
 /// Decides what to do at `now`. It does no I/O and reads no clock; `monitor` can cut its planning short.
 pub fn step(state: &mut State, observation: Observation, now: Timestamp, monitor: &Monitor) -> Outcome {
-    let input = Input { now, ..observation.input };
-    let options = state.settings.options.clone();
-    let plan = plimsoll_engine::advise(&input, &options, monitor);
-    Outcome { decision: Some(Decision { input, options, plan }), ..Outcome::default() }
+    let Observation { mut input, revision, groups, replies } = observation;
+    input.now = now;
+    headroom::add_stand_ins(&mut input);
+    let groups = groups.as_deref();
+    let mut turn = Turn::new(now, std::mem::take(&mut state.outbox));
+
+    let view = View::new(&input, groups);
+    let mut status = state.observe(&view, revision, &replies, &mut turn);
+    let purpose = state.purpose(&view);
+    let feedback = purpose.map(|_| state.feedback(&view));
+    let clocks = purpose.map(|_| state.retirement.clocks().clone());
+    let mut plan = None;
+    if let Some((purpose, feedback)) = purpose.zip(feedback) {
+        drop(view);
+        (input.feedback, input.clocks) = (feedback, clocks);
+        let view = View::new(&input, groups);
+        plan = Some(state.plan(purpose, &view, monitor, &mut turn));
+        state.act(&view, &mut status, &mut turn);
+    } else {
+        state.act(&view, &mut status, &mut turn);
+    }
+
+    let (actions, wake);
+    (actions, wake, state.outbox) = turn.finish();
+    Outcome { actions, wake, status, decision: plan.map(|(options, plan)| Decision { input, options, plan }) }
+}
+
+impl State {
+    /// Brings every part up to date with the observation.
+    fn observe(&mut self, view: &View, revision: u64, replies: &[Reply], turn: &mut Turn) -> Status {
+        if self.cadence.is_new() {
+            // What a lost state knew can only have delayed a removal, so a new one waits as if it had just bought.
+            self.started = turn.now;
+            self.retirement.note_scale_out(turn.now);
+        }
+        if self.cadence.observe(view.input, revision) {
+            self.queue.forgive_all();
+        }
+        self.queue.observe(view, turn);
+        if view.is_acting {
+            let roll = self.fleet.observe(view, replies, &mut self.backoffs, turn);
+            let change = self.berths.observe(view, &roll, turn);
+            change.served.iter().for_each(|(pod, node)| self.queue.was_served(pod, node));
+            if change.has_lost_some || roll.has_news {
+                self.cadence.buy_by(turn.now);
+                self.cadence.stir();
+            }
+        }
+        let status = health::survey(view, &self.berths);
+        self.retirement.observe(view, status.cluster, replies, turn);
+        status
+    }
+
+    /// Asks for all that is still to be done, and says when to look again.
+    fn act(&mut self, view: &View, status: &mut Status, turn: &mut Turn) {
+        if view.is_acting {
+            self.fleet.place_orders(turn);
+            let is_steering = self.settings.steering;
+            // A loop that has just started has yet to learn which pods the waiting nodes are for.
+            if !is_steering || self.cadence.has_bought() || view.pending.is_empty() {
+                self.nominations.steer(view, &self.berths, is_steering, turn);
+            }
+            let options = self.settings.options_for(planning::Purpose::Review, view.input);
+            self.retirement.advance(view, &options, (&self.fleet, &mut self.berths), turn);
+            taints::reconcile(view, &self.retirement, turn);
+        }
+        if self.retirement.take_news() {
+            self.cadence.review_by(turn.now);
+        }
+        let due = self.due(view);
+        [due.buy, due.review].into_iter().flatten().for_each(|at| turn.wake_at(at));
+        status.backoffs = self.backoffs.in_force(view.input);
+        self.retirement.describe(view, status);
+    }
 }

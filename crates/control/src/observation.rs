@@ -68,6 +68,12 @@ pub struct Instance {
     pub state: InstanceState,
 }
 
+impl Instance {
+    pub(crate) fn is_alive(&self) -> bool {
+        self.state == InstanceState::Alive
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum InstanceState {
     /// Being created, or running.

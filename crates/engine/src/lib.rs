@@ -4,6 +4,7 @@
 
 pub mod check;
 mod draft;
+pub mod headroom;
 pub mod index;
 pub mod lifecycle;
 mod market;
@@ -23,10 +24,12 @@ pub mod snapshot;
 #[cfg(test)]
 mod testing;
 
+pub use scale_in::{Evictions, recheck};
+
 use index::Index;
 use market::Market;
 use model::Input;
-use options::{Direction, Monitor, Options, Placement};
+use options::{Direction, Monitor, Options};
 use plan::{Plan, Warning};
 
 /// Plans for `input`, on the current rayon pool. The plan does not depend on the number of threads.
@@ -44,11 +47,7 @@ fn plan(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
     let market = Market::new(&index);
     let no_market = market.narrowed(|_| false);
     let (mut plan, after) = if options.only == Some(Direction::ScaleIn) {
-        // Pending pods keep the room that they fit, although nothing is bought for the others.
-        let seating = Options { placement: Placement::Exact, ..Options::default() };
-        let (Plan { awaited_nodes, assignments, preempted, .. }, after) =
-            scale_out::plan(&no_market, &seating, monitor);
-        (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)
+        scale_out::seat_only(&no_market, monitor)
     } else {
         scale_out::plan(&market, options, monitor)
     };

@@ -42,10 +42,13 @@ pub fn label_when_new(pool: &Pool, template: &Template, zone: &Name, key: &str) 
 
 /// What a node will become, if it is a pool's and still starting.
 pub fn once_started(input: &Input, node: &Node) -> Option<Node> {
+    let is_late = input.now.since(node.created?) >= input.constraint.control.provisioning_timeout;
+    if node.deleting || is_late { None } else { once_usable(input, node) }
+}
+
+/// What a pool's node would be once usable, whatever its age. Absent if it is usable.
+pub fn once_usable(input: &Input, node: &Node) -> Option<Node> {
     let pool = &input.constraint.pools[node.pool?];
-    if node.deleting || input.now.since(node.created?) >= input.constraint.control.provisioning_timeout {
-        return None;
-    }
     let template = node.template.map(|template| &pool.templates[template]);
     let promised = template.into_iter().flat_map(|template| template.allocatable.iter());
     let missing: Vec<_> = promised.filter(|&(name, amount)| amount > 0 && node.allocatable.get(name) == 0).collect();

@@ -134,4 +134,6 @@ pub enum Obstacle {
     BreaksSpread,
     /// Nothing: the search was cut short before it came to this pod.
     OutOfTime,
+    /// Feedback says that nodes bought for the pod have not helped it.
+    NotHelped,
 }

@@ -60,6 +60,7 @@ fn is_fixture(node: &Node) -> bool {
 pub fn clear_workers(input: &mut Input) {
     input.cluster.nodes.retain(is_fixture);
     input.feedback.ordered.clear();
+    input.feedback.promises.clear();
     let left: HashSet<Name> = input.cluster.nodes.iter().map(|node| node.name.clone()).collect();
     input.cluster.pods.retain_mut(|pod| {
         let stays = pod.node.as_ref().is_some_and(|node| left.contains(node));

@@ -15,6 +15,7 @@ use std::fmt;
 
 pub use cluster::{PlainCluster, PlainNode};
 pub use nodes::new_node;
+pub use purchase::maximums;
 pub use rules::Rule;
 pub use scale_in::{Hazard, scale_in};
 

@@ -1,7 +1,7 @@
 //! Whether the plan's nodes may be bought: prices, backoff, orders and maximums.
 
 use super::{Fault, nodes};
-use crate::model::{Input, Money, Node, OfferingRef};
+use crate::model::{Input, Money, Node, OfferingRef, Promised};
 use crate::plan::Plan;
 use crate::refusal::Maximum;
 
@@ -18,7 +18,7 @@ pub(super) fn check(input: &Input, plan: &Plan) -> Result<(), Fault> {
         }
     }
     check_orders(input, plan)?;
-    check_maximums(input, plan)?;
+    maximums(input, plan)?;
 
     let cost: Money = plan.new_nodes.iter().filter(|node| node.step == 0).map(|node| node.price.hourly).sum();
     if plan.lower_bound > cost {
@@ -40,14 +40,20 @@ fn check_orders(input: &Input, plan: &Plan) -> Result<(), Fault> {
     let is_sold = |at: OfferingRef| input.constraint.pools[at.pool].templates[at.template].prices[at.zone].is_some();
     let coming = input.feedback.ordered.iter().filter(|&&(at, _)| is_sold(at) && !is_backed_off(input, at));
     let mut ordered: Vec<_> = coming.flat_map(|&(at, count)| std::iter::repeat_n(at, count as usize)).collect();
+    for promise in &input.feedback.promises {
+        match promise.node {
+            Promised::Ordered(at) if is_sold(at) => ordered.push(at),
+            _ => {}
+        }
+    }
     let mut awaited: Vec<_> = plan.awaited_nodes.iter().map(|node| node.offering).collect();
     ordered.sort();
     awaited.sort();
     if ordered == awaited { Ok(()) } else { Err(Fault::WrongOrders) }
 }
 
-/// A cluster may be over a maximum already; the fault is to add to what is over.
-fn check_maximums(input: &Input, plan: &Plan) -> Result<(), Fault> {
+/// Checks step 0 against the maximums. A cluster may be over one already; the fault is to add to what is over.
+pub fn maximums(input: &Input, plan: &Plan) -> Result<(), Fault> {
     let build = |offering| nodes::new_node(input, offering, "".into());
     let existing = input.cluster.nodes.iter().map(|node| nodes::started(input, node).unwrap_or_else(|| node.clone()));
     let there: Vec<Node> = existing.chain(plan.awaited_nodes.iter().map(|node| build(node.offering))).collect();

@@ -108,6 +108,22 @@ pub struct Feedback {
     pub undeletable: Vec<Name>,
     /// Pending pods, by namespace and name, that new nodes have not helped. None are bought for them.
     pub unhelped: Vec<(Name, Name)>,
+    pub promises: Vec<Promise>,
+}
+
+/// A node that is on its way, with the pending pods that it was bought for. They keep their room on it while they fit.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Promise {
+    pub node: Promised,
+    /// By namespace and name.
+    pub pods: Vec<(Name, Name)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Promised {
+    /// One more node on order. It is known to be coming, so it is awaited even while its type is backed off.
+    Ordered(OfferingRef),
+    Registered(Name),
 }
 
 /// An instance type could not be had in a zone.

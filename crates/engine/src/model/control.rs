@@ -10,7 +10,7 @@ pub struct ControlPolicy {
     pub batch_idle: Duration,
     /// Or once it has been open for this long.
     pub batch_max: Duration,
-    /// A node that is not usable this long after it was ordered is given up.
+    /// A machine is given up if it takes longer than this to register, or then to become usable.
     pub provisioning_timeout: Duration,
     /// How often, at most, a changing cluster is searched for nodes to remove.
     pub scale_in_interval: Duration,

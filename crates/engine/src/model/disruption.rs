@@ -118,6 +118,8 @@ pub struct Eviction {
     pub safe_to_evict: bool,
     pub protection: Option<Arc<Protection>>,
     pub local_data: Option<Arc<LocalData>>,
+    /// When the grace period of a terminating pod is over.
+    pub ends: Option<Timestamp>,
 }
 
 /// An annotation that forbids an eviction.

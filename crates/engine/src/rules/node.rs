@@ -5,7 +5,7 @@ use crate::model::{Labels, Name, Node, NodeSelector, PodRules, Requirement, Tain
 use crate::refusal::Refusal;
 use crate::snapshot::{NodeId, Snapshot};
 
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub(crate) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 const NAME_FIELD: &str = "metadata.name";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -65,7 +65,7 @@ fn is_control_plane<'p>(node: &Node, mut pods: impl Iterator<Item = &'p Pod>) ->
         || pods.any(is_api_server)
 }
 
-fn of_pod(input: &Input, budgets: &Budgets, id: PodId) -> [Option<Blocker>; 5] {
+pub(super) fn of_pod(input: &Input, budgets: &Budgets, id: PodId) -> [Option<Blocker>; 5] {
     let pod = &input.cluster.pods[id];
     let (facts, evicted) = (&pod.eviction, is_evicted(pod));
     // The annotation holds on a DaemonSet's pod too: deleting the node ends that pod as surely as an eviction.

@@ -13,6 +13,7 @@ mod glean;
 mod ground;
 mod idle;
 mod rates;
+mod recheck;
 mod refine;
 mod rehearse;
 mod rehouse;
@@ -28,6 +29,7 @@ pub(crate) use blockers::is_evicted;
 use footprint::Footprint;
 use glean::Gleaner;
 use ground::Ground;
+pub use recheck::{Evictions, recheck};
 use walk::{Stage, Walk};
 
 use crate::index::PodId;

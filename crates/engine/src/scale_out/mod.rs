@@ -4,6 +4,7 @@ mod exhaustive;
 mod explain;
 mod fleet;
 pub(crate) mod greedy;
+mod memory;
 pub(crate) mod minimums;
 pub(crate) mod outlook;
 pub(crate) mod room;
@@ -33,7 +34,8 @@ use crate::snapshot::{NodeId, Snapshot};
 pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
     let index = market.index;
     let mut start = Start::new(market);
-    let mut placed = start.seat_patient_pods();
+    let mut placed = std::mem::take(&mut start.promised);
+    placed.extend(start.seat_patient_pods());
     let goal = match options.strategy {
         Strategy::Optimal => None,
         Strategy::LeastCost => Some(Goal::LeastCost),
@@ -59,13 +61,22 @@ pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Moni
     plan.awaited_nodes = start.awaited.iter().map(|&offering| AwaitedNode { name: names.next(), offering }).collect();
     let mut names = NodeNames::new(index, "new");
     plan.new_nodes = draft.new_nodes().map(|(node, _)| new_node(&draft.snapshot, node, names.next(), 0)).collect();
-    placed.extend(&draft.placed);
+    let (last, not_helped) = memory::seat_unhelped(&draft, &start.unhelped);
+    placed.extend(draft.placed.iter().chain(&last.placed));
     plan.assignments = placed.iter().map(|&(pod, node)| Assignment { pod, node: target(index, &plan, node) }).collect();
     plan.unsatisfied = explain::unsatisfied(&draft, monitor.cut_short());
+    plan.unsatisfied.extend(not_helped);
     plan.warnings = minimums::warnings(&draft);
-    let mut end = draft.snapshot.fork();
+    let mut end = last.snapshot;
     plan.preempted = start.preempted(&mut end, &placed);
     (plan, end)
+}
+
+/// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.
+pub(crate) fn seat_only<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+    let seating = Options { placement: Placement::Exact, ..Options::default() };
+    let (Plan { awaited_nodes, assignments, preempted, .. }, after) = plan(no_market, &seating, monitor);
+    (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)
 }
 
 /// The counters that some of these pods depend on and that count some of them.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::room;
+use super::{memory, room};
 use crate::draft::Draft;
 use crate::index::{HOSTNAME_KEY, Index, PodId};
 use crate::market::Market;
@@ -21,6 +21,10 @@ pub(crate) struct Start<'a> {
     pub draft: Draft<'a>,
     /// The offerings of the nodes on order, whose ids follow the cluster's nodes.
     pub awaited: Vec<OfferingRef>,
+    /// Pods that keep the room that they were promised. They are part of the draft's base.
+    pub promised: Vec<(PodId, NodeId)>,
+    /// Pods that nothing is bought for. They are not among the draft's waiting.
+    pub unhelped: Vec<PodId>,
     /// Running pods that were taken off their nodes.
     lifted: Vec<(PodId, NodeId)>,
 }
@@ -36,10 +40,13 @@ impl<'a> Start<'a> {
             base.add_node(machine);
             place
         });
-        let awaited = awaited.collect();
+        let mut awaited = awaited.collect();
 
         let pods = &index.input.cluster.pods;
         let waiting: Vec<PodId> = (0..pods.len()).filter(|&pod| pods[pod].asks_for_node()).collect();
+        let mut first = memory::keep_promises(market, base, waiting, &mut awaited);
+        let unhelped = memory::set_aside_unhelped(&mut first);
+        let Draft { snapshot: mut base, waiting, placed: promised, .. } = first;
         let mut lifted = yielding(index, &waiting);
         if !lifted.is_empty() && all_fit(Draft::new(market, base.fork(), waiting.clone())) {
             lifted.clear();
@@ -47,7 +54,7 @@ impl<'a> Start<'a> {
         lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
         let mut draft = Draft::new(market, base, waiting);
         draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
-        Self { draft, awaited, lifted }
+        Self { draft, awaited, promised, unhelped, lifted }
     }
 
     /// Seats pods that may not preempt in the room that cleared nodes have without it, and makes that part of the base.

@@ -176,6 +176,7 @@ pub fn obstacle(input: &Input, obstacle: &Obstacle) -> Reason {
         Obstacle::BreaksSpread => {
             ("BreaksSpread", "a node there would add a domain that breaks the spread of other pods in the plan".into())
         }
+        Obstacle::NotHelped => ("NotHelped", "nodes that were bought for it have not helped, so no more are".into()),
         Obstacle::OutOfTime => ("OutOfTime", "the time limit struck before the search came to this".into()),
     };
     Reason { code, message }

@@ -85,6 +85,7 @@ pub(super) fn for_obstacle(obstacle: &Obstacle) -> String {
         }
         Obstacle::NotSold => "add a zone or a type that the price list sells".into(),
         Obstacle::BreaksSpread => "let the spread pods use that domain too".into(),
+        Obstacle::NotHelped => "compare a new node with its template, and read the scheduler's events".into(),
         Obstacle::OutOfTime => "raise --time-limit".into(),
     }
 }

@@ -30,7 +30,8 @@ pub fn of_node(annotations: &Annotations) -> Option<Name> {
 }
 
 /// All but what depends on other objects: whether it is baseline, and whether a claim of its is on a local volume.
-pub fn of_pod(Metadata { annotations, .. }: &Metadata, spec: &PodSpec, status: &PodStatus) -> Eviction {
+pub fn of_pod(metadata: &Metadata, spec: &PodSpec, status: &PodStatus) -> Eviction {
+    let annotations = &metadata.annotations;
     // A real pod that has started has conditions. A sketch of one is taken to be well.
     let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
     let is_ready = ready.map_or(status.conditions.is_empty() && status.phase != "Pending", |ready| ready.is_true());
@@ -43,6 +44,7 @@ pub fn of_pod(Metadata { annotations, .. }: &Metadata, spec: &PodSpec, status: &
         safe_to_evict: annotations.safe_to_evict.as_deref() == Some("true"),
         protection: protection(annotations, status).map(Arc::new),
         local_data: spec.volumes.iter().filter(|volume| !is_waived(volume)).find_map(local_data).map(Arc::new),
+        ends: metadata.deletion_timestamp.map(|time| time.0),
     }
 }
 

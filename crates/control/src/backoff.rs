@@ -1,0 +1,75 @@
+//! The instance types that could not be had, by zone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use plimsoll_engine::model::{BackoffPolicy, Failure, Input, Name, Timestamp};
+
+use crate::turn::Turn;
+use crate::{Backoff, Event, Offering, Subject, words};
+
+/// Failures further apart than this are not in a row.
+const MEMORY: Duration = Duration::from_hours(3);
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Backoffs(BTreeMap<(Name, Name), Streak>);
+
+#[derive(Debug, Clone)]
+struct Streak {
+    count: u32,
+    last: Timestamp,
+    until: Timestamp,
+    cause: String,
+}
+
+impl Backoffs {
+    /// Backs the offering off, and says so. What fails while it is backed off belongs to the same failure.
+    pub fn fail(&mut self, input: &Input, offering: &Offering, (event, cause): (Event, String), turn: &mut Turn) {
+        let (key, policy) = key_and_policy(input, offering);
+        let earlier = self.0.get(&key).filter(|streak| turn.now < streak.until + MEMORY);
+        if earlier.is_some_and(|streak| turn.now < streak.until) {
+            return;
+        }
+        let count = earlier.map_or(1, |streak| streak.count.saturating_add(1));
+        let wait = policy.after(count);
+        let reason = format!("No {offering} is bought for {}, because {cause}.", words::span(wait));
+        turn.report(event, Subject::Offering(offering.clone()), reason);
+        self.0.insert(key, Streak { count, last: turn.now, until: turn.now + wait, cause });
+    }
+
+    /// Ends a streak, unless its backoff is still in force: part of an order can come while the rest fails.
+    pub fn succeed(&mut self, input: &Input, offering: &Offering) {
+        let (key, _) = key_and_policy(input, offering);
+        if self.0.get(&key).is_some_and(|streak| streak.until <= input.now) {
+            self.0.remove(&key);
+        }
+    }
+
+    pub fn failures(&self, now: Timestamp) -> impl Iterator<Item = Failure> {
+        let recent = self.0.iter().filter(move |(_, streak)| now < streak.until + MEMORY);
+        recent.map(|((instance_type, zone), streak)| Failure {
+            instance_type: instance_type.clone(),
+            zone: zone.clone(),
+            count: streak.count,
+            time: streak.last,
+        })
+    }
+
+    pub fn in_force(&self, input: &Input) -> Vec<Backoff> {
+        let current = self.0.iter().filter(|(_, streak)| input.now < streak.until);
+        let describe = |((instance_type, zone), streak): (&(Name, Name), &Streak)| Backoff {
+            instance_type: instance_type.clone(),
+            zone: zone.clone(),
+            count: streak.count,
+            until: streak.until,
+            cause: streak.cause.clone(),
+        };
+        current.map(describe).collect()
+    }
+}
+
+fn key_and_policy(input: &Input, offering: &Offering) -> ((Name, Name), BackoffPolicy) {
+    let found = offering.find(&input.constraint).map(|place| (&input.constraint.pools[place.pool], place.template));
+    let instance_type = found.map_or(&offering.template, |(pool, template)| &pool.templates[template].instance_type);
+    ((instance_type.clone(), offering.zone.clone()), found.map(|(pool, _)| pool.backoff).unwrap_or_default())
+}

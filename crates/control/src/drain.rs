@@ -1,0 +1,121 @@
+//! Evicts the pods of cordoned nodes, within what is left of each disruption budget.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use plimsoll_engine::Evictions;
+use plimsoll_engine::model::{BudgetStatus, Controller, Name, Pod, Role, Timestamp};
+
+use crate::turn::Turn;
+use crate::view::View;
+use crate::{Deed, PodName, words};
+
+/// A budget's status may take this long to show an eviction.
+const STATUS_LAG: Duration = Duration::from_secs(5);
+/// A pod that is still there this long after its grace period is held by a finalizer or a dead kubelet.
+const LINGERING: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Drain {
+    /// Each pod's place in the order of eviction.
+    turns: HashMap<PodName, usize>,
+    /// The controllers of those pods, by namespace.
+    owners: HashSet<(Name, Controller)>,
+    /// The pods that were pending already, and so were not displaced.
+    bystanders: BTreeSet<PodName>,
+    charges: BTreeMap<PodName, Charge>,
+    deadline: Timestamp,
+}
+
+/// An eviction that was asked for, and what its budget said at the time.
+#[derive(Debug, Clone)]
+struct Charge {
+    budget: Name,
+    status: BudgetStatus,
+    at: Timestamp,
+}
+
+impl Drain {
+    /// `order` has positions in the cluster's pods.
+    pub fn new(view: &View, order: &[usize]) -> Self {
+        let pods = || order.iter().map(|&pod| &view.input.cluster.pods[pod]).filter(|pod| pod.stand_in.is_none());
+        Self {
+            turns: pods().map(PodName::of).zip(0..).collect(),
+            owners: pods().filter_map(|pod| Some((pod.namespace.clone(), pod.controller.clone()?))).collect(),
+            bystanders: view.pending.keys().cloned().collect(),
+            charges: BTreeMap::new(),
+            deadline: view.input.now + view.policy.drain_timeout,
+        }
+    }
+
+    /// Whether a pending pod may have been made in place of an evicted one.
+    pub fn has_displaced(&self, pod: &Pod) -> bool {
+        let is_sibling = |owner: &Controller| self.owners.contains(&(pod.namespace.clone(), owner.clone()));
+        pod.controller.as_ref().is_some_and(is_sibling) && !self.bystanders.contains(&PodName::of(pod))
+    }
+
+    /// Returns the nodes that can be deleted now, or why the drain must be undone.
+    pub fn advance(&mut self, view: &View, nodes: &[Name], turn: &mut Turn) -> Result<Vec<Name>, String> {
+        let evictions = Evictions::new(view.input);
+        if let Some(veto) = nodes.iter().flat_map(|node| view.residents(node)).find_map(|(pod, _)| evictions.veto(pod))
+        {
+            return Err(words::blocker(view.input, &veto));
+        }
+        let mut left: Vec<(usize, &Pod)> = nodes.iter().flat_map(|node| view.work(node)).collect();
+        if let Some((_, late)) = left.iter().find(|(_, pod)| !self.turns.contains_key(&PodName::of(pod))) {
+            return Err(format!("{} has been placed on a cordoned node", late.key()));
+        }
+        left.sort_by_cached_key(|(_, pod)| self.turns.get(&PodName::of(pod)).copied());
+
+        let displaced = view.pending.values().find(|pod| self.has_displaced(pod));
+        let hindrance = (left.first().map(|(_, pod)| format!("{} could not be evicted", pod.key())))
+            .or_else(|| displaced.map(|pod| format!("{} was not placed", pod.key())));
+        if let Some(hindrance) = hindrance.filter(|_| turn.has_reached(self.deadline_now(view, nodes))) {
+            return Err(format!("{hindrance} within {}", words::span(view.policy.drain_timeout)));
+        }
+        self.evict(view, &evictions, &left, turn);
+        // Until the evicted pods have their new homes, the old ones are kept to fall back on.
+        Ok(nodes.iter().filter(|node| displaced.is_none() && self.is_empty(view, node, turn)).cloned().collect())
+    }
+
+    /// Pods that take their grace period, and so keep a budget from refilling, do not count against the deadline.
+    fn deadline_now(&mut self, view: &View, nodes: &[Name]) -> Timestamp {
+        let evicted = nodes.iter().flat_map(|node| view.residents(node)).map(|(_, pod)| pod);
+        let ends = evicted.filter(|pod| self.turns.contains_key(&PodName::of(pod))).filter_map(|pod| pod.eviction.ends);
+        self.deadline = ends.map(|end| end + view.policy.drain_timeout).fold(self.deadline, Timestamp::max);
+        self.deadline
+    }
+
+    fn evict(&mut self, view: &View, evictions: &Evictions, pods: &[(usize, &Pod)], turn: &mut Turn) {
+        let budgets = &view.input.cluster.budgets;
+        let live: BTreeSet<PodName> = pods.iter().map(|(_, pod)| PodName::of(pod)).collect();
+        self.charges.retain(|pod, charge| !live.contains(pod) && !turn.has_reached(charge.at + STATUS_LAG));
+        let gone = self.charges.clone();
+        let mut left = HashMap::<usize, u32>::new();
+        for &(id, pod) in pods {
+            let Ok(charged) = evictions.charge(id) else { continue };
+            if let Some(at) = charged {
+                let budget = &budgets[at];
+                let is_unseen = |(pod, charge): &(&PodName, &Charge)| {
+                    (&pod.namespace, &charge.budget, Some(charge.status))
+                        == (&budget.namespace, &budget.name, budget.status)
+                };
+                let unseen = || gone.iter().filter(is_unseen).count() as u32;
+                let left = left.entry(at).or_insert_with(|| evictions.allowed(at).saturating_sub(unseen()));
+                let Some(fewer) = left.checked_sub(1) else { continue };
+                *left = fewer;
+                let charge = budget.status.map(|status| Charge { budget: budget.name.clone(), status, at: turn.now });
+                self.charges.extend(charge.map(|charge| (PodName::of(pod), charge)));
+            }
+            let node = pod.node.clone().unwrap_or_default();
+            let reason = || format!("Node {node} is being removed, so {} has to move.", pod.key());
+            turn.want(Deed::Evict { pod: PodName::of(pod), node: node.clone() }, reason);
+        }
+    }
+
+    fn is_empty(&self, view: &View, node: &Name, turn: &mut Turn) -> bool {
+        view.residents(node).filter(|(_, pod)| pod.role == Role::Workload).all(|(_, pod)| {
+            pod.terminating && turn.has_reached(pod.eviction.ends.map_or(self.deadline, |end| end + LINGERING))
+        })
+    }
+}

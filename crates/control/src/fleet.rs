@@ -1,0 +1,339 @@
+//! The provider's machines: which orders it has yet to show, which machines are coming, and which never will.
+//!
+//! An order names the target that it starts from, so repeating it cannot buy twice. A group has one order at a time,
+//! and none of its instances is deleted meanwhile, since that could bring the target back to where the order began.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use plimsoll_engine::model::{DRAINING_TAINT, Name, Timestamp};
+
+use crate::backoff::Backoffs;
+use crate::turn::Turn;
+use crate::view::{Condition, View, has_taint};
+use crate::{Answer, Deed, Event, Group, Instance, InstanceState, Offering, Reply, words};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fleet {
+    /// Those that the provider's view does not show yet.
+    orders: BTreeMap<Offering, Order>,
+    waits: BTreeMap<Offering, Wait>,
+    nodes: BTreeMap<Name, Record>,
+    /// Instances that are given up, and why.
+    condemned: BTreeMap<Name, String>,
+    /// One for each machine that is given up and still counts towards a target.
+    doomed: Vec<Offering>,
+}
+
+#[derive(Debug, Clone)]
+struct Order {
+    from: u32,
+    to: u32,
+    since: Timestamp,
+    is_accepted: bool,
+    reason: String,
+}
+
+/// Since when each of a group's machines has been without a Node.
+#[derive(Debug, Clone, Default)]
+struct Wait {
+    instances: BTreeMap<Name, Timestamp>,
+    /// Those that have no instance yet, oldest first.
+    unlaunched: VecDeque<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Record {
+    first_seen: Timestamp,
+    was_owned: bool,
+    is_counted: bool,
+    /// It was seen starting, and has never been seen usable.
+    is_unproven: bool,
+}
+
+/// Who is coming, as of this step.
+#[derive(Debug, Default)]
+pub(crate) struct Roll {
+    /// How many machines are expected to register.
+    pub awaited: BTreeMap<Offering, u32>,
+    /// The nodes that have registered since the last step.
+    pub arrivals: Vec<(Offering, Name)>,
+    /// An order has failed, or one that held up others is out of the way.
+    pub has_news: bool,
+}
+
+/// What the survey of a group reads and writes.
+struct Survey<'s, 'a> {
+    view: &'s View<'a>,
+    backoffs: &'s mut Backoffs,
+    turn: &'s mut Turn,
+    roll: Roll,
+}
+
+impl Survey<'_, '_> {
+    fn fail(&mut self, offering: &Offering, event: Event, cause: String) {
+        self.backoffs.fail(self.view.input, offering, (event, cause), self.turn);
+        self.roll.has_news = true;
+    }
+
+    fn is_overdue(&mut self, since: Timestamp) -> bool {
+        self.turn.has_reached(since + self.view.policy.provisioning_timeout)
+    }
+
+    fn timeout(&self) -> String {
+        words::span(self.view.policy.provisioning_timeout)
+    }
+}
+
+impl Fleet {
+    /// Raises a group's target, unless it is in the middle of a change.
+    pub fn order(&mut self, view: &View, offering: &Offering, count: u32, reason: String) -> bool {
+        let is_free = self.is_settled(offering);
+        if is_free {
+            let (from, since) = (view.target(offering), view.input.now);
+            self.orders.insert(offering.clone(), Order { from, to: from + count, since, is_accepted: false, reason });
+            self.waits.entry(offering.clone()).or_default().unlaunched.extend((0..count).map(|_| since));
+        }
+        is_free
+    }
+
+    pub fn is_settled(&self, offering: &Offering) -> bool {
+        !self.orders.contains_key(offering)
+    }
+
+    pub fn doomed(&self) -> &[Offering] {
+        &self.doomed
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.orders.is_empty() && self.doomed.is_empty()
+    }
+
+    pub fn place_orders(&self, turn: &mut Turn) {
+        for (offering, order) in self.orders.iter().filter(|(_, order)| !order.is_accepted) {
+            turn.want(order.deed(offering), || order.reason.clone());
+        }
+    }
+
+    pub fn observe(&mut self, view: &View, replies: &[Reply], backoffs: &mut Backoffs, turn: &mut Turn) -> Roll {
+        let mut survey = Survey { view, backoffs, turn, roll: Roll::default() };
+        self.settle_orders(&mut survey, replies);
+        let mut strangers = self.note_nodes(view);
+
+        let listed: BTreeSet<&Offering> = view.groups.iter().map(|group| &group.offering).collect();
+        let unlisted = self.orders.keys().filter(|offering| !listed.contains(offering));
+        let empty: Vec<Group> =
+            unlisted.map(|offering| Group { offering: offering.clone(), target: 0, instances: Vec::new() }).collect();
+        let (mut waits, mut condemned) = (std::mem::take(&mut self.waits), std::mem::take(&mut self.condemned));
+        self.doomed.clear();
+        for group in view.groups.iter().chain(&empty) {
+            let wait = waits.remove(&group.offering).unwrap_or_default();
+            let strangers = strangers.remove(&group.offering).unwrap_or_default();
+            self.survey_group(&mut survey, group, (wait, strangers), &mut condemned);
+        }
+        survey.roll
+    }
+
+    fn settle_orders(&mut self, survey: &mut Survey, replies: &[Reply]) {
+        self.orders.retain(|offering, order| {
+            let deed = order.deed(offering);
+            let target = survey.view.target(offering);
+            let mut is_open = target == order.from;
+            for reply in replies.iter().filter(|reply| reply.deed == deed) {
+                match &reply.answer {
+                    Answer::Done => order.is_accepted = true,
+                    Answer::Refused(words) if is_open && !order.is_accepted && order.to > order.from => {
+                        survey.fail(offering, Event::FailedToScaleUpGroup, format!("the provider refused: {words}"));
+                        is_open = false;
+                    }
+                    Answer::Refused(_) | Answer::NotNow | Answer::Unknown => {}
+                }
+            }
+            if is_open && order.to > order.from && survey.is_overdue(order.since) {
+                let cause = format!("the provider did not show an order within {}", survey.timeout());
+                survey.fail(offering, Event::ScaleUpTimedOut, cause);
+                is_open = false;
+            }
+            // An instance that has come after all makes the cancellation moot.
+            is_open &= order.to > order.from || launched(survey.view, offering) <= order.to;
+            if !is_open {
+                survey.turn.forget(&deed);
+            }
+            is_open
+        });
+    }
+
+    /// Returns the nodes that look like an offering's and have never been any instance's, with when they came.
+    fn note_nodes(&mut self, view: &View) -> BTreeMap<Offering, Vec<(Name, Timestamp)>> {
+        self.nodes.retain(|name, _| view.position(name).is_some());
+        let mut strangers = BTreeMap::<Offering, Vec<_>>::new();
+        for node in &view.input.cluster.nodes {
+            let fresh = || Record { first_seen: view.input.now, ..Record::default() };
+            let record = self.nodes.entry(node.name.clone()).or_insert_with(fresh);
+            record.was_owned |= view.owner(&node.name).is_some();
+            let is_stranger = !record.was_owned && !node.deleting && !has_taint(node, DRAINING_TAINT);
+            if let Some(offering) = is_stranger.then(|| view.likeness(node)).flatten() {
+                strangers.entry(offering).or_default().push((node.name.clone(), record.first_seen));
+            }
+        }
+        strangers
+    }
+
+    fn survey_group(
+        &mut self,
+        survey: &mut Survey,
+        group: &Group,
+        (earlier, strangers): (Wait, Vec<(Name, Timestamp)>),
+        condemned: &mut BTreeMap<Name, String>,
+    ) {
+        let (view, offering) = (survey.view, &group.offering);
+        let target = self.orders.get(offering).map_or(group.target, |order| order.to);
+        let wait = earlier.updated(view, group, target);
+
+        // A Node can register before the provider says whose it is. Its machine is then neither awaited nor given up.
+        let nameless =
+            group.instances.iter().filter(|it| it.node.is_none()).filter_map(|it| wait.instances.get(&it.id));
+        let mut anonymous: Vec<Timestamp> = nameless.chain(&wait.unlaunched).copied().collect();
+        anonymous.sort_unstable();
+        let could_be_ours = |first_seen: Timestamp| {
+            let timeout = view.policy.provisioning_timeout;
+            anonymous.first().is_some_and(|&oldest| first_seen > oldest || view.input.now >= oldest + timeout)
+        };
+        let presumed: Vec<&Name> = strangers
+            .iter()
+            .filter(|(_, seen)| could_be_ours(*seen))
+            .map(|(name, _)| name)
+            .take(anonymous.len())
+            .collect();
+        presumed.iter().for_each(|&node| self.count_node(survey, offering, node));
+
+        let mut awaited = wait.unlaunched.len();
+        for instance in group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting) {
+            let since = wait.instances.get(&instance.id).copied();
+            let may_be_late = instance.node.is_some() || presumed.is_empty();
+            let verdict = condemned.remove(&instance.id).or_else(|| {
+                let (event, cause) = self.judge(survey, offering, instance, since.filter(|_| may_be_late))?;
+                survey.fail(offering, event, cause.clone());
+                Some(cause)
+            });
+            // One that has come up and taken pods after all can only be removed by a drain.
+            let is_in_use = || instance.node.as_ref().is_some_and(|node| view.work(node).next().is_some());
+            match verdict.filter(|_| !is_in_use()) {
+                Some(cause) => self.delete(survey, offering, instance, cause),
+                None => awaited += usize::from(since.is_some()),
+            }
+        }
+        if presumed.is_empty() {
+            awaited -= self.cancel_overdue(survey, group, &wait);
+        }
+        let cancelled = self.orders.get(offering).map_or(0, |order| order.from.saturating_sub(order.to));
+        self.doomed.extend((0..cancelled).map(|_| offering.clone()));
+
+        if awaited > presumed.len() {
+            survey.roll.awaited.insert(offering.clone(), (awaited - presumed.len()) as u32);
+        }
+        if !wait.instances.is_empty() || !wait.unlaunched.is_empty() {
+            self.waits.insert(offering.clone(), wait);
+        }
+    }
+
+    fn count_node(&mut self, survey: &mut Survey, offering: &Offering, node: &Name) {
+        if let Some(record) = self.nodes.get_mut(node).filter(|record| !record.is_counted) {
+            record.is_counted = true;
+            survey.roll.arrivals.push((offering.clone(), node.clone()));
+        }
+    }
+
+    /// Why an instance is given up, if it is. `unregistered` is since when it has had no Node.
+    fn judge(
+        &mut self,
+        survey: &mut Survey,
+        offering: &Offering,
+        instance: &Instance,
+        unregistered: Option<Timestamp>,
+    ) -> Option<(Event, String)> {
+        let view = survey.view;
+        if let InstanceState::Failed(words) = &instance.state {
+            let is_in_use = instance.node.as_ref().is_some_and(|node| view.work(node).next().is_some());
+            return (!is_in_use).then(|| (Event::FailedToScaleUpGroup, format!("a machine failed: {words}")));
+        }
+        let Some(node) = instance.node.as_ref().and_then(|name| view.node(name)) else {
+            let cause = || format!("a machine did not register within {}", survey.timeout());
+            let cause = unregistered.map(|since| (since, cause()));
+            return cause
+                .filter(|&(since, _)| survey.is_overdue(since))
+                .map(|(_, cause)| (Event::ScaleUpTimedOut, cause));
+        };
+        let is_new = self.nodes.get(&node.name).is_some_and(|record| !record.is_counted);
+        self.count_node(survey, offering, &node.name);
+        let record = self.nodes.get_mut(&node.name).filter(|record| is_new || record.is_unproven)?;
+        let condition = view.condition(node);
+        let was_unproven = std::mem::replace(&mut record.is_unproven, condition == Condition::Starting);
+        match condition {
+            Condition::Usable => survey.backoffs.succeed(view.input, offering),
+            Condition::Starting => survey.turn.wake_at(node.created? + view.policy.provisioning_timeout),
+            Condition::Unusable if was_unproven && !node.deleting => {
+                let cause = format!("node {} was not usable within {}", node.name, survey.timeout());
+                return Some((Event::ScaleUpTimedOut, cause));
+            }
+            Condition::Unusable => {}
+        }
+        None
+    }
+
+    fn delete(&mut self, survey: &mut Survey, offering: &Offering, instance: &Instance, cause: String) {
+        if self.is_settled(offering) {
+            let deed =
+                Deed::Delete { offering: offering.clone(), instance: instance.id.clone(), node: instance.node.clone() };
+            survey.turn.want(deed, || format!("Machine {} is given up, because {cause}.", instance.id));
+        }
+        if instance.node.as_ref().is_none_or(|node| survey.view.position(node).is_none()) {
+            self.doomed.push(offering.clone());
+        }
+        self.condemned.insert(instance.id.clone(), cause);
+    }
+
+    /// Takes back the orders that never became instances. Returns how many those are.
+    fn cancel_overdue(&mut self, survey: &mut Survey, group: &Group, wait: &Wait) -> usize {
+        let late = wait.unlaunched.iter().take_while(|&&since| survey.is_overdue(since)).count();
+        if late > 0 && self.is_settled(&group.offering) {
+            let cause = format!("the provider launched no machine within {}", survey.timeout());
+            let reason = format!("The order for {} is cancelled, because {cause}.", words::count(late, "node"));
+            survey.fail(&group.offering, Event::ScaleUpTimedOut, cause);
+            let (from, to) = (group.target, group.target.saturating_sub(late as u32));
+            self.orders
+                .insert(group.offering.clone(), Order { from, to, since: survey.turn.now, is_accepted: false, reason });
+        }
+        late
+    }
+}
+
+impl Order {
+    fn deed(&self, offering: &Offering) -> Deed {
+        Deed::Resize { offering: offering.clone(), from: self.from, to: self.to }
+    }
+}
+
+impl Wait {
+    /// A new instance has waited since the oldest order that had none.
+    fn updated(mut self, view: &View, group: &Group, target: u32) -> Self {
+        let now = view.input.now;
+        let staying = || group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
+        let unlaunched = (target as usize).saturating_sub(staying().count());
+        let mut instances = BTreeMap::new();
+        for instance in staying().filter(|it| it.node.as_ref().is_none_or(|node| view.position(node).is_none())) {
+            let inherited = || (self.unlaunched.len() > unlaunched).then(|| self.unlaunched.pop_front()).flatten();
+            instances.insert(
+                instance.id.clone(),
+                self.instances.get(&instance.id).copied().or_else(inherited).unwrap_or(now),
+            );
+        }
+        self.unlaunched.drain(..self.unlaunched.len().saturating_sub(unlaunched));
+        self.unlaunched.resize(unlaunched, now);
+        Self { instances, ..self }
+    }
+}
+
+fn launched(view: &View, offering: &Offering) -> u32 {
+    let instances = view.groups.iter().filter(|group| group.offering == *offering).flat_map(|group| &group.instances);
+    instances.filter(|instance| instance.state != InstanceState::Deleting).count() as u32
+}

@@ -1,0 +1,158 @@
+//! Which plan to make now, from what, and what follows from it.
+
+use std::time::Duration;
+
+use plimsoll_engine::advise;
+use plimsoll_engine::model::{Feedback, Input, STEERING_TAINT, Timestamp};
+use plimsoll_engine::options::{Direction, Monitor, Options, Placement};
+use plimsoll_engine::plan::{Plan, Warning};
+use plimsoll_engine::removal::{Blocker, Kept};
+
+use crate::turn::Turn;
+use crate::view::View;
+use crate::{PodName, Settings, State};
+
+/// Up to this many pods, advice for pending pods is not held up noticeably by planning scale-in with it.
+const FEW_PODS: usize = 5_000;
+/// How soon a plan is made again that could not be carried out just then.
+pub(crate) const SOON: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Buy,
+    Review,
+}
+
+pub(crate) struct Due {
+    pub buy: Option<Timestamp>,
+    pub review: Option<Timestamp>,
+}
+
+impl Settings {
+    /// An evicted pod comes back under another name, so only pending pods can be steered.
+    pub(crate) fn options_for(&self, purpose: Purpose, input: &Input) -> Options {
+        let pools = &input.constraint.pools;
+        let can_steer = pools.iter().all(|pool| pool.startup_taints.iter().any(|taint| &*taint.key == STEERING_TAINT));
+        let placement = match (self.steering, purpose) {
+            (false, _) => self.options.placement,
+            (true, Purpose::Buy) if can_steer => Placement::Exact,
+            (true, _) => Placement::Scheduler,
+        };
+        let only = if purpose == Purpose::Buy { Some(Direction::ScaleOut) } else { self.options.only };
+        Options { placement, only, ..self.options.clone() }
+    }
+}
+
+impl State {
+    pub(crate) fn due(&self, view: &View) -> Due {
+        let policy = view.policy;
+        let batch = self.queue.batch_closes(policy);
+        // Pods that are left over while nodes still arrive may yet find room on those.
+        let period = if self.berths.are_awaited() { policy.scale_in_interval } else { policy.batch_max };
+        let is_wanted = batch.is_none() && (!view.pending.is_empty() || self.has_advised_buying);
+        let buy = self.cadence.buy_due(is_wanted.then_some(period)).into_iter().chain(batch).min();
+        let review = self.cadence.review_due(policy.scale_in_interval).filter(|_| !self.retirement.is_under_way());
+        // An open batch comes first, but a stream of pods must not put off the review for ever.
+        let review = review.map(|at| if batch.is_some() { at.max(self.started) + policy.batch_max } else { at });
+        Due { buy: buy.filter(|_| self.settings.options.only != Some(Direction::ScaleIn)), review }
+    }
+
+    pub(crate) fn purpose(&self, view: &View) -> Option<Purpose> {
+        let has_come = |due: Option<Timestamp>| due.is_some_and(|at| at <= view.input.now);
+        let due = self.due(view);
+        if has_come(due.buy) {
+            // Advice that comes in one piece does not lose its scale-in half whenever a pod is pending.
+            let is_whole = !view.is_acting && view.input.cluster.pods.len() <= FEW_PODS;
+            Some(if is_whole { Purpose::Review } else { Purpose::Buy })
+        } else {
+            has_come(due.review).then_some(Purpose::Review)
+        }
+    }
+
+    /// The observed feedback, with what the loop knows.
+    pub(crate) fn feedback(&self, view: &View) -> Feedback {
+        let (input, mut feedback) = (view.input, view.input.feedback.clone());
+        if view.is_acting {
+            // The provider knows best what is on order, and nothing may count twice.
+            feedback.ordered.clear();
+            feedback.promises = self.berths.promises(&input.constraint);
+            feedback.failures.extend(self.backoffs.failures(input.now));
+            feedback.unhelped.extend(self.queue.given_up(input.now).map(PodName::pair));
+            let unmanaged = input.cluster.nodes.iter().filter(|node| node.pool.is_some() && !view.is_managed(node));
+            feedback.undeletable.extend(unmanaged.map(|node| &node.name).chain(self.retirement.undeletable()).cloned());
+        }
+        feedback
+    }
+
+    pub(crate) fn plan(
+        &mut self,
+        purpose: Purpose,
+        view: &View,
+        monitor: &Monitor,
+        turn: &mut Turn,
+    ) -> (Options, Plan) {
+        let (input, now) = (view.input, turn.now);
+        let for_buying = self.settings.options_for(Purpose::Buy, input);
+        let options = self.settings.options_for(purpose, input);
+        let plan = advise(input, &options, monitor);
+        let buys = plan.new_nodes.iter().any(|node| node.step == 0);
+
+        if options.placement == for_buying.placement || !view.is_acting {
+            self.cadence.bought(now);
+            self.queue.close_batch();
+            self.follow_step_zero(view, &plan, turn);
+            let backoffs = plan.warnings.iter().filter_map(|warning| match warning {
+                Warning::BackedOff { until, .. } => Some(*until),
+                _ => None,
+            });
+            let is_short = !plan.unsatisfied.is_empty() || plan.warnings.iter().any(is_unmet_minimum);
+            let retry = backoffs.chain(self.queue.next_pardon(now)).min().filter(|_| is_short);
+            retry.into_iter().for_each(|at| self.cadence.buy_by(at));
+        } else if buys {
+            self.cadence.buy_by(now);
+        }
+        if purpose == Purpose::Buy {
+            if !view.is_acting {
+                self.cadence.stir_review();
+            }
+            return (options, plan);
+        }
+
+        self.cadence.reviewed(now);
+        plan.scale_in.kept.iter().filter_map(|kept| lapses(input, kept)).for_each(|at| self.cadence.review_by(at));
+        self.retirement.take_clocks(view, &plan, &options);
+        if plan.scale_in.steps.is_empty() {
+            return (options, plan);
+        }
+        if let Some(pause) = self.retirement.pause(view) {
+            pause.until.into_iter().for_each(|at| self.cadence.review_by(at));
+            if !view.is_acting && options.only.is_none() {
+                let options = Options { only: Some(Direction::ScaleOut), ..options };
+                let plan = advise(input, &options, monitor);
+                return (options, plan);
+            }
+        } else if view.is_acting && (buys || !self.fleet.is_calm()) {
+            self.cadence.review_by(now + view.policy.scale_in_interval.max(SOON));
+        } else if view.is_acting {
+            self.retirement.begin(view, (&plan, &options), (&mut self.fleet, &mut self.berths), turn);
+        }
+        (options, plan)
+    }
+}
+
+fn is_unmet_minimum(warning: &Warning) -> bool {
+    matches!(warning, Warning::PoolMinimumUnmet { .. } | Warning::ClusterMinimumUnmet { .. })
+}
+
+/// When the last thing that keeps a node ends, if they all end by themselves.
+fn lapses(input: &Input, kept: &Kept) -> Option<Timestamp> {
+    let pods = &input.cluster.pods;
+    let hold = || Some(input.constraint.pools[input.cluster.nodes[kept.node].pool?].scale_in.hold);
+    let end = |blocker: &Blocker| match *blocker {
+        Blocker::Young { until } | Blocker::Holding { until } => Some(until),
+        Blocker::PodProtected { pod } => pods[pod].eviction.protection.as_ref()?.until,
+        Blocker::WorkIsWaiting { pod } => Some(pods[pod].created? + hold()?),
+        _ => None,
+    };
+    kept.blockers.iter().map(end).try_fold(input.now, |latest, end| Some(latest.max(end?)))
+}

@@ -1,0 +1,269 @@
+//! Scale-in over time: the clocks, the pauses, and the one step of a plan that is under way.
+
+mod step;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use plimsoll_engine::model::{BackoffPolicy, Clocks, Name, Pod, ScaleInMode, Timestamp};
+use plimsoll_engine::options::{Options, Placement};
+use plimsoll_engine::plan::{Plan, Warning};
+use step::{Phase, Step};
+
+use crate::berths::Berths;
+use crate::fleet::Fleet;
+use crate::turn::Turn;
+use crate::view::View;
+use crate::{Answer, Deed, Event, Health, Reply, Status, Subject, windows, words};
+
+/// A node that could not be deleted is left alone for this long.
+const UNDELETABLE_FOR: Duration = Duration::from_hours(1);
+/// The delay after a failure doubles with each one in a row, up to this many times its length.
+const LONGEST_DELAY: u32 = 16;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Retirement {
+    clocks: Clocks,
+    /// The nodes that new pods should avoid.
+    candidates: BTreeSet<Name>,
+    step: Option<Step>,
+    /// Drained nodes whose machines the provider still shows as alive.
+    deletions: BTreeMap<Name, Deletion>,
+    undeletable: BTreeMap<Name, Timestamp>,
+    health: Health,
+    last_scale_out: Timestamp,
+    /// How many steps in a row were undone, and when the last was.
+    failures: Option<(u32, Timestamp)>,
+    /// The last review is out of date, because a step has ended or a pause has.
+    has_news: bool,
+}
+
+#[derive(Debug, Clone)]
+struct Deletion {
+    since: Timestamp,
+    reason: String,
+}
+
+pub(crate) struct Pause {
+    reason: String,
+    /// Absent if time alone does not end it.
+    pub until: Option<Timestamp>,
+}
+
+impl Retirement {
+    pub fn clocks(&self) -> &Clocks {
+        &self.clocks
+    }
+
+    pub fn undeletable(&self) -> impl Iterator<Item = &Name> {
+        self.undeletable.keys()
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.step.is_some() || !self.deletions.is_empty()
+    }
+
+    pub fn is_candidate(&self, node: &Name) -> bool {
+        self.candidates.contains(node)
+    }
+
+    /// The nodes that should be cordoned.
+    pub fn closing(&self) -> BTreeSet<&Name> {
+        let step = self.step.iter().filter(|step| !matches!(step.phase, Phase::Replacing { .. }));
+        step.flat_map(|step| step.nodes.keys()).chain(self.deletions.keys()).collect()
+    }
+
+    pub fn reason_to_remove(&self, node: &Name) -> String {
+        let planned = self.step.as_ref().and_then(|step| step.nodes.get(node));
+        planned.or_else(|| Some(&self.deletions.get(node)?.reason)).cloned().unwrap_or_default()
+    }
+
+    pub fn has_displaced(&self, pod: &Pod) -> bool {
+        self.step.as_ref().is_some_and(|step| matches!(&step.phase, Phase::Draining(drain) if drain.has_displaced(pod)))
+    }
+
+    pub fn note_scale_out(&mut self, now: Timestamp) {
+        self.last_scale_out = now;
+    }
+
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    /// Why no step may start now.
+    pub fn pause(&self, view: &View) -> Option<Pause> {
+        let (now, policy) = (view.input.now, view.policy);
+        if self.health.is_unhealthy {
+            return Some(Pause { reason: self.sickness(), until: None });
+        }
+        let delay = policy.delay_after_failure;
+        let delays = BackoffPolicy { initial: delay, max: delay.saturating_mul(LONGEST_DELAY) };
+        let ends = [
+            (Some(self.last_scale_out + policy.delay_after_scale_out), "a scale-out or a restart"),
+            (self.failures.map(|(count, last)| last + delays.after(count)), "a step that was undone"),
+        ];
+        let delayed =
+            ends.into_iter().filter_map(|(end, cause)| Some((end?, cause))).filter(|&(end, _)| now < end).max();
+        if let Some((end, cause)) = delayed {
+            return Some(Pause {
+                reason: format!("After {cause}, scale-in waits until {}.", words::time(end)),
+                until: Some(end),
+            });
+        }
+        let until = windows::next_opening(&policy.maintenance_windows, now);
+        let next = || until.map_or("none opens".into(), |at| format!("the next opens at {}", words::time(at)));
+        (until != Some(now))
+            .then(|| Pause { reason: format!("Scale-in waits for a maintenance window, and {}.", next()), until })
+    }
+
+    fn sickness(&self) -> String {
+        let Health { ready, starting, unready, .. } = self.health;
+        format!("Scale-in has stopped, because {unready} of {} nodes are unready.", ready + starting + unready)
+    }
+
+    pub fn describe(&self, view: &View, status: &mut Status) {
+        status.unneeded = self.clocks.0.keys().cloned().collect();
+        status.leaving =
+            self.step.iter().flat_map(|step| step.nodes.keys()).chain(self.deletions.keys()).cloned().collect();
+        status.scale_in_paused = self.pause(view).map(|pause| pause.reason);
+    }
+
+    pub fn observe(&mut self, view: &View, health: Health, replies: &[Reply], turn: &mut Turn) {
+        let was_unhealthy = std::mem::replace(&mut self.health, health).is_unhealthy;
+        if health.is_unhealthy && !was_unhealthy {
+            turn.report(Event::ClusterUnhealthy, Subject::Cluster, self.sickness());
+            self.undo(view, "too many nodes are unready", turn);
+        }
+        let before = self.undeletable.len();
+        self.undeletable.retain(|node, &mut until| view.position(node).is_some() && !turn.has_reached(until));
+        self.has_news |= self.undeletable.len() < before || was_unhealthy != health.is_unhealthy;
+        // A review can miss a short job, which must still restart an idle node's clock.
+        let is_busy =
+            |node: &Name| waits_for_idleness(view, node) && view.work(node).any(|(_, pod)| !pod.eviction.baseline);
+        self.clocks.0.retain(|node, _| view.position(node).is_some() && !is_busy(node));
+
+        for Reply { deed, answer } in replies {
+            match (deed, answer) {
+                (Deed::Cordon { node }, Answer::Refused(words)) if self.closing().contains(node) => {
+                    self.undo(view, &format!("{node} could not be cordoned: {words}"), turn);
+                }
+                (Deed::Delete { node: Some(node), .. }, Answer::Refused(words))
+                    if self.deletions.contains_key(node) =>
+                {
+                    self.spare(node, &format!("the provider refused to delete it: {words}"), turn);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Keeps the clocks of a review. One that was cut short says too little about the nodes that it kept.
+    pub fn take_clocks(&mut self, view: &View, plan: &Plan, options: &Options) {
+        if plan.warnings.contains(&Warning::CutShort) {
+            self.clocks.0.extend(plan.scale_in.clocks.0.clone());
+        } else {
+            self.clocks.clone_from(&plan.scale_in.clocks);
+        }
+        // The scheduler prefers empty nodes, so without a mark it would refill these before their hold has passed.
+        let unneeded = plan.scale_in.clocks.0.keys().filter(|node| !waits_for_idleness(view, node));
+        let removals = plan.scale_in.steps.iter().flat_map(|step| &step.removals);
+        let all = unneeded.chain(removals.map(|removal| &view.input.cluster.nodes[removal.node].name));
+        let is_marking = options.placement == Placement::Scheduler && !self.health.is_unhealthy;
+        self.candidates = all.filter(|_| is_marking).cloned().collect();
+    }
+
+    /// Starts the first step of a plan.
+    pub fn begin(
+        &mut self,
+        view: &View,
+        planned: (&Plan, &Options),
+        supply: (&mut Fleet, &mut Berths),
+        turn: &mut Turn,
+    ) {
+        match Step::begin(view, planned, supply) {
+            Ok(step) => self.step = Some(step),
+            Err(cause) => {
+                turn.report(Event::ScaleDownFailed, Subject::Cluster, format!("No node is removed, because {cause}."));
+                self.note_failure(turn.now);
+            }
+        }
+    }
+
+    pub fn advance(&mut self, view: &View, options: &Options, (fleet, berths): (&Fleet, &mut Berths), turn: &mut Turn) {
+        if let Some(step) = &mut self.step {
+            match step.advance(view, options, berths, turn) {
+                Ok(drained) => {
+                    let since = turn.now;
+                    self.deletions.extend(drained.into_iter().map(|(node, reason)| (node, Deletion { since, reason })));
+                    if step.nodes.is_empty() {
+                        (self.step, self.failures, self.has_news) = (None, None, true);
+                    }
+                }
+                Err(cause) => self.undo(view, &cause, turn),
+            }
+        }
+        if !self.step.as_ref().is_some_and(|step| matches!(step.phase, Phase::Replacing { .. })) {
+            berths.release_replacements();
+        }
+        self.delete(view, fleet, turn);
+    }
+
+    fn delete(&mut self, view: &View, fleet: &Fleet, turn: &mut Turn) {
+        for (node, Deletion { since, reason }) in self.deletions.clone() {
+            let Some((group, instance)) = view.owner(&node).filter(|(_, instance)| instance.is_alive()) else {
+                self.deletions.remove(&node);
+                self.has_news = true;
+                continue;
+            };
+            if let Some((_, late)) = view.work(&node).next() {
+                self.spare(&node, &format!("{} has been placed on it", late.key()), turn);
+            } else if turn.has_reached(since + view.policy.drain_timeout) {
+                self.spare(
+                    &node,
+                    &format!("the provider did not delete it within {}", words::span(view.policy.drain_timeout)),
+                    turn,
+                );
+            } else if fleet.is_settled(&group.offering) {
+                let (offering, instance) = (group.offering.clone(), instance.id.clone());
+                turn.want(Deed::Delete { offering, instance, node: Some(node) }, || reason);
+            }
+        }
+    }
+
+    /// Gives up deleting a drained node.
+    fn spare(&mut self, node: &Name, cause: &str, turn: &mut Turn) {
+        self.deletions.remove(node);
+        self.undeletable.insert(node.clone(), turn.now + UNDELETABLE_FOR);
+        self.keep(node, cause, turn);
+        self.note_failure(turn.now);
+    }
+
+    /// Ends the step that is under way, if there is one. Its nodes stay, and start their hold afresh.
+    pub fn undo(&mut self, view: &View, cause: &str, turn: &mut Turn) {
+        let Some(step) = self.step.take() else { return };
+        for node in step.nodes.keys().filter(|node| view.position(node).is_some()) {
+            self.keep(node, cause, turn);
+        }
+        self.note_failure(turn.now);
+    }
+
+    fn keep(&mut self, node: &Name, cause: &str, turn: &mut Turn) {
+        self.clocks.0.remove(node);
+        turn.report(
+            Event::ScaleDownFailed,
+            Subject::Node(node.clone()),
+            format!("Node {node} stays, because {cause}."),
+        );
+    }
+
+    fn note_failure(&mut self, now: Timestamp) {
+        let count = self.failures.map_or(1, |(count, last)| count.saturating_add((last != now).into()));
+        (self.failures, self.has_news) = (Some((count, now)), true);
+        self.candidates.clear();
+    }
+}
+
+fn waits_for_idleness(view: &View, node: &Name) -> bool {
+    let pool = view.node(node).and_then(|node| node.pool);
+    pool.is_some_and(|pool| view.input.constraint.pools[pool].scale_in.mode == ScaleInMode::WhenIdle)
+}

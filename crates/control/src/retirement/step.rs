@@ -1,0 +1,204 @@
+//! One step of scale-in: buy the replacements, check again, cordon, check once more, and drain.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use plimsoll_engine::model::{DRAINING_TAINT, Name, OfferingRef, ScaleInMode, Timestamp};
+use plimsoll_engine::options::Options;
+use plimsoll_engine::plan::{Plan, Target};
+use plimsoll_engine::{check, recheck};
+
+use super::waits_for_idleness;
+use crate::berths::{Berth, Berths};
+use crate::drain::Drain;
+use crate::fleet::Fleet;
+use crate::turn::Turn;
+use crate::view::{View, has_taint};
+use crate::{Offering, PodName, windows, words};
+
+/// The scheduler may still bind pods to a node for this long after the cordon shows.
+const CORDON_LAG: Duration = Duration::from_secs(3);
+/// The plain checker's time grows with the pods that a plan places, times those in the cluster.
+const MOST_TO_CHECK: usize = 4_000_000;
+
+#[derive(Debug, Clone)]
+pub(super) struct Step {
+    /// The nodes that have yet to be drained, and why each goes.
+    pub nodes: BTreeMap<Name, String>,
+    pub phase: Phase,
+    moves: Vec<(PodName, Home)>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Phase {
+    /// Waiting for so many new nodes, which may be none.
+    Replacing {
+        nodes: usize,
+    },
+    Cordoning {
+        since: Timestamp,
+        seen: Option<Timestamp>,
+    },
+    Draining(Drain),
+}
+
+#[derive(Debug, Clone)]
+enum Home {
+    Node(Name),
+    /// A position among the step's replacements.
+    Replacement(usize),
+}
+
+impl Step {
+    /// Orders the replacements for the plan's first step. The fleet must be calm.
+    pub fn begin(
+        view: &View,
+        (plan, options): (&Plan, &Options),
+        (fleet, berths): (&mut Fleet, &mut Berths),
+    ) -> Result<Self, String> {
+        let (input, cluster) = (view.input, &view.input.cluster);
+        if !options.brisk && plan.all_assignments().len().max(cluster.nodes.len()) * cluster.pods.len() <= MOST_TO_CHECK
+        {
+            check::scale_in(input, plan).map_err(|hazard| format!("the plan fails its check: {hazard}"))?;
+        }
+        let first = &plan.scale_in.steps[0];
+        let bought: Vec<usize> = (0..plan.new_nodes.len()).filter(|&node| plan.new_nodes[node].step == 1).collect();
+        let mut counts = BTreeMap::<OfferingRef, usize>::new();
+        for place in bought.iter().map(|&node| plan.new_nodes[node].offering) {
+            *counts.entry(place).or_default() += 1;
+            berths.0.push(Berth { is_replacement: true, ..Berth::new(Offering::named(&input.constraint, place)) });
+        }
+        for (place, count) in counts {
+            let offering = Offering::named(&input.constraint, place);
+            let (new, old) = (words::count(count, "node"), words::count(first.removals.len(), "dearer node"));
+            fleet.order(view, &offering, count as u32, format!("Add {new} of {offering}, towards replacing {old}."));
+        }
+
+        let home = |target: Target| match target {
+            Target::Existing(node) => Some(Home::Node(cluster.nodes[node].name.clone())),
+            Target::New(node) => bought.iter().position(|&it| it == node).map(Home::Replacement),
+            Target::Awaited(_) => None,
+        };
+        Ok(Self {
+            nodes: first
+                .removals
+                .iter()
+                .map(|it| (cluster.nodes[it.node].name.clone(), words::removal(input, it)))
+                .collect(),
+            phase: Phase::Replacing { nodes: bought.len() },
+            moves: first
+                .moves
+                .iter()
+                .filter_map(|it| Some((PodName::of(&cluster.pods[it.pod]), home(it.node)?)))
+                .collect(),
+        })
+    }
+
+    /// Returns the nodes that are drained now, or why the step must be undone.
+    pub fn advance(
+        &mut self,
+        view: &View,
+        options: &Options,
+        berths: &Berths,
+        turn: &mut Turn,
+    ) -> Result<Vec<(Name, String)>, String> {
+        // A node that something else has taken away needs no more from us.
+        self.nodes.retain(|node, _| view.node(node).is_some_and(|node| view.is_managed(node)));
+        if self.nodes.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.check_permission(view)?;
+        if let Phase::Replacing { nodes } = self.phase {
+            self.await_replacements(view, options, berths, nodes)?;
+        }
+        if let Phase::Cordoning { since, seen } = self.phase {
+            self.await_cordons(view, options, (since, seen), turn)?;
+        }
+        let Phase::Draining(drain) = &mut self.phase else { return Ok(Vec::new()) };
+        if let Some(node) = self.nodes.keys().find(|node| !is_cordoned(view, node)) {
+            return Err(format!("someone has lifted the cordon of {node}"));
+        }
+        let drained = drain.advance(view, &self.nodes.keys().cloned().collect::<Vec<_>>(), turn)?;
+        Ok(drained.iter().filter_map(|node| self.nodes.remove_entry(node)).collect())
+    }
+
+    /// What people can do to stop a step at any point.
+    fn check_permission(&self, view: &View) -> Result<(), String> {
+        for node in self.nodes.keys().filter_map(|node| view.node(node)) {
+            let mode = node.pool.map(|pool| view.input.constraint.pools[pool].scale_in.mode);
+            if node.protection.is_some() || mode.is_none_or(|mode| mode == ScaleInMode::Never) {
+                return Err(format!("{} may no longer be removed", node.name));
+            }
+            if waits_for_idleness(view, &node.name) && view.work(&node.name).any(|(_, pod)| !pod.eviction.baseline) {
+                return Err(format!("{} is no longer idle", node.name));
+            }
+        }
+        Ok(())
+    }
+
+    fn await_replacements(
+        &mut self,
+        view: &View,
+        options: &Options,
+        berths: &Berths,
+        ordered: usize,
+    ) -> Result<(), String> {
+        let now = view.input.now;
+        if berths.replacements().count() < ordered {
+            return Err("a replacement did not come".into());
+        }
+        let usable = berths.replacements().map(|berth| berth.usable_since.and(berth.node.as_ref()));
+        let Some(names) = usable.collect::<Option<Vec<&Name>>>() else { return Ok(()) };
+        for (_, home) in &mut self.moves {
+            if let Home::Replacement(at) = *home {
+                *home = Home::Node(names[at].clone());
+            }
+        }
+        if ordered > 0 {
+            if windows::next_opening(&view.policy.maintenance_windows, now) != Some(now) {
+                return Err("the maintenance window has closed".into());
+            }
+            self.recheck(view, options)?;
+        }
+        self.phase = Phase::Cordoning { since: now, seen: None };
+        Ok(())
+    }
+
+    fn await_cordons(
+        &mut self,
+        view: &View,
+        options: &Options,
+        (since, seen): (Timestamp, Option<Timestamp>),
+        turn: &mut Turn,
+    ) -> Result<(), String> {
+        if let Some(open) = self.nodes.keys().find(|node| !is_cordoned(view, node)) {
+            self.phase = Phase::Cordoning { since, seen: None };
+            let is_late = turn.has_reached(since + view.policy.drain_timeout);
+            return if is_late { Err(format!("{open} could not be cordoned")) } else { Ok(()) };
+        }
+        let seen = seen.unwrap_or(turn.now);
+        self.phase = if turn.has_reached(seen + CORDON_LAG) {
+            Phase::Draining(Drain::new(view, &self.recheck(view, options)?))
+        } else {
+            Phase::Cordoning { since, seen: Some(seen) }
+        };
+        Ok(())
+    }
+
+    /// Returns the pods to evict, in order.
+    fn recheck(&self, view: &View, options: &Options) -> Result<Vec<usize>, String> {
+        let nodes: Vec<usize> = self.nodes.keys().filter_map(|node| view.position(node)).collect();
+        let pods: HashMap<PodName, usize> =
+            self.nodes.keys().flat_map(|node| view.work(node)).map(|(id, pod)| (PodName::of(pod), id)).collect();
+        let position = |(pod, home): &(PodName, Home)| match home {
+            Home::Node(node) => Some((*pods.get(pod)?, view.position(node)?)),
+            Home::Replacement(_) => None,
+        };
+        let planned: Vec<(usize, usize)> = self.moves.iter().filter_map(position).collect();
+        recheck(view.input, options, &nodes, &planned).map_err(|blocker| words::blocker(view.input, &blocker))
+    }
+}
+
+fn is_cordoned(view: &View, node: &Name) -> bool {
+    view.node(node).is_some_and(|node| has_taint(node, DRAINING_TAINT) && node.unschedulable)
+}

@@ -1,0 +1,29 @@
+//! Makes our taints on nodes match what scale-in wants. After a restart it wants none, which undoes a drain.
+
+use plimsoll_engine::model::{CANDIDATE_TAINT, DRAINING_TAINT};
+
+use crate::Deed;
+use crate::retirement::Retirement;
+use crate::turn::Turn;
+use crate::view::{View, has_taint};
+
+pub(crate) fn reconcile(view: &View, retirement: &Retirement, turn: &mut Turn) {
+    let closing = retirement.closing();
+    let mut to_cordon = Vec::new();
+    for node in view.input.cluster.nodes.iter().filter(|node| view.is_managed(node)) {
+        let name = &node.name;
+        let (is_marked, is_cordoned) = (has_taint(node, CANDIDATE_TAINT), has_taint(node, DRAINING_TAINT));
+        if closing.contains(name) {
+            to_cordon.extend((!is_cordoned || !node.unschedulable).then_some(name));
+        } else if is_cordoned || (is_marked && !retirement.is_candidate(name)) {
+            turn.want(Deed::Restore { node: name.clone() }, || format!("Node {name} is no longer to be removed."));
+        } else if !is_marked && retirement.is_candidate(name) {
+            let reason = || format!("Node {name} is not needed, so new pods should prefer other nodes.");
+            turn.want(Deed::Mark { node: name.clone() }, reason);
+        }
+    }
+    // The marks come first, so that no evicted pod lands on a node that a later step removes.
+    for name in to_cordon {
+        turn.want(Deed::Cordon { node: name.clone() }, || retirement.reason_to_remove(name));
+    }
+}

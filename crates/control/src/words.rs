@@ -1,0 +1,90 @@
+//! The sentences that go with actions. They are brief: the advice has the detail.
+
+use std::time::Duration;
+
+use plimsoll_engine::model::{Input, Timestamp};
+use plimsoll_engine::plan::Unsatisfied;
+use plimsoll_engine::refusal::{Obstacle, Refusal};
+use plimsoll_engine::removal::{Blocker, Reason, Removal};
+
+use crate::Offering;
+
+/// So many pools are named in one sentence.
+const MOST_POOLS: usize = 5;
+
+pub(crate) fn count(amount: usize, noun: &str) -> String {
+    format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })
+}
+
+pub(crate) fn span(span: Duration) -> String {
+    match span.as_secs() as usize {
+        seconds if seconds > 0 && seconds.is_multiple_of(3600) => count(seconds / 3600, "hour"),
+        seconds if seconds > 0 && seconds.is_multiple_of(60) => count(seconds / 60, "minute"),
+        seconds => count(seconds, "second"),
+    }
+}
+
+pub(crate) fn time(time: Timestamp) -> String {
+    jiff::Timestamp::from_second(time.0).unwrap_or(jiff::Timestamp::MAX).to_string()
+}
+
+pub(crate) fn purchase(offering: &Offering, nodes: usize, pods: usize) -> String {
+    let purpose = if pods == 0 { "to meet a minimum".into() } else { format!("for {}", count(pods, "pending pod")) };
+    format!("Add {} of {offering}, {purpose}.", count(nodes, "node"))
+}
+
+pub(crate) fn removal(input: &Input, removal: &Removal) -> String {
+    let (node, pods) = (&input.cluster.nodes[removal.node].name, count(removal.evictions as usize, "pod"));
+    match removal.reason {
+        Reason::Empty => format!("Node {node} goes, because no pod needs it."),
+        Reason::Idle { .. } => format!("Node {node} goes, because it has run no real work for the whole hold."),
+        Reason::Drained => format!("Node {node} goes, because other nodes have room for its {pods}."),
+        Reason::Replaced => format!("Node {node} goes, because cheaper nodes take its {pods}."),
+    }
+}
+
+pub(crate) fn unsatisfied(input: &Input, group: &Unsatisfied) -> String {
+    let verdicts = group.pools.iter().take(MOST_POOLS).map(|verdict| {
+        let why = match &verdict.obstacle {
+            Obstacle::Rule(Refusal::Insufficient { resource, .. }) => format!("has no type with enough {resource}"),
+            Obstacle::Rule(Refusal::Taint(taint)) => format!("has the taint {}", taint.key),
+            Obstacle::Rule(Refusal::NodeSelector { .. } | Refusal::NodeAffinity { .. }) => "lacks its labels".into(),
+            Obstacle::Rule(_) | Obstacle::BreaksSpread => "would break a scheduling rule".into(),
+            Obstacle::DaemonsDoNotFit { .. } => "is too small for its DaemonSets".into(),
+            Obstacle::BackedOff { until } => format!("is backed off until {}", time(*until)),
+            Obstacle::Limit { .. } => "would pass a maximum".into(),
+            Obstacle::NotSold => "has nothing on offer".into(),
+            Obstacle::OutOfTime => "was not searched in time".into(),
+            Obstacle::NotHelped => "has not helped it".into(),
+        };
+        format!("pool {} {why}", input.constraint.pools[verdict.pool].name)
+    });
+    let more = (group.pools.len() > MOST_POOLS).then(|| format!("and {} more", group.pools.len() - MOST_POOLS));
+    let parts: Vec<String> = verdicts.chain(more).collect();
+    format!(
+        "No node can be bought for it: {}.",
+        if parts.is_empty() { "there is no pool".into() } else { parts.join("; ") }
+    )
+}
+
+/// What has changed since a step was planned, as a clause.
+pub(crate) fn blocker(input: &Input, blocker: &Blocker) -> String {
+    let key = |pod: &usize| input.cluster.pods[*pod].key();
+    match blocker {
+        Blocker::PodProtected { pod } => format!("{} is protected", key(pod)),
+        Blocker::NoController { pod } => format!("nothing would bring back {}", key(pod)),
+        Blocker::LocalData { pod } => format!("{} keeps data on its node", key(pod)),
+        Blocker::Unmodelled { pod } => format!("{} has a rule that is not modelled", key(pod)),
+        Blocker::Budget { pod, .. } | Blocker::SeveralBudgets { pod, .. } => {
+            format!("a disruption budget forbids evicting {}", key(pod))
+        }
+        Blocker::NoRoom { pod, .. } | Blocker::RuleBreaks { pod, .. } => format!("{} would find no room", key(pod)),
+        Blocker::Awaited { .. } | Blocker::LikeIsBought => "pending pods need the room".into(),
+        Blocker::NeedsSteering => "the scheduler might leave evicted pods pending".into(),
+        Blocker::PoolMinimum { .. } | Blocker::ClusterMinimum { .. } => "it would go below a minimum".into(),
+        Blocker::Headroom { .. } => "it would leave too little headroom".into(),
+        Blocker::Protected => "a node is protected".into(),
+        Blocker::PartialInput => "the view of the cluster is partial".into(),
+        _ => "the policy no longer allows it".into(),
+    }
+}
