@@ -49,6 +49,109 @@ spec:
               consumerID:
                 description: Gardener's; it has no effect.
                 type: string
+              controlPolicy:
+                description: How the operator and the simulator pace themselves.
+                properties:
+                  batchIdle:
+                    description: >-
+                      A batch of pending pods closes once none has joined it for this long. The
+                      default is 2s.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  batchMax:
+                    description: A batch closes once it has been open for this long. The default is 10s.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  delayAfterFailure:
+                    description: How long scale-in waits after a step was undone. The default is 3m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  delayAfterScaleOut:
+                    description: >-
+                      How long scale-in waits after a purchase for pending pods, or a restart. The
+                      default is 10m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  drainTimeout:
+                    description: A drain that takes longer, grace periods aside, is undone. The default is 10m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  maintenanceWindows:
+                    description: >-
+                      Steps of scale-in start only inside one of these. With none, they start at any
+                      time.
+                    items:
+                      properties:
+                        closes:
+                          description: If this is not after `opens`, it closes on the next day.
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        days:
+                          description: The days on which it opens. Every day if there are none.
+                          items:
+                            enum:
+                            - Monday
+                            - Tuesday
+                            - Wednesday
+                            - Thursday
+                            - Friday
+                            - Saturday
+                            - Sunday
+                            type: string
+                          type: array
+                        opens:
+                          description: A time of day such as 22:30.
+                          pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          type: string
+                        timeZone:
+                          description: A name such as Europe/Berlin. The default is UTC.
+                          type: string
+                      required:
+                      - opens
+                      - closes
+                      type: object
+                    type: array
+                  maxUnready:
+                    description: >-
+                      Scale-in stops while more than this share of the nodes is unready. The default
+                      is 45%.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                    x-kubernetes-int-or-string: true
+                  provisioningTimeout:
+                    description: >-
+                      How long a machine may take to register, and then to become usable. The default
+                      is 15m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  scaleInInterval:
+                    description: >-
+                      How often, at most, a changing cluster is searched for nodes to remove. The
+                      default is 1m.
+                    maximum: 0
+                    minimum: 0
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    x-kubernetes-int-or-string: true
+                  toleratedUnready:
+                    description: So many unready nodes never stop scale-in. The default is 3.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                type: object
               defaultBackoffPolicy:
                 description: The wait after a failed order, which doubles with each further failure.
                 properties:
@@ -65,6 +168,54 @@ spec:
                     pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
                     x-kubernetes-int-or-string: true
                 type: object
+              headroom:
+                description: Room that is bought and kept free for pods yet to come.
+                items:
+                  description: Room that is kept free for pods yet to come. Give either `pods` or `share`.
+                  properties:
+                    name:
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    pods:
+                      description: Room for so many pods with these `requests`.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        description: A quantity such as 2, 0.5, 500m or 4Gi.
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: What one pod requests. With `share`, the default is the average pod.
+                      type: object
+                    share:
+                      description: >-
+                        Room for this share of the CPU and memory that pods request on the selected
+                        nodes.
+                      maximum: 0
+                      minimum: 0
+                      pattern: ^(0|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                      x-kubernetes-int-or-string: true
+                    tolerations:
+                      items:
+                        properties:
+                          effect:
+                            type: string
+                          key:
+                            type: string
+                          operator:
+                            type: string
+                          value:
+                            type: string
+                        type: object
+                      type: array
+                  type: object
+                type: array
               limits:
                 description: Over the whole cluster, existing nodes included.
                 properties:
@@ -1256,6 +1407,35 @@ spec:
                   namespace:
                     type: string
                 type: object
+              promises:
+                description: Nodes on their way, each with the pending pods that keep their room on it.
+                items:
+                  description: >-
+                    Names a node that has registered, or else the pool, template and zone of one
+                    more node on order.
+                  properties:
+                    availabilityZone:
+                      type: string
+                    nodeName:
+                      type: string
+                    pods:
+                      items:
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - namespace
+                        - name
+                        type: object
+                      type: array
+                    poolName:
+                      type: string
+                    templateName:
+                      type: string
+                  type: object
+                type: array
               provisioning:
                 description: Nodes on order that have no Node object yet.
                 items:
@@ -1306,6 +1486,35 @@ spec:
                       type: string
                   required:
                   - instanceType
+                  type: object
+                type: array
+              unhelpedPods:
+                description: Pending pods that new nodes have not helped. None are bought for them.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  type: object
+                type: array
+              unneededNodes:
+                description: >-
+                  Since when nodes have been idle or unneeded. If this is given, only those whose
+                  hold has passed are removed.
+                items:
+                  properties:
+                    nodeName:
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - nodeName
+                  - since
                   type: object
                 type: array
             type: object

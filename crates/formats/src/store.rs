@@ -63,7 +63,8 @@ impl Entry {
         kept.shrink_to_fit();
         let Identity { namespace, name, resource_version, .. } = head.metadata;
         let (span, source) = (0..kept.len(), Arc::new(Source::watched(kept)));
-        let object = Object { kind, api_version: kind.api_version().into(), namespace, name, observed: true, source, span };
+        let object =
+            Object { kind, api_version: kind.api_version().into(), namespace, name, observed: true, source, span };
         let flaw = flaw.map(|error| object.blame(error).into());
         Ok((Self { object, is_unbound: kind == Kind::Pod && head.spec.node_name.is_empty(), flaw }, resource_version))
     }
@@ -228,7 +229,8 @@ fn without_bulk(kind: Kind, text: &str) -> Result<String, Fault> {
         ("/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration"),
     ];
     // A controller's status only serves to tell a partial dump, and a watch is never partial.
-    if let Kind::DaemonSet | Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController = kind
+    if let Kind::DaemonSet | Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController =
+        kind
     {
         unwanted.push(("", "status"));
     }

@@ -32,7 +32,7 @@ pub struct Node {
     pub template: Option<usize>,
     pub capacity_type: CapacityType,
     pub price: Price,
-    /// An annotation that forbids removing it, as `key=value`.
+    /// What forbids removing it: an annotation as `key=value`, or a provider's sentence.
     pub protection: Option<Name>,
 }
 

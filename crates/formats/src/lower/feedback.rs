@@ -1,11 +1,12 @@
 //! What became of earlier orders.
 
-use plimsoll_engine::model::{Constraint, Failure, Feedback, OfferingRef, Timestamp};
+use plimsoll_engine::model::{Clocks, Constraint, Failure, Feedback, Name, OfferingRef, Promise, Promised, Timestamp};
 
 use super::pools::MAX_NODES;
 use super::selectors;
 use crate::kind::Kind;
-use crate::wire::constraint::{ConstraintRef, Document, FeedbackSpec, Provisioning};
+use crate::wire::constraint::{ConstraintRef, Document};
+use crate::wire::feedback::{FeedbackSpec, PodRef};
 use crate::{Error, Notice, Objects, Result};
 
 pub fn lower(
@@ -14,8 +15,8 @@ pub fn lower(
     constraint: &Constraint,
     now: Timestamp,
     notices: &mut Vec<Notice>,
-) -> Result<Feedback> {
-    let mut feedback = Feedback::default();
+) -> Result<(Feedback, Option<Clocks>)> {
+    let (mut feedback, mut clocks) = (Feedback::default(), None::<Clocks>);
     let mut on_order = 0u32;
     for object in objects.of(Kind::ScalingFeedback) {
         let Document::<FeedbackSpec> { spec, .. } = object.parse_with(crate::import::gardener::mode_for(object))?;
@@ -42,28 +43,43 @@ pub fn lower(
                 return Err(object
                     .blame(Error::new(format!("spec.provisioning: more than {MAX_NODES} nodes, which is the limit"))));
             }
-            match offering(constraint, order) {
+            match offering(constraint, [&order.pool_name, &order.template_name, &order.availability_zone]) {
                 Ok(offering) => feedback.ordered.push((offering, order.count)),
                 Err(missing) => {
                     ignore(format!("has {} on order in {missing}, which the constraint lacks", order.count))
                 }
             }
         }
+        for promise in &spec.promises {
+            let node = match &*promise.node_name {
+                "" => offering(constraint, [&promise.pool_name, &promise.template_name, &promise.availability_zone])
+                    .map(Promised::Ordered),
+                name => Ok(Promised::Registered(name.into())),
+            };
+            match node {
+                Ok(node) => feedback.promises.push(Promise { node, pods: promise.pods.iter().map(pod).collect() }),
+                Err(missing) => ignore(format!("promises a node of {missing}, which the constraint lacks")),
+            }
+        }
+        feedback.unhelped.extend(spec.unhelped_pods.iter().map(pod));
+        if let Some(nodes) = &spec.unneeded_nodes {
+            clocks.get_or_insert_default().0.extend(nodes.iter().map(|node| ((*node.node_name).into(), node.since.0)));
+        }
     }
-    Ok(feedback)
+    Ok((feedback, clocks))
+}
+
+fn pod(pod: &PodRef) -> (Name, Name) {
+    ((*pod.namespace).into(), (*pod.name).into())
 }
 
 /// The error names the part that is unknown.
-fn offering(constraint: &Constraint, order: &Provisioning) -> Result<OfferingRef, String> {
-    let Provisioning { pool_name, template_name, availability_zone: zone, .. } = order;
-    let pool = constraint
-        .pools
-        .iter()
-        .position(|pool| *pool.name == **pool_name)
-        .ok_or_else(|| format!("pool {pool_name}"))?;
+fn offering(constraint: &Constraint, [pool_name, template_name, zone]: [&str; 3]) -> Result<OfferingRef, String> {
+    let pool =
+        constraint.pools.iter().position(|pool| *pool.name == *pool_name).ok_or_else(|| format!("pool {pool_name}"))?;
     let (templates, zones) = (&constraint.pools[pool].templates, &constraint.pools[pool].zones);
-    let template = templates.iter().position(|template| *template.name == **template_name);
-    let position = zones.iter().position(|own| **own == **zone || (zone.is_empty() && zones.len() == 1));
+    let template = templates.iter().position(|template| *template.name == *template_name);
+    let position = zones.iter().position(|own| **own == *zone || (zone.is_empty() && zones.len() == 1));
     Ok(OfferingRef {
         pool,
         template: template.ok_or_else(|| format!("template {template_name} of pool {pool_name}"))?,

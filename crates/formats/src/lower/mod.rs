@@ -3,6 +3,7 @@
 mod admission;
 mod architectures;
 mod claims;
+mod control;
 mod daemons;
 mod default_spread;
 mod feedback;
@@ -89,7 +90,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     nodes::enlist(&mut seen_nodes, &pools.spec);
     let mut constraint = pools.lower(&seen_nodes, &mut pricing)?;
     pools::close_zones(&mut constraint, &settings.what_if.without_zones, &seen_nodes)?;
-    let feedback = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
+    let (feedback, clocks) = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
     seen_nodes.retain(|node| objects.get(Kind::Node, "", &node.name).is_some());
     let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
     daemons::roll_out(objects, &daemons, &nodes, &mut pods)?;
@@ -100,11 +101,13 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
     claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
     let caveats = scale_in::lower((objects, as_read), &pools, settings, &mut cluster, &mut notices)?;
+    let mut input = Input { cluster, constraint, feedback, now: settings.now, clocks };
+    plimsoll_engine::headroom::add_stand_ins(&mut input);
+    let Input { cluster, constraint, .. } = &mut input;
     if !settings.any_architecture {
-        notices.extend(architectures::confine(&mut cluster, &constraint, pools.is_catalogue));
+        notices.extend(architectures::confine(cluster, constraint, pools.is_catalogue));
     }
-    notices.extend(pools.is_catalogue.then(|| architectures::keep_off_windows(&mut cluster, &constraint)).flatten());
-    let input = Input { cluster, constraint, feedback, now: settings.now, clocks: None };
+    notices.extend(pools.is_catalogue.then(|| architectures::keep_off_windows(cluster, constraint)).flatten());
     Ok(Scenario {
         input,
         caveats,

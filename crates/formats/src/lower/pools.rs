@@ -6,7 +6,7 @@ use plimsoll_engine::model::{BackoffPolicy, Constraint, Limits, Name, OS_LABEL, 
 
 use super::nodes::SeenNode;
 use super::pricing::Pricing;
-use super::{node_labels, selectors};
+use super::{control, node_labels, selectors};
 use crate::import::gardener::{self, Generation};
 use crate::import::pools::{self as imported, Site};
 use crate::kind::Kind;
@@ -93,7 +93,8 @@ impl<'a> Declared<'a> {
                 max: spec.limits.max.lower(),
             },
             pools: spec.node_pools.iter().map(lower).collect::<Result<_>>()?,
-            ..Constraint::default()
+            control: control::policy(&spec.control_policy).map_err(|error| blame(error.at("spec.controlPolicy")))?,
+            headroom: control::headroom(&spec.headroom).map_err(blame)?,
         })
     }
 }

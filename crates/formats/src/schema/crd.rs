@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::structural::schema_for;
 use crate::advice;
-use crate::wire::constraint::{ConstraintSpec, FeedbackSpec};
+use crate::wire::constraint::ConstraintSpec;
+use crate::wire::feedback::FeedbackSpec;
 use crate::wire::status::{AdviceStatus, CURRENT, ConstraintStatus, VALID};
 
 const GROUP: &str = "plimsoll.dev";

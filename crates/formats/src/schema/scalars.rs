@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::quantity::Quantity;
 use crate::time::{Span, Time};
+use crate::wire::control::TimeOfDay;
 use crate::wire::disruption::{Percentage, Portion};
 use crate::wire::meta::ResourceList;
 
@@ -42,6 +43,12 @@ scalar!(Span, {
 });
 
 scalar!(Time, { "type": "string", "format": "date-time" });
+
+scalar!(TimeOfDay, {
+    "description": "A time of day such as 22:30.",
+    "type": "string",
+    "pattern": "^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$",
+});
 
 scalar!(Portion, {
     "description": "A whole number, or a whole percentage such as 10%.",
@@ -86,6 +93,7 @@ mod tests {
     fn patterns_agree_with_parsers() {
         agrees_with_its_parser::<Quantity>(&["2", ".5", "+5.", "100m", "1.5Gi", "12e6", "1E", "-1", "4GB", "1K", ""]);
         agrees_with_its_parser::<Span>(&["0", "0s", "5m0s", "1.5h", "1h1s500ms", "5", "-5m", "soon", ""]);
+        agrees_with_its_parser::<TimeOfDay>(&["0:00", "09:05", "23:59", "24:00", "24:01", "9:5", "+1:00", "12", ""]);
         agrees_with_its_parser::<Portion>(&["0", "250", "10%", "100%", "101%", "2.5%", "-1", ""]);
         agrees_with_its_parser::<Percentage>(&["0", "0%", "2.5%", ".5%", "100%", "100.5%", "5", "0.05", ""]);
     }

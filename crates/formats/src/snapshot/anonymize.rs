@@ -11,7 +11,8 @@ use crate::quantity::Quantity;
 use crate::time::{Span, Time};
 
 /// Fields whose values, at any depth, are an enum's words or a vendor's. So are those that end in `Policy` or `Mode`.
-const PUBLIC_FIELDS: [&str; 32] = [
+const PUBLIC_FIELDS: [&str; 33] = [
+    "maintenanceWindows",
     "apiVersion",
     "kind",
     "operator",

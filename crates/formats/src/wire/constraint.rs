@@ -1,16 +1,17 @@
-//! Our own input kinds: `ScalingConstraint` and `ScalingFeedback`. Whatever imports or infers pools builds these.
+//! `ScalingConstraint`. Whatever imports or infers pools builds one.
 
 use plimsoll_engine::model;
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::control::{ControlPolicy, Headroom};
 use super::devices::DeviceGroup;
 use super::disruption::ScaleInPolicy;
 use super::meta::ResourceList;
 use super::node::Taint;
 use super::{StringMap, Text};
-use crate::time::{Span, Time};
+use crate::time::Span;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -43,6 +44,12 @@ pub struct ConstraintSpec {
     /// How nodes are removed.
     #[serde(skip_serializing_if = "is_default")]
     pub scale_in_policy: Option<ScaleInPolicy>,
+    /// How the operator and the simulator pace themselves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub control_policy: ControlPolicy,
+    /// Room that is bought and kept free for pods yet to come.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headroom: Vec<Headroom>,
     /// Where nodes may be bought.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub node_pools: Vec<Pool>,
@@ -235,45 +242,4 @@ impl From<model::CapacityType> for CapacityType {
 pub struct ConstraintRef {
     pub name: Text,
     pub namespace: Text,
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct FeedbackSpec {
-    pub constraint_ref: ConstraintRef,
-    /// Orders that failed. Each backs off its instance type in its zone.
-    pub scale_out_error_infos: Vec<ScaleOutError>,
-    /// Nodes that could not be deleted.
-    pub scale_in_error_info: ScaleInError,
-    /// Nodes on order that have no Node object yet.
-    pub provisioning: Vec<Provisioning>,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct ScaleOutError {
-    pub instance_type: Text,
-    #[serde(default)]
-    pub availability_zone: Text,
-    pub fail_count: Option<u32>,
-    /// Every type of error causes the same backoff.
-    #[serde(default)]
-    pub error_type: Text,
-    pub time: Option<Time>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct ScaleInError {
-    pub node_names: Vec<Text>,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Provisioning {
-    pub pool_name: Text,
-    pub template_name: Text,
-    #[serde(default)]
-    pub availability_zone: Text,
-    pub count: u32,
 }

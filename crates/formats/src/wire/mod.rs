@@ -6,8 +6,10 @@
 pub mod admission;
 pub mod capture;
 pub mod constraint;
+pub mod control;
 pub mod devices;
 pub mod disruption;
+pub mod feedback;
 pub mod meta;
 pub mod node;
 pub mod pod;

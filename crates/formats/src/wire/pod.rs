@@ -96,7 +96,7 @@ pub enum PreemptionPolicy {
     Never,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Toleration {
     pub key: Text,

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod control;
 mod expansion;
 mod inference;
 mod pods;

@@ -43,7 +43,10 @@ fn it_lowers_to_the_same_model_as_the_whole_objects() {
 fn a_pod_keeps_its_uid_and_short_annotations_and_no_secrets() {
     let kept = entry(Kind::Pod, &pod("a", "n", "1")).object;
     assert_eq!(store::uid(&kept), "u1");
-    assert_eq!(kept.to_value().unwrap()["metadata"]["annotations"], json!({"team": "a\"b", "blob": "(too long to keep)"}));
+    assert_eq!(
+        kept.to_value().unwrap()["metadata"]["annotations"],
+        json!({"team": "a\"b", "blob": "(too long to keep)"})
+    );
     assert!(!kept.json().contains("hunter2") && !kept.json().contains("kubectl"), "{}", kept.json());
 }
 
