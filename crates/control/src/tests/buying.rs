@@ -1,0 +1,231 @@
+use std::sync::Arc;
+
+use plimsoll_engine::model::*;
+
+use super::stage::*;
+use crate::*;
+
+const MINUTE: i64 = 60;
+
+fn is_small_order(deed: &Deed) -> bool {
+    matches!(deed, Deed::Resize { offering, .. } if &*offering.template == "small")
+}
+
+#[test]
+fn pods_that_come_close_together_share_one_purchase() {
+    let mut stage = Stage::new();
+    for number in 0..4 {
+        stage.add_pod(&format!("web-{number}"), 4, None);
+        stage.run(1);
+    }
+    assert!(stage.deeds().is_empty());
+    stage.run(1);
+    assert_eq!(stage.deeds(), ["resize large 0>1"]);
+    assert_eq!(stage.reports(Event::TriggeredScaleUp).len(), 4);
+}
+
+#[test]
+fn a_stream_of_pods_does_not_keep_a_batch_open() {
+    let mut stage = Stage::new();
+    for number in 0..10 {
+        assert!(stage.deeds().is_empty());
+        stage.add_pod(&format!("web-{number}"), 1, None);
+        stage.run(1);
+    }
+    assert!(stage.has_done("resize"));
+}
+
+#[test]
+fn a_machine_counts_once_at_every_stage_and_after_a_restart() {
+    let mut stage = Stage::new();
+    stage.add_pod("web-0", 4, None);
+    let counts = |stage: &mut Stage| {
+        stage.run(MINUTE);
+        (stage.status.cluster.unregistered, stage.status.cluster.starting)
+    };
+    assert_eq!(counts(&mut stage), (1, 0));
+    stage.state = State::default();
+    assert_eq!(counts(&mut stage), (1, 0));
+    stage.launch();
+    assert_eq!(counts(&mut stage), (1, 0));
+
+    stage.boot();
+    stage.node("n0").ready = false;
+    stage.group("small").instances[0].node = None;
+    assert_eq!(counts(&mut stage), (0, 1), "the provider has yet to name the node");
+    stage.group("small").instances[0].node = Some("n0".into());
+    assert_eq!(counts(&mut stage), (0, 1));
+    assert_eq!(stage.deeds(), ["resize small 0>1"]);
+}
+
+#[test]
+fn an_unanswered_order_is_repeated_and_not_added_to() {
+    let mut stage = Stage::new();
+    stage.hindrance = |_| Some(Answer::Unknown);
+    stage.add_pod("web-0", 4, None);
+    stage.run(10);
+    stage.hindrance = |_| None;
+    stage.run(MINUTE);
+    assert_eq!(stage.deeds(), ["resize small 0>1"; 3]);
+}
+
+#[test]
+fn a_stock_out_falls_back_at_once_and_backs_off_for_longer_each_time() {
+    let mut stage = Stage::new();
+    stage.hindrance = |deed| is_small_order(deed).then(|| Answer::Refused("sold out".into()));
+    stage.add_pod("web-0", 4, None);
+    stage.run(2);
+    assert_eq!(stage.deeds(), ["resize small 0>1", "resize large 0>1"]);
+
+    let mut stage = Stage::new();
+    stage.hindrance = |_| Some(Answer::Refused("sold out".into()));
+    stage.add_pod("web-0", 4, None);
+    stage.run(40 * MINUTE);
+    let small = stage.reports(Event::FailedToScaleUpGroup).into_iter().filter(|reason| reason.contains("small"));
+    let waits: Vec<&str> = small.filter_map(|reason| reason.split(" for ").nth(1)?.split(' ').next()).collect();
+    assert_eq!(waits, ["5", "10", "20", "30"]);
+}
+
+#[test]
+fn the_rest_of_an_order_is_still_awaited_when_part_of_it_fails() {
+    let mut stage = Stage::new();
+    stage.input.constraint.pools[0].templates[1].capacity = [(CPU, 4000)].into_iter().collect();
+    stage.input.constraint.pools[0].templates[1].allocatable = [(CPU, 4000), (PODS, 9)].into_iter().collect();
+    (0..3).for_each(|number| stage.add_pod(&format!("web-{number}"), 4, None));
+    stage.run(5);
+    stage.launch();
+    stage.group("small").instances[2].state = InstanceState::Failed("no capacity".into());
+    stage.run(MINUTE);
+    assert_eq!(stage.deeds(), ["resize small 0>3", "delete n2", "resize large 0>1"]);
+}
+
+#[test]
+fn a_machine_that_never_comes_is_given_up_whatever_stage_it_is_stuck_at() {
+    let never_ready = |stage: &mut Stage| {
+        stage.boot();
+        stage.node("n0").ready = false;
+    };
+    let stuck: [(fn(&mut Stage), &str); 3] =
+        [(|_| {}, "resize small 1>0"), (Stage::launch, "delete n0"), (never_ready, "delete n0")];
+    for (get_stuck, undoing) in stuck {
+        let mut stage = Stage::new();
+        stage.add_pod("web-0", 4, None);
+        stage.run(5);
+        get_stuck(&mut stage);
+        stage.run(14 * MINUTE);
+        assert_eq!(stage.deeds().len(), 1);
+        stage.run(MINUTE + 5);
+        assert!(stage.has_done(undoing), "{:?}", stage.deeds());
+        assert_eq!((stage.targets(), stage.reports(Event::ScaleUpTimedOut).len()), (vec![0, 1], 1));
+    }
+}
+
+#[test]
+fn a_failed_machine_counts_against_a_maximum_until_it_has_gone() {
+    let mut stage = Stage::new();
+    stage.input.constraint.limits.max_nodes = Some(1);
+    stage.hindrance = |deed| matches!(deed, Deed::Delete { .. }).then_some(Answer::Unknown);
+    stage.add_pod("web-0", 4, None);
+    stage.run(5);
+    stage.launch();
+    stage.group("small").instances[0].state = InstanceState::Failed("no capacity".into());
+    stage.run(MINUTE);
+    assert_eq!(stage.targets(), [1, 0]);
+    stage.hindrance = |_| None;
+    stage.run(MINUTE);
+    assert_eq!(stage.targets(), [0, 1]);
+}
+
+#[test]
+fn buying_stops_for_a_pod_that_new_nodes_do_not_take() {
+    let mut stage = Stage::new();
+    stage.input.constraint.pools[0].scale_in.mode = ScaleInMode::Never;
+    stage.add_pod("web-0", 4, None);
+    for _ in 0..10 {
+        stage.run(MINUTE);
+        stage.boot();
+        stage.input.cluster.nodes.iter_mut().for_each(|node| node.allocatable = [(CPU, 3900), (MEMORY, 1), (PODS, 9)].into_iter().collect());
+    }
+    assert_eq!((stage.targets(), stage.reports(Event::NotHelped).len()), (vec![3, 0], 1));
+    stage.run(60 * MINUTE);
+    assert_eq!(stage.targets()[0], 4);
+}
+
+#[test]
+fn a_pod_that_fits_and_is_not_scheduled_is_told_so() {
+    let mut stage = Stage::with_nodes(1, 0);
+    stage.add_pod("web-0", 4, None);
+    stage.add_pod("huge-0", 64, None);
+    stage.run(6 * MINUTE);
+    assert!(stage.deeds().is_empty());
+    assert!(stage.reports(Event::NotHelped)[0].contains("it fits n0"));
+    let reasons = ["No node can be bought for it: pool main has no type with enough cpu."];
+    assert_eq!(stage.reports(Event::NotTriggerScaleUp), reasons);
+}
+
+#[test]
+fn headroom_is_bought_kept_and_topped_up() {
+    let mut stage = Stage::new();
+    stage.input.constraint.headroom.push(Headroom { shape: pod("spare", 2), size: HeadroomSize::Pods(2) });
+    stage.run(5);
+    stage.boot();
+    stage.run(60 * MINUTE);
+    assert_eq!(stage.deeds(), ["resize small 0>1"]);
+    assert!(stage.reports(Event::TriggeredScaleUp).is_empty() && stage.reports(Event::NotHelped).is_empty());
+    stage.add_pod("web-0", 1, Some("n0"));
+    stage.run(5);
+    assert_eq!(stage.targets(), [2, 0]);
+}
+
+fn steered(pods: Vec<Pod>) -> Stage {
+    let mut stage = Stage::new();
+    stage.state = State::new(Settings { steering: true, ..Settings::default() });
+    stage.input.constraint.pools[0].startup_taints.push(taint(STEERING_TAINT, TaintEffect::NoSchedule));
+    stage.input.cluster.pods = pods;
+    stage.run(5);
+    stage.boot();
+    stage.log.clear();
+    stage
+}
+
+#[test]
+fn pods_are_nominated_once_their_node_is_otherwise_ready_and_not_for_ever() {
+    let mut stage = steered(vec![pod("web-0", 2), pod("web-1", 2)]);
+    stage.node("n0").ready = false;
+    stage.run(MINUTE);
+    assert!(stage.deeds().is_empty());
+    stage.node("n0").ready = true;
+    stage.run(1);
+    stage.pod("web-0").node = Some("n0".into());
+    stage.run(MINUTE);
+    assert_eq!(stage.deeds(), ["nominate web-0 n0", "nominate web-1 n0", "open n0", "nominate web-1 -"]);
+}
+
+#[test]
+fn pods_that_spread_over_zones_are_nominated_in_waves() {
+    let spread = Spread {
+        topology_key: ZONE_LABEL.into(),
+        max_skew: 1,
+        min_domains: 1,
+        selector: Selector(vec![Requirement::equals("app", "web")]),
+        honours_node_affinity: true,
+        honours_taints: false,
+    };
+    let rules = Arc::new(PodRules { spread: vec![spread], ..PodRules::default() });
+    let mut stage = steered(["web-0", "web-1"].map(|name| Pod { rules: rules.clone(), ..pod(name, 2) }).into());
+    stage.run(1);
+    assert_eq!(stage.deeds(), ["nominate web-0 n0", "open n0"]);
+    stage.pod("web-0").node = Some("n0".into());
+    stage.run(1);
+    assert!(stage.has_done("nominate web-1 n0"));
+}
+
+#[test]
+fn the_taint_is_lifted_after_a_restart_and_without_steering() {
+    for steering in [true, false] {
+        let mut stage = steered(vec![pod("web-0", 2)]);
+        stage.state = State::new(Settings { steering, ..Settings::default() });
+        stage.run(5);
+        assert_eq!(stage.deeds(), ["nominate web-0 n0", "open n0"][usize::from(!steering)..]);
+    }
+}

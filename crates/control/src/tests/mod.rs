@@ -1,0 +1,6 @@
+//! Short stories, one for each promise of the loop. The simulator tells long ones, with faults from a seed.
+
+mod advising;
+mod buying;
+mod removing;
+mod stage;
