@@ -5,7 +5,11 @@ use std::fs;
 use crate::{Result, shell};
 
 /// Each file, and the arguments with which `plimsoll` prints it.
-const FILES: [(&str, &[&str]); 1] = [("charts/plimsoll/crds/plimsoll.dev.yaml", &["crds"])];
+const FILES: [(&str, &[&str]); 3] = [
+    ("charts/plimsoll/crds/plimsoll.dev.yaml", &["crds"]),
+    ("docs/commands.md", &["reference", "commands"]),
+    ("docs/openapi.json", &["reference", "openapi"]),
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

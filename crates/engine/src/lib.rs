@@ -2,9 +2,11 @@
 //!
 //! This crate is internal and has no stable API. It does no I/O, reads no clock and knows no wire format.
 
+pub mod cancel;
 pub mod check;
 mod draft;
 pub mod headroom;
+pub mod hooks;
 pub mod index;
 pub mod lifecycle;
 mod market;
@@ -26,6 +28,7 @@ mod testing;
 
 pub use scale_in::{Evictions, recheck};
 
+use hooks::Hooks;
 use index::Index;
 use market::Market;
 use model::Input;
@@ -34,14 +37,26 @@ use plan::{Plan, Warning};
 
 /// Plans for `input`, on the current rayon pool. The plan does not depend on the number of threads.
 pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
-    let plan_for = |input: &Input| plan(input, options, monitor);
-    let mut plan = if options.require_preferences { preferences::insist(input, plan_for) } else { plan_for(input) };
+    advise_with(input, options, Hooks::default(), monitor)
+}
+
+/// As [`advise`], with the caller's hooks.
+pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
+    let mut plan = if options.require_preferences {
+        // Any of these plans may yet be discarded, so none is announced early.
+        let quiet = Hooks { on_step_zero: None, ..hooks };
+        let plan = preferences::insist(input, |input| plan(input, options, quiet, monitor));
+        hooks.announce(&plan);
+        plan
+    } else {
+        plan(input, options, hooks, monitor)
+    };
     plan.warnings.extend(monitor.cut_short().then_some(Warning::CutShort));
     monitor.reach(1.0);
     plan
 }
 
-fn plan(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
+fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
     let scales_in = options.only != Some(Direction::ScaleOut);
     let index = Index::new(input, |pod| scales_in && scale_in::is_evicted(pod));
     let market = Market::new(&index);
@@ -49,8 +64,9 @@ fn plan(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
     let (mut plan, after) = if options.only == Some(Direction::ScaleIn) {
         scale_out::seat_only(&no_market, monitor)
     } else {
-        scale_out::plan(&market, options, monitor)
+        scale_out::plan(&market, options, hooks, monitor)
     };
+    hooks.announce(&plan);
     if scales_in {
         scale_in::extend(&mut plan, after, &market, options, monitor);
     }

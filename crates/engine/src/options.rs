@@ -83,6 +83,7 @@ impl Monitor {
 
     /// Call only where a `true` skips work, since it marks the plan as cut short.
     pub(crate) fn should_stop(&self) -> bool {
+        crate::cancel::checkpoint();
         let stop = self.stop.load(Ordering::Relaxed);
         if stop {
             self.obeyed.store(true, Ordering::Relaxed);

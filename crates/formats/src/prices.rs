@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use plimsoll_engine::model::{CPU, MEMORY, Money, Resources, is_gpu};
 
@@ -38,9 +39,29 @@ pub enum Quote {
     Missing,
 }
 
+/// A caller's own source of hourly prices.
+#[derive(Clone)]
+pub struct Oracle(Arc<Ask>);
+
+type Ask = dyn Fn(Query<'_>) -> Option<f64> + Send + Sync;
+
+impl Oracle {
+    pub fn new(ask: impl Fn(Query<'_>) -> Option<f64> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(ask))
+    }
+}
+
+impl fmt::Debug for Oracle {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Oracle")
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct PriceList {
     by_type: BTreeMap<Text, Vec<Row>>,
+    /// Asked before the list.
+    pub oracle: Option<Oracle>,
     /// For what the list leaves out.
     pub rates: Rates,
     /// What reading the list gave cause to say.
@@ -126,6 +147,10 @@ impl PriceList {
     }
 
     pub fn quote(&self, query: Query<'_>) -> Quote {
+        let own = self.oracle.as_ref().and_then(|oracle| oracle.0(query));
+        if let Some(hourly) = own.filter(|hourly| (0.0..=MAX_HOURLY).contains(hourly)) {
+            return Quote::Listed(Money::from_units(hourly));
+        }
         let rows = self.matching(query);
         let in_zone = |zone: &str| rows.clone().find(|row| row.availability_zone == zone);
         let dearest = rows.clone().max_by(|a, b| a.hourly_price.total_cmp(&b.hourly_price));

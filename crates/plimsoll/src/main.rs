@@ -1,11 +1,9 @@
 //! The `plimsoll` command.
 
-mod cli;
-
 /// Reading a large cluster makes millions of small allocations on several threads.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    plimsoll::__main()
 }

@@ -246,7 +246,7 @@ fn free_ports() -> Result<[u16; 3]> {
 }
 
 #[allow(deprecated, reason = "ring builds in seconds, and loopback needs no post-quantum key exchange")]
-fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use indexmap::IndexSet;
 
 use super::{ClassId, HOSTNAME_KEY, PodId};
+use crate::cancel::checkpoint;
 use crate::model::{Cluster, HOSTNAME_LABEL, Labels, Name, NodeTerm, Operator, Reach, Requirement, Taint, ZONE_LABEL};
 use crate::rules::node::{NodeFacts, NodeRules};
 
@@ -41,6 +42,7 @@ impl Class {
 }
 
 pub(super) fn those(classes: &[Class], test: impl Fn(&Class) -> bool) -> FixedBitSet {
+    checkpoint();
     let mut chosen = FixedBitSet::with_capacity(classes.len());
     chosen.extend((0..classes.len()).filter(|&class| test(&classes[class])));
     chosen

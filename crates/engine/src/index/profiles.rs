@@ -9,6 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::claims::ClaimIndex;
 use super::counters::{Counters, Effect, Lookup};
 use super::{Amounts, CounterId, GroupId, PODS_DIMENSION, ProfileId, amounts};
+use crate::cancel::checkpoint;
 use crate::model::{AssumedRequests, HostPort, Input, Labels, Name, NodeTerm, Pod, PodRules, Scoring, Weighted};
 use crate::rules::node::NodeRules;
 
@@ -127,6 +128,7 @@ pub(super) fn compile<'a>(
     let identity_of: Vec<usize> = pods()
         .enumerate()
         .map(|(id, (pod, moves))| {
+            checkpoint();
             let is_granted = moves || id >= cluster.pods.len();
             let needs = if is_granted { claims.needs_of(&cluster.claims.all, pod) } else { 0 };
             let rules = Arc::as_ptr(&pod.rules).addr();
@@ -145,6 +147,7 @@ pub(super) fn compile<'a>(
     let profile_of: Vec<ProfileId> = identities
         .iter()
         .map(|identity| {
+            checkpoint();
             let profile = finish(&drafts.drafts[identity.rules], identity, &lookup, input);
             let has_contested_claims = claims.are_contested(identity.needs);
             profiles.insert_full(Profile { needs: identity.needs, has_contested_claims, ..profile }).0
@@ -157,6 +160,7 @@ pub(super) fn compile<'a>(
         .zip(identity_of)
         .enumerate()
         .map(|(id, ((pod, _), identity))| {
+            checkpoint();
             let charges = claims.charges_of(&cluster.claims.all, pod, id >= cluster.pods.len());
             let Pod { assumed, priority, never_preempts, .. } = *pod;
             let profile = profile_of[identity];

@@ -31,6 +31,7 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 use stock::Stock;
 
+use crate::cancel::checkpoint;
 use crate::index::Amounts;
 use crate::options::Monitor;
 
@@ -114,6 +115,7 @@ impl<'m> Work<'m> {
     }
 
     fn spend(&self, steps: usize) {
+        checkpoint();
         self.steps.set(self.steps.get() + steps as u64);
     }
 

@@ -3,6 +3,7 @@
 use super::ground::{Ground, add};
 use super::shortlist::shortlist;
 use crate::draft::Draft;
+use crate::hooks::Hooks;
 use crate::index::{Amounts, ClassId, MachineId, PODS_DIMENSION, PodId};
 use crate::market::Market;
 use crate::model::Money;
@@ -72,7 +73,7 @@ pub(super) fn house(ground: &Ground, market: Option<&Market>, base: Snapshot, po
     };
     let run = |market: &Market, depth: Depth| {
         let (weights, monitor) = (ground.options.weights, ground.monitor);
-        let search = Search { goal: None, depth, weights, diagnostics: false, monitor };
+        let search = Search { goal: None, depth, weights, hooks: Hooks::default(), diagnostics: false, monitor };
         Housing::from(search.run(&Draft::new(market, base.fork(), pods.clone())).draft)
     };
     let is_unsteered = ground.options.placement == Placement::Scheduler;

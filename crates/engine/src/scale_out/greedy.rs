@@ -3,9 +3,11 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::room;
+use super::{judge, room};
+use crate::cancel::checkpoint;
 use crate::draft::Draft;
-use crate::index::{CPU_DIMENSION, Index, MEMORY_DIMENSION, PodId};
+use crate::hooks::Hooks;
+use crate::index::{Amounts, CPU_DIMENSION, Index, MEMORY_DIMENSION, PodId};
 use crate::market::Offer;
 use crate::model::is_gpu;
 use crate::options::{Monitor, Weights};
@@ -35,6 +37,7 @@ impl Goal {
 pub(crate) struct Greedy<'g> {
     pub goal: Goal,
     pub weights: Weights,
+    pub hooks: Hooks<'g>,
     pub monitor: &'g Monitor,
     /// Where to record every simulation.
     pub passes: Option<&'g mut Vec<Pass>>,
@@ -50,11 +53,12 @@ struct Run<'r> {
     blocked_on: Vec<NodeId>,
 }
 
-struct Outcome<'a> {
-    offer: &'a Offer<'a>,
-    placed: Vec<(PodId, NodeId)>,
+pub(super) struct Outcome<'a> {
+    pub offer: &'a Offer<'a>,
+    pub placed: Vec<(PodId, NodeId)>,
+    pub free: Amounts,
     /// Larger is better.
-    merit: (f64, f64),
+    pub merit: (f64, f64),
 }
 
 impl Greedy<'_> {
@@ -64,7 +68,7 @@ impl Greedy<'_> {
         // Of offers that no pod and no maximum can tell apart, the first would win every tie.
         let mut seen = FxHashSet::default();
         let is_distinct = |offer: &&Offer| {
-            self.passes.is_some()
+            self.tries_every_offer()
                 || seen.insert((offer.tier, offer.class, offer.cost, offer.room.clone(), offer.uses.clone()))
         };
         let offers: Vec<&Offer> = draft.market.offers.iter().filter(is_distinct).collect();
@@ -82,13 +86,12 @@ impl Greedy<'_> {
                     self.simulate_tier(draft, tier, &runs, &units)
                 }
             });
-            let Some(outcomes) = tiers.find(|outcomes| !outcomes.is_empty()) else { return };
-            let better =
-                |best: usize, next: usize| if outcomes[next].merit > outcomes[best].merit { next } else { best };
-            let winner = (0..outcomes.len()).fold(0, better);
+            let Some(mut outcomes) = tiers.find(|outcomes| !outcomes.is_empty()) else { return };
+            let winner = self.winner(draft, &mut outcomes);
+            let is_waste = self.goal == Goal::LeastWaste && self.hooks.scorer.is_none();
             if let Some(passes) = &mut self.passes {
                 passes.push(Pass {
-                    simulations: outcomes.iter().map(|outcome| record(outcome, self.goal, waiting.len())).collect(),
+                    simulations: outcomes.iter().map(|outcome| record(outcome, is_waste, waiting.len())).collect(),
                     winner,
                 });
             }
@@ -97,6 +100,19 @@ impl Greedy<'_> {
             outcomes[winner].placed.iter().for_each(|&(pod, node)| draft.place(pod, node));
             draft.strike_placed(since);
         }
+    }
+
+    /// Even those that cannot win on their own merit.
+    fn tries_every_offer(&self) -> bool {
+        self.passes.is_some() || self.hooks.have_a_say()
+    }
+
+    fn winner(&self, draft: &Draft, outcomes: &mut [Outcome]) -> usize {
+        if self.hooks.have_a_say() {
+            return judge::winner(draft, self.goal, self.hooks, outcomes);
+        }
+        let better = |best: usize, next: usize| if outcomes[next].merit > outcomes[best].merit { next } else { best };
+        (0..outcomes.len()).fold(0, better)
     }
 
     /// The outcomes that place something, in the offers' order.
@@ -109,7 +125,7 @@ impl Greedy<'_> {
     ) -> Vec<Outcome<'a>> {
         let goal = self.goal;
         let simulate = |offer: &'a Offer<'a>| simulate(draft, offer, runs, units, goal);
-        let offers = if goal == Goal::LeastCost && self.passes.is_none() {
+        let offers = if goal == Goal::LeastCost && !self.tries_every_offer() {
             contenders(offers, runs, units, simulate)
         } else {
             offers
@@ -139,6 +155,7 @@ fn runs<'r>(draft: &Draft, waiting: &'r [PodId], units: &Units) -> Vec<Run<'r>> 
     let (index, snapshot) = (draft.index(), &draft.snapshot);
     let roomy = room::roomy_nodes(draft);
     let run = |pods: &'r [PodId]| {
+        checkpoint();
         let (pod, profile) = (pods[0], index.profile(pods[0]));
         let has_room = |&node: &NodeId| {
             fit(&index.group(pod).requests, &snapshot.host(node).free)
@@ -158,6 +175,7 @@ fn runs<'r>(draft: &Draft, waiting: &'r [PodId], units: &Units) -> Vec<Run<'r>> 
 }
 
 fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units, goal: Goal) -> Option<Outcome<'a>> {
+    checkpoint();
     let (index, node) = (draft.index(), draft.snapshot.next_node());
     let mut fork: Option<Snapshot> = None;
     let (mut free, mut placed, mut placed_units) = (offer.room.clone(), Vec::new(), 0.0);
@@ -209,16 +227,20 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
             break;
         }
     }
+    (!placed.is_empty()).then(|| Outcome { offer, merit: merit(goal, offer, units, placed_units, &free), placed, free })
+}
+
+pub(super) fn merit(goal: Goal, offer: &Offer, units: &Units, placed_units: f64, free: &[i64]) -> (f64, f64) {
     let merit = match goal {
         Goal::LeastCost => (per_price(placed_units, offer), units.of(offer.room)),
-        Goal::LeastWaste => (-units.of(&free), -offer.cost.units()),
+        Goal::LeastWaste => (-units.of(free), -offer.cost.units()),
         Goal::MostPlaced => (placed_units, -offer.cost.units()),
         // Offers come by priority group and price, and the first wins a tie.
         Goal::OneHousehold => (placed_units, 0.0),
     };
     // Pods that request nothing are worth no units, and then the cheapest node is the right one.
     let merit = if goal == Goal::LeastCost && placed_units == 0.0 { (0.0, -offer.cost.units()) } else { merit };
-    (!placed.is_empty()).then(|| Outcome { offer, placed, merit: (rounded(merit.0), merit.1) })
+    (rounded(merit.0), merit.1)
 }
 
 /// Whether the pod has an affinity that pods near the node already meet.
@@ -238,20 +260,20 @@ fn rounded(score: f64) -> f64 {
     f64::from(score as f32)
 }
 
-fn record(outcome: &Outcome, goal: Goal, waiting: usize) -> Simulation {
+fn record(outcome: &Outcome, is_waste: bool, waiting: usize) -> Simulation {
     Simulation {
         offering: outcome.offer.place,
         placed: outcome.placed.iter().map(|&(pod, _)| pod).collect(),
         left_pending: (waiting - outcome.placed.len()) as u32,
-        score: if goal == Goal::LeastWaste { outcome.merit.0.abs() } else { outcome.merit.0 },
+        score: if is_waste { outcome.merit.0.abs() } else { outcome.merit.0 },
     }
 }
 
 /// The units in one of each dimension.
-struct Units(Vec<f64>);
+pub(super) struct Units(Vec<f64>);
 
 impl Units {
-    fn new(index: &Index, weights: Weights) -> Self {
+    pub fn new(index: &Index, weights: Weights) -> Self {
         let weight = |(dimension, name): (usize, &crate::model::Name)| match dimension {
             CPU_DIMENSION => weights.core / 1000.0,
             MEMORY_DIMENSION => weights.gibibyte / f64::from(1 << 30),
@@ -261,7 +283,7 @@ impl Units {
         Self(index.dimensions.iter().enumerate().map(weight).collect())
     }
 
-    fn of(&self, amounts: &[i64]) -> f64 {
+    pub fn of(&self, amounts: &[i64]) -> f64 {
         self.0.iter().zip(amounts).map(|(weight, &amount)| weight * amount as f64).sum()
     }
 }

@@ -4,6 +4,7 @@ mod exhaustive;
 mod explain;
 mod fleet;
 pub(crate) mod greedy;
+mod judge;
 mod memory;
 pub(crate) mod minimums;
 pub(crate) mod outlook;
@@ -20,6 +21,7 @@ use greedy::Goal;
 use search::{Depth, Found, Search};
 use start::Start;
 
+use crate::hooks::Hooks;
 use crate::index::{Index, PodId};
 use crate::market::Market;
 use crate::model::Name;
@@ -31,7 +33,12 @@ use crate::snapshot::{NodeId, Snapshot};
 /// Step 0 of a plan, and the cluster once it has been carried out.
 ///
 /// In that snapshot the awaited nodes follow the cluster's, and the new nodes follow them.
-pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+pub(crate) fn plan<'a>(
+    market: &'a Market<'a>,
+    options: &Options,
+    hooks: Hooks,
+    monitor: &Monitor,
+) -> (Plan, Snapshot<'a>) {
     let index = market.index;
     let mut start = Start::new(market);
     let mut placed = std::mem::take(&mut start.promised);
@@ -41,8 +48,9 @@ pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Moni
         Strategy::LeastCost => Some(Goal::LeastCost),
         Strategy::LeastWaste => Some(Goal::LeastWaste),
     };
-    let search =
-        Search { goal, depth: Depth::Thorough, weights: options.weights, diagnostics: options.diagnostics, monitor };
+    let (weights, diagnostics) = (options.weights, options.diagnostics);
+    let hooks = if goal.is_some() { hooks } else { Hooks::default() };
+    let search = Search { goal, depth: Depth::Thorough, weights, hooks, diagnostics, monitor };
     monitor.reach(0.1);
     let Found { draft: exact, passes, policy } = search.run(&start.draft);
     monitor.reach(0.5);
@@ -51,7 +59,7 @@ pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Moni
     let bound = || shape::lower_bound(&exact, &policy, monitor).max(minimums::least_cost(&exact));
     let draft;
     (plan.lower_bound, (draft, plan.expected_leftover)) = rayon::join(bound, || match options.placement {
-        Placement::Exact => (trim::prefer(&exact), 0),
+        Placement::Exact => (search.prefer(&exact), 0),
         Placement::Scheduler => scheduler::harden(&exact, &search),
     });
     plan.exact_cost = (options.placement == Placement::Scheduler).then(|| exact.cost());
@@ -75,7 +83,8 @@ pub(crate) fn plan<'a>(market: &'a Market<'a>, options: &Options, monitor: &Moni
 /// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.
 pub(crate) fn seat_only<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
     let seating = Options { placement: Placement::Exact, ..Options::default() };
-    let (Plan { awaited_nodes, assignments, preempted, .. }, after) = plan(no_market, &seating, monitor);
+    let (Plan { awaited_nodes, assignments, preempted, .. }, after) =
+        plan(no_market, &seating, Hooks::default(), monitor);
     (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)
 }
 

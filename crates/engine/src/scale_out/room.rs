@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::cancel::checkpoint;
 use crate::draft::Draft;
 use crate::index::{Amounts, ClassId, GroupId, PODS_DIMENSION, PodId};
 use crate::rules::resources::fit;
@@ -41,6 +42,7 @@ pub(crate) fn fill(draft: &mut Draft) {
     let waiting = draft.waiting.clone();
     let mut runs: Vec<&[PodId]> = waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
     runs.sort_by_cached_key(|run| {
+        checkpoint();
         let can_buy = draft.affordable().any(|offer| draft.market.suits(offer, run[0]));
         (std::cmp::Reverse(index.group(run[0]).priority), can_buy)
     });
@@ -102,6 +104,7 @@ fn tightest(
     scale: &[f32],
     (start, window): (usize, usize),
 ) -> Option<usize> {
+    checkpoint();
     let index = draft.index();
     let (requests, admitted) = (&index.group(pod).requests, index.admitted(index.profile(pod)));
     let easygoing = draft.snapshot.is_easygoing(pod);

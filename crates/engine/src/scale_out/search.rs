@@ -10,6 +10,7 @@ use super::minimums::{self, Margins};
 use super::shape::{self, Lean};
 use super::{contested, exhaustive, fleet, outlook, room, trim};
 use crate::draft::{Draft, Shortfall};
+use crate::hooks::Hooks;
 use crate::index::{HOSTNAME_KEY, PodId};
 use crate::model::Money;
 use crate::options::{Monitor, Weights};
@@ -39,6 +40,7 @@ pub(crate) struct Search<'s> {
     pub goal: Option<Goal>,
     pub depth: Depth,
     pub weights: Weights,
+    pub hooks: Hooks<'s>,
     pub diagnostics: bool,
     pub monitor: &'s Monitor,
 }
@@ -120,6 +122,11 @@ impl Search<'_> {
             }
         }
         Found { draft, passes, policy }
+    }
+
+    /// Moves new nodes to where their pods like it best, unless the caller has chosen them.
+    pub fn prefer<'a>(&self, draft: &Draft<'a>) -> Draft<'a> {
+        if self.hooks.have_a_say() { draft.clone() } else { trim::prefer(draft) }
     }
 
     fn recipes(&self, start: &Draft, outlooks: [Option<Arc<Outlook>>; 2], minimums_met: bool) -> Vec<Recipe> {
@@ -245,7 +252,7 @@ impl Search<'_> {
         if let Some(goal) = recipe.goal {
             room::fill(draft);
             let passes = (self.diagnostics && self.goal.is_some()).then_some(passes);
-            Greedy { goal, weights: self.weights, monitor: self.monitor, passes }.buy(draft);
+            Greedy { goal, weights: self.weights, hooks: self.hooks, monitor: self.monitor, passes }.buy(draft);
             if self.monitor.cut_short() {
                 self.pack(draft, recipe);
             }
@@ -279,7 +286,7 @@ impl Search<'_> {
     }
 
     fn buy_greedily(&self, draft: &mut Draft, goal: Goal) {
-        Greedy { goal, weights: self.weights, monitor: self.monitor, passes: None }.buy(draft);
+        Greedy { goal, weights: self.weights, hooks: Hooks::default(), monitor: self.monitor, passes: None }.buy(draft);
     }
 
     /// Places the pods that must share a host with other waiting pods, which the packer cannot express.

@@ -18,8 +18,8 @@ use crate::model::Money;
 use crate::packing::share;
 use crate::rules::spread::Outlook;
 use crate::scale_out::minimums::Margins;
+use crate::scale_out::outlook;
 use crate::scale_out::search::{Depth, Search};
-use crate::scale_out::{outlook, trim};
 
 /// About how many nodes all simulations together may look at.
 const VISITS: usize = 160_000_000;
@@ -43,7 +43,7 @@ const NEGLIGIBLE: f64 = 0.001;
 ///
 /// The greedy strategies promise their own nodes, so those are only rated.
 pub(crate) fn harden<'a>(exact: &Draft<'a>, search: &Search) -> (Draft<'a>, u32) {
-    let exact = trim::prefer(exact);
+    let exact = search.prefer(exact);
     let race = Race::new(&exact, search);
     let mut incumbent = Entrant::of(exact.clone());
     race.run(std::slice::from_mut(&mut incumbent), (race.simulations / 32).clamp(1, 32));

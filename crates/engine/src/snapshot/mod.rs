@@ -12,6 +12,7 @@ pub(crate) use holdings::{Grant, Holdings};
 pub(crate) use tally::{Change, Tally};
 use trie::Trie;
 
+use crate::cancel::checkpoint;
 use crate::index::{
     Amounts, CounterId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PODS_DIMENSION, PodId, ScopeId,
 };
@@ -338,6 +339,7 @@ impl<'a> Snapshot<'a> {
     }
 
     fn charge(&mut self, pod: PodId, node: NodeId, change: Change) -> &mut Host {
+        checkpoint();
         let group = self.index.group(pod);
         let host = self.host_mut(node);
         for (free, amount) in host.free.iter_mut().zip(&group.requests) {
@@ -349,6 +351,7 @@ impl<'a> Snapshot<'a> {
     }
 
     fn count_node(&mut self, node: NodeId, change: Change) {
+        checkpoint();
         for (id, scope) in self.index.scopes.iter().enumerate() {
             if let Some(domain) = self.domain(node, scope.key).filter(|_| self.in_scope(id, node)) {
                 self.node_counts.entry(id).apply(domain, change);

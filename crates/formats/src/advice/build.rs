@@ -15,6 +15,8 @@ use crate::kind::OWN_API_VERSION;
 use crate::lower::Scenario;
 use crate::text::{count, some_of};
 
+pub(super) const KIND: &str = "ScalingAdvice";
+
 /// The optional parts of the advice.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Detail {
@@ -31,7 +33,7 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
     let (kept, holdups) = removals::kept(input, plan);
     Advice {
         api_version: OWN_API_VERSION.into(),
-        kind: "ScalingAdvice".into(),
+        kind: KIND.into(),
         spec: Spec {
             constraint_ref: scenario.constraint_ref.clone(),
             scale_out_plan: ScaleOutPlan { items: purchases(input, plan), unsatisfied_pod_names },
@@ -73,7 +75,7 @@ fn offering(input: &Input, at: OfferingRef) -> Offering {
     }
 }
 
-fn purchases(input: &Input, plan: &Plan) -> Vec<Purchase> {
+pub(super) fn purchases(input: &Input, plan: &Plan) -> Vec<Purchase> {
     let mut existing: BTreeMap<(usize, usize, &str), u32> = BTreeMap::new();
     for node in &input.cluster.nodes {
         if let Some((pool, template)) = node.pool.zip(node.template) {
@@ -142,7 +144,7 @@ fn summary(input: &Input, plan: &Plan) -> Summary {
     summary
 }
 
-fn assignments(input: &Input, plan: &Plan) -> Assignments {
+pub(super) fn assignments(input: &Input, plan: &Plan) -> Assignments {
     let named = |name: &Name, at: OfferingRef, step: u32| {
         let Offering { pool_name, template_name, availability_zone, .. } = offering(input, at);
         NamedNode { name: name.to_string(), pool_name, template_name, availability_zone, step }

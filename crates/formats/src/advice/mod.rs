@@ -8,6 +8,7 @@ pub mod grid;
 mod removal_table;
 mod removals;
 pub mod report;
+pub mod shares;
 pub mod table;
 pub mod wording;
 

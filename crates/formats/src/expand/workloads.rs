@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_engine::cancel::checkpoint;
+
 use super::template::{Blueprint, HASH_LABEL, schedules_alike};
 use super::what_if::SCALABLE;
 use super::{Edits, MAX_PODS, Scale, WhatIf, take, unbind};
@@ -271,6 +273,7 @@ impl<'a> Expander<'a> {
     fn add_copies(&mut self, model: &Object, number: usize) {
         let names = (0..).map(|index| Text::from(format!("{}-{index}", model.name)));
         let is_free = |name: &Text| {
+            checkpoint();
             self.objects.get(Kind::Pod, &model.namespace, name).is_none()
                 && self.made.insert((model.namespace.clone(), name.clone()))
         };
@@ -280,6 +283,7 @@ impl<'a> Expander<'a> {
     fn add_stateful_pods(&mut self, set: &Object, names: impl Iterator<Item = Text>) -> Result<()> {
         let blueprint = Blueprint::of(set)?;
         for name in names {
+            checkpoint();
             let (pod, claims) = blueprint.stateful_pod(&name);
             // A claim outlives its pod, and ties the next one to its volume.
             for (claim_name, claim) in claims {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use plimsoll_engine::cancel::checkpoint;
+
 use super::Fault;
 use crate::Error;
 use crate::text::excerpt;
@@ -290,6 +292,7 @@ impl<'a> Cursor<'a> {
         self.open(b'[')?;
         let mut is_first = true;
         while self.advance(b']', std::mem::take(&mut is_first))? {
+            checkpoint();
             visit(self)?;
         }
         Ok(())

@@ -16,6 +16,8 @@ use serde_json::Value;
 
 pub use cursor::{Cursor, MAX_DEPTH, too_deep};
 
+use plimsoll_engine::cancel::checkpoint;
+
 use crate::Error;
 use crate::text::excerpt;
 
@@ -56,6 +58,7 @@ pub fn parse_noting<T: DeserializeOwned>(
     mode: Mode,
     reads: Option<&Reads>,
 ) -> Result<T, Fault> {
+    checkpoint();
     let mut reader = de::Reader { cursor: Cursor::new(&text[..span.end], span.start), mode, reads, skipped_from: None };
     T::deserialize(&mut reader).map_err(|fault| fault.located(span.start))
 }

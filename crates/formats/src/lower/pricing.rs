@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_engine::cancel::checkpoint;
 use plimsoll_engine::model::{Price, Resources};
 
 use crate::Notice;
@@ -58,6 +59,7 @@ impl<'a> Pricing<'a> {
 
     /// Absent where the type is not sold.
     pub fn of_offering(&mut self, query: Query<'_>, capacity: &Resources) -> Option<Price> {
+        checkpoint();
         let name = if query.instance_type.is_empty() { "nodes of no instance type" } else { query.instance_type };
         match self.list.quote(query) {
             Quote::Listed(hourly) => {

@@ -18,6 +18,8 @@ use std::sync::Arc;
 pub use source::Source;
 use split::Header;
 
+use plimsoll_engine::cancel::checkpoint;
+
 use crate::import::{self, gardener};
 use crate::json::{self, Fault, Mode};
 use crate::kind::{Kind, Scope};
@@ -77,7 +79,7 @@ impl Reader {
         let (source, documents) = Source::scan(name, bytes)?;
         let source = Arc::new(source);
         let is_dump = shape::is_cluster_info_dump(&source, &documents);
-        let pods_before = self.found.get(&Kind::Pod).map_or(0, Vec::len);
+        let pods_before = self.count_of(Kind::Pod);
         for document in documents {
             self.add(&source, document, None)?;
         }
@@ -136,7 +138,13 @@ impl Reader {
         Ok(objects)
     }
 
-    fn count(&self) -> usize {
+    /// How many objects of a kind have been read, copies included.
+    pub fn count_of(&self, kind: Kind) -> usize {
+        self.found.get(&kind).map_or(0, Vec::len)
+    }
+
+    /// The same of all kinds.
+    pub fn count(&self) -> usize {
         self.found.values().map(Vec::len).sum()
     }
 
@@ -210,6 +218,7 @@ impl Reader {
 
     /// Adds an object, or the items of a list. `implied` is the kind that the enclosing list gives its items.
     fn add(&mut self, source: &Arc<Source>, header: Header, implied: Option<(&str, &str)>) -> Result<()> {
+        checkpoint();
         let (api_version, kind_name) = match implied {
             Some(implied) if header.kind.is_empty() => implied,
             _ => (&*header.api_version, &*header.kind),

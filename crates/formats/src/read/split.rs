@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use plimsoll_engine::cancel::checkpoint;
+
 use crate::json::{Cursor, Fault};
 use crate::wire::Text;
 
@@ -37,6 +39,7 @@ pub(super) fn documents(json: &str) -> Result<Vec<Header>, Fault> {
 
 /// Consumes one value. Scalars have no header.
 pub(super) fn scan(cursor: &mut Cursor<'_>, in_parallel: bool) -> Result<Option<Header>, Fault> {
+    checkpoint();
     let mut header = Header::default();
     let first = cursor.peek();
     let start = cursor.offset();

@@ -7,6 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
+use plimsoll_engine::cancel::checkpoint;
+
 use crate::Error;
 use crate::json::{Cursor, Fault, MAX_DEPTH, too_deep};
 
@@ -20,6 +22,7 @@ pub(super) fn to_json(yaml: &str) -> Result<String, (usize, Error)> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     for event in Parser::new_from_str_with_options(yaml, options) {
+        checkpoint();
         let (event, span) = event.map_err(|error| (error.marker().line(), syntax_error(&error.info())))?;
         writer.write(event, span.start.line()).map_err(|error| (span.start.line(), error))?;
     }

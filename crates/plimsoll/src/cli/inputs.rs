@@ -40,13 +40,10 @@ impl Sources {
     }
 }
 
-/// Objects, prices and the time.
+/// Where the prices come from.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Input")]
-pub struct Inputs {
-    #[command(flatten)]
-    pub sources: Sources,
-
+pub struct Pricing {
     /// A price list: a JSON array of {instanceType, region, hourlyPrice}, a CSV file, or a provider's own list
     #[arg(long, value_name = "PATH")]
     prices: Vec<PathBuf>,
@@ -57,6 +54,28 @@ pub struct Inputs {
     /// Hourly rates from which missing prices are estimated
     #[arg(long, value_name = "RATES", default_value_t)]
     rates: Rates,
+}
+
+impl Pricing {
+    pub fn read(&self) -> Result<PriceList, Failure> {
+        let mut list = PriceList::default();
+        list.rates = self.rates;
+        let mut collector = self.terms.collector(None);
+        self.prices.iter().try_for_each(|path| collector.read_path(path))?;
+        list.absorb(collector.finish()?)?;
+        Ok(list)
+    }
+}
+
+/// Objects, prices and the time.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct Inputs {
+    #[command(flatten)]
+    pub sources: Sources,
+
+    #[command(flatten)]
+    pricing: Pricing,
 
     /// Let pods move to another CPU architecture than they run on today: all images suit both
     #[arg(long)]
@@ -96,15 +115,10 @@ struct Questions {
 
 impl Inputs {
     pub fn prices(&self) -> Result<PriceList, Failure> {
-        if self.sources.files.iter().chain(&self.prices).filter(|path| path.as_os_str() == "-").count() > 1 {
+        if self.sources.files.iter().chain(&self.pricing.prices).filter(|path| path.as_os_str() == "-").count() > 1 {
             return Err(Error::new("standard input can be read only once, and `-` is given twice").into());
         }
-        let mut list = PriceList::default();
-        list.rates = self.rates;
-        let mut collector = self.terms.collector(None);
-        self.prices.iter().try_for_each(|path| collector.read_path(path))?;
-        list.absorb(collector.finish()?)?;
-        Ok(list)
+        self.pricing.read()
     }
 
     pub fn settings(&self) -> Settings {

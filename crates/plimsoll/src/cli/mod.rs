@@ -14,6 +14,8 @@ mod live;
 mod logging;
 mod planning;
 mod prices;
+mod reference;
+mod serve;
 mod snapshot;
 mod terminal;
 
@@ -61,12 +63,17 @@ enum Command {
     Init(init::Args),
     /// Print just what planning needs of a cluster, to keep or for a bug report
     Snapshot(snapshot::Args),
+    /// Give advice over HTTP
+    Serve(serve::Args),
     /// Print the CustomResourceDefinitions that the operator needs
     Crds(crds::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    #[command(hide = true)]
+    Reference(reference::Args),
 }
 
+/// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -85,7 +92,9 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Prices(args) => prices::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Snapshot(args) => snapshot::run(&args),
+        Command::Serve(args) => serve::run(&args),
         Command::Crds(args) => crds::run(&args),
         Command::Completions(args) => completions::run(&args),
+        Command::Reference(args) => reference::run(&args),
     }
 }

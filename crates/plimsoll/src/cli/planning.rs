@@ -1,16 +1,13 @@
 //! The flags that steer the planner, and a run of it.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-
-use clap::ValueEnum;
 use plimsoll_engine::model::Input;
-use plimsoll_engine::options::{self, Monitor, Options, Weights};
+use plimsoll_engine::options::{Monitor, Options, Weights};
 use plimsoll_engine::plan::Plan;
 use plimsoll_formats::prices::Rates;
 use plimsoll_formats::time::Span;
 
 use super::terminal;
+use crate::{Direction, Placement, Strategy, job};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Planning")]
@@ -44,30 +41,6 @@ pub struct Planning {
     time_limit: Span,
 }
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Direction {
-    ScaleOut,
-    ScaleIn,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Placement {
-    /// The stock kube-scheduler, in an order that nobody knows
-    Scheduler,
-    /// Someone who steers each pod to the node that the plan assigns it
-    Exact,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Strategy {
-    /// Packing, types and zones together, with a proven lower bound
-    Optimal,
-    /// One node at a time: the most units placed for the price
-    LeastCost,
-    /// One node at a time: the fewest units left unused
-    LeastWaste,
-}
-
 fn weights(text: &str) -> Result<Weights, String> {
     let Weights { core, gibibyte, gpu } = Weights::default();
     let Rates { core, gibibyte, gpu } = Rates { core, gibibyte, gpu }.updated(text)?;
@@ -77,19 +50,9 @@ fn weights(text: &str) -> Result<Weights, String> {
 impl Planning {
     pub fn options(&self) -> Options {
         Options {
-            only: self.only.map(|only| match only {
-                Direction::ScaleOut => options::Direction::ScaleOut,
-                Direction::ScaleIn => options::Direction::ScaleIn,
-            }),
-            placement: match self.placement {
-                Placement::Scheduler => options::Placement::Scheduler,
-                Placement::Exact => options::Placement::Exact,
-            },
-            strategy: match self.strategy {
-                Strategy::Optimal => options::Strategy::Optimal,
-                Strategy::LeastCost => options::Strategy::LeastCost,
-                Strategy::LeastWaste => options::Strategy::LeastWaste,
-            },
+            only: self.only.map(Direction::lower),
+            placement: self.placement.lower(),
+            strategy: self.strategy.lower(),
             weights: self.weights.unwrap_or_default(),
             require_preferences: self.require_preferences,
             diagnostics: self.diagnostics,
@@ -99,19 +62,9 @@ impl Planning {
 
     /// Plans within the time limit, with a progress bar.
     pub fn plan(&self, input: &Input) -> Plan {
-        let (monitor, limit) = (&Monitor::default(), self.time_limit.0);
-        if limit.is_zero() {
-            monitor.stop();
-        }
-        let (done, is_done) = mpsc::channel::<()>();
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                if is_done.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
-                    monitor.stop();
-                }
-            });
-            let _signal_on_drop = done;
-            let plan = || plimsoll_engine::advise(input, &self.options(), monitor);
+        let monitor = &Monitor::default();
+        let plan = || plimsoll_engine::advise(input, &self.options(), monitor);
+        job::within(self.time_limit.0, monitor, || {
             terminal::with_progress("Planning", || Some(monitor.progress()), plan)
         })
     }

@@ -1,10 +1,12 @@
-//! Tests that run the `plimsoll` binary.
+//! Tests of the `plimsoll` binary and library.
 #![allow(clippy::unwrap_used)]
 
 mod advise;
 mod crds;
 mod explain;
+mod library;
 mod live;
 mod prices;
 mod report;
+mod serve;
 mod support;

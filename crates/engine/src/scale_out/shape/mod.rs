@@ -16,6 +16,7 @@ pub(crate) use relaxed::{least_ceiling, lower_bound};
 use rustc_hash::FxBuildHasher;
 use tokens::TokenTable;
 
+use crate::cancel::checkpoint;
 use crate::draft::Draft;
 use crate::index::{Amounts, PodId};
 use crate::options::Monitor;
@@ -60,6 +61,7 @@ struct Items {
 
 impl Items {
     fn add(&mut self, size: &Amounts, allowed: &FixedBitSet, tokens: Tokens, rank: u32, count: u32) -> usize {
+        checkpoint();
         let set = self.sets.get_index_of(allowed).unwrap_or_else(|| self.sets.insert_full(allowed.clone()).0);
         let entry = self.counts.entry((size.clone(), set, tokens, rank));
         let item = entry.index();

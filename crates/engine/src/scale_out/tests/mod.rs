@@ -1,6 +1,7 @@
 mod brute_force;
 mod claims;
 mod examples;
+mod hooks;
 mod properties;
 
 use crate::model::{Input, Money};

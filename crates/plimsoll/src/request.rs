@@ -1,0 +1,190 @@
+//! What an advisor is asked.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use plimsoll_engine::model::Timestamp;
+use plimsoll_engine::options as engine;
+use plimsoll_formats::Objects;
+use plimsoll_formats::advice::Detail;
+use plimsoll_formats::lower::Settings;
+use plimsoll_formats::read::Reader;
+
+/// One cluster to advise on.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Request {
+    inputs: Vec<(String, Vec<u8>)>,
+    pub(crate) options: Option<Options>,
+}
+
+impl Request {
+    /// A request with no input yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the content of a file that `plimsoll advise -f` would read: JSON or YAML, with any mix of cluster objects,
+    /// constraint and feedback. `name` is what errors call it.
+    pub fn input(mut self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        self.inputs.push((name.into(), content.into()));
+        self
+    }
+
+    /// Plans with these in place of the advisor's options.
+    pub fn options(self, options: Options) -> Self {
+        Self { options: Some(options), ..self }
+    }
+
+    pub(crate) fn read(self) -> plimsoll_formats::Result<Objects> {
+        let mut reader = Reader::default();
+        self.inputs.into_iter().try_for_each(|(name, content)| reader.read_bytes(&name, content))?;
+        reader.finish()
+    }
+}
+
+/// Leaves out the content, which is large and can hold secrets.
+impl fmt::Debug for Request {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&String> = self.inputs.iter().map(|(name, _)| name).collect();
+        out.debug_struct("Request").field("inputs", &names).field("options", &self.options).finish()
+    }
+}
+
+/// How to plan. Start from [`Options::default`], which plans as `plimsoll advise` does with no flags.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whether the advice comes whole or in shares.
+    pub mode: Mode,
+    /// Advise in one direction only.
+    pub only: Option<Direction>,
+    /// Who will put the pods on the nodes.
+    pub placement: Placement,
+    /// By default the optimal one, or least-cost if the advisor has weights, a scorer or a choice of winner.
+    pub strategy: Option<Strategy>,
+    /// Also say which pod goes to which node.
+    pub assignments: bool,
+    /// List each pass of least-cost or least-waste, with its simulations and scores.
+    pub diagnostics: bool,
+    /// Let pods move to another CPU architecture than they run on today.
+    pub any_architecture: bool,
+    /// Advise removals even if the input shows signs of covering only part of the cluster.
+    pub assume_complete: bool,
+    /// The time to plan at. By default the clock's.
+    pub now: Option<SystemTime>,
+    /// Stop searching after this long, and give the best plan so far. By default 30 seconds.
+    pub time_limit: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            only: None,
+            placement: Placement::default(),
+            strategy: None,
+            assignments: false,
+            diagnostics: false,
+            any_architecture: false,
+            assume_complete: false,
+            now: None,
+            time_limit: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn settings(&self) -> Settings {
+        let since_1970 = self.now.unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH);
+        Settings {
+            now: Timestamp(since_1970.unwrap_or_default().as_secs().try_into().unwrap_or(i64::MAX)),
+            any_architecture: self.any_architecture,
+            assume_complete: self.assume_complete,
+            ..Settings::default()
+        }
+    }
+
+    pub(crate) fn detail(&self) -> Detail {
+        Detail { assignments: self.assignments, diagnostics: self.diagnostics }
+    }
+}
+
+/// Declares choices that the command line and the service offer too, under the same words.
+macro_rules! choices {
+    ($($choice:item)*) => {$(
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[cfg_attr(feature = "cli", derive(clap::ValueEnum, serde::Serialize, serde::Deserialize, schemars::JsonSchema))]
+        #[cfg_attr(feature = "cli", serde(rename_all = "kebab-case"))]
+        #[non_exhaustive]
+        $choice
+    )*};
+}
+
+choices! {
+    /// Whether the advice comes whole or in shares.
+    #[derive(Default)]
+    pub enum Mode {
+        /// One answer with all of the advice
+        #[default]
+        AllAtOnce,
+        /// What each priority group gives to pending pods, before any removal is planned, and then all the rest
+        Incremental,
+    }
+
+    /// One half of the advice.
+    pub enum Direction {
+        /// Nodes for pending pods and minimums
+        ScaleOut,
+        /// Removals, and the replacements that they need
+        ScaleIn,
+    }
+
+    /// Who will put the pods on the nodes.
+    #[derive(Default)]
+    pub enum Placement {
+        /// The stock kube-scheduler, in an order that nobody knows
+        #[default]
+        Scheduler,
+        /// Someone who steers each pod to the node that the plan assigns it
+        Exact,
+    }
+
+    /// How nodes are chosen for pending pods.
+    pub enum Strategy {
+        /// Packing, types and zones together, with a proven lower bound
+        Optimal,
+        /// One node at a time: the most units placed for the price
+        LeastCost,
+        /// One node at a time: the fewest units left unused
+        LeastWaste,
+    }
+}
+
+impl Direction {
+    pub(crate) fn lower(self) -> engine::Direction {
+        match self {
+            Self::ScaleOut => engine::Direction::ScaleOut,
+            Self::ScaleIn => engine::Direction::ScaleIn,
+        }
+    }
+}
+
+impl Placement {
+    pub(crate) fn lower(self) -> engine::Placement {
+        match self {
+            Self::Scheduler => engine::Placement::Scheduler,
+            Self::Exact => engine::Placement::Exact,
+        }
+    }
+}
+
+impl Strategy {
+    pub(crate) fn lower(self) -> engine::Strategy {
+        match self {
+            Self::Optimal => engine::Strategy::Optimal,
+            Self::LeastCost => engine::Strategy::LeastCost,
+            Self::LeastWaste => engine::Strategy::LeastWaste,
+        }
+    }
+}
