@@ -144,7 +144,12 @@ fn buying_stops_for_a_pod_that_new_nodes_do_not_take() {
     for _ in 0..10 {
         stage.run(MINUTE);
         stage.boot();
-        stage.input.cluster.nodes.iter_mut().for_each(|node| node.allocatable = [(CPU, 3900), (MEMORY, 1), (PODS, 9)].into_iter().collect());
+        stage
+            .input
+            .cluster
+            .nodes
+            .iter_mut()
+            .for_each(|node| node.allocatable = [(CPU, 3900), (MEMORY, 1), (PODS, 9)].into_iter().collect());
     }
     assert_eq!((stage.targets(), stage.reports(Event::NotHelped).len()), (vec![3, 0], 1));
     stage.run(60 * MINUTE);

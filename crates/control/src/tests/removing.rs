@@ -36,7 +36,7 @@ fn assert_undone(stage: &mut Stage, cause: &str) {
 #[test]
 fn a_node_is_marked_held_cordoned_drained_and_deleted() {
     let mut stage = two_nodes();
-    stage.run(19 * MINUTE);
+    stage.run(9 * MINUTE);
     assert_eq!((stage.deeds(), stage.status.unneeded.len()), (vec!["mark n1".into()], 1));
     stage.run(2 * MINUTE);
     assert_eq!(stage.deeds(), ["mark n1", "cordon n1", "evict web-0", "evict web-1", "delete n1"]);
@@ -81,7 +81,12 @@ fn a_budget_is_not_spent_again_before_its_status_shows_the_last_eviction() {
     let mut stage = two_nodes();
     let status = |allowed| Some(BudgetStatus { allowed, healthy: 1 + allowed, desired_healthy: 1 });
     let selector = Selector(vec![Requirement::equals("app", "web")]);
-    stage.input.cluster.budgets.push(Budget { namespace: "shop".into(), selector, status: status(1), ..Budget::default() });
+    stage.input.cluster.budgets.push(Budget {
+        namespace: "shop".into(),
+        selector,
+        status: status(1),
+        ..Budget::default()
+    });
     stage.run_until(60 * MINUTE, |stage| stage.has_done("evict"));
     stage.run(2);
     stage.input.cluster.budgets[0].status = status(0);

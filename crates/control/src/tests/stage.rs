@@ -52,7 +52,12 @@ impl Stage {
         };
         let templates = vec![template("small", 4, 1.0), template("large", 16, 3.0)];
         let mut input = Input { now: Timestamp(1_800_000_000), ..Input::default() };
-        input.constraint.pools.push(Pool { name: "main".into(), zones: vec!["a".into()], templates, ..Pool::default() });
+        input.constraint.pools.push(Pool {
+            name: "main".into(),
+            zones: vec!["a".into()],
+            templates,
+            ..Pool::default()
+        });
         input.cluster.namespaces.insert("shop".into(), Labels::default());
         let group = |template| {
             let offering = Offering::named(&input.constraint, OfferingRef { pool: 0, template, zone: 0 });
@@ -147,7 +152,10 @@ impl Stage {
 
     fn step(&mut self) -> Option<Timestamp> {
         let cluster = format!("{:?}{:?}{:?}", self.input.cluster, self.input.constraint, self.input.feedback);
-        let revision = std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(), cluster);
+        let revision = std::hash::BuildHasher::hash_one(
+            &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(),
+            cluster,
+        );
         let replies = std::mem::take(&mut self.replies);
         let observation = Observation { input: self.input.clone(), revision, groups: self.groups.clone(), replies };
         let outcome = step(&mut self.state, observation, self.input.now, &Monitor::default());

@@ -11,7 +11,7 @@ use super::rehearse::rehearse;
 use super::walk::Walk;
 use super::{staging, sweep};
 use crate::index::PodId;
-use crate::model::Clocks;
+use crate::model::{Clocks, ScaleInMode};
 use crate::options::Placement;
 use crate::removal::Blocker;
 use crate::snapshot::{NodeId, Site};
@@ -28,8 +28,10 @@ const MOST_VISITS: usize = 130_000_000;
 /// With clocks, only the nodes that every plan since the hold began has done without are removed.
 pub(super) fn consolidate<'a>(ground: &mut Ground<'a>, clocks: &mut Clocks) -> Walk<'a> {
     let input = ground.index.input;
+    let young = if input.clocks.is_some() { overlook_youth(ground) } else { Vec::new() };
     defer_excess(ground);
     let walk = plan(ground);
+    young.into_iter().for_each(|(node, blocker)| ground.blockers[node].push(blocker));
     let mut unneeded = FixedBitSet::new();
     for node in walk.removed() {
         let name = &input.cluster.nodes[node].name;
@@ -47,6 +49,16 @@ pub(super) fn consolidate<'a>(ground: &mut Ground<'a>, clocks: &mut Clocks) -> W
     let needed: Vec<NodeId> = ground.candidates().filter(|&node| !unneeded.contains(node)).collect();
     needed.into_iter().for_each(|node| ground.blockers[node].push(Blocker::NothingCheaper));
     plan(ground)
+}
+
+/// Takes away the blockers that only say that a node is young, so that its hold can run meanwhile, and returns them.
+fn overlook_youth(ground: &mut Ground) -> Vec<(NodeId, Blocker)> {
+    let is_only_young = |&node: &NodeId| {
+        matches!(ground.blockers[node][..], [Blocker::Young { .. }])
+            && ground.policy(node).mode == ScaleInMode::Consolidate
+    };
+    let young: Vec<NodeId> = (0..ground.blockers.len()).filter(is_only_young).collect();
+    young.into_iter().map(|node| (node, ground.blockers[node].remove(0))).collect()
 }
 
 /// Leaves the least rewarding nodes of a very large cluster to a later plan.

@@ -50,6 +50,27 @@ fn plans_for_pods_with_volumes_and_devices_are_safe() {
 }
 
 #[test]
+fn a_first_step_passes_its_second_look_while_nothing_changes() {
+    let mut looked = 0;
+    for seed in seeds(120) {
+        let mut input = obstructed(seed);
+        input.cluster.pods.retain(|pod| pod.node.is_some());
+        let options = Options { brisk: true, only: Some(Direction::ScaleIn), ..Options::default() };
+        let plan = checked(&input, &options, seed);
+        let Some(step) = plan.scale_in.steps.first().filter(|_| plan.new_nodes.iter().all(|it| it.step != 1)) else {
+            continue;
+        };
+        let nodes: Vec<usize> = step.removals.iter().map(|removal| removal.node).collect();
+        let moves: Vec<_> =
+            step.moves.iter().map(|it| (it.pod, crate::check::position(&input, &plan, it.node))).collect();
+        let evicted = crate::recheck(&input, &options, &nodes, &moves).map(|pods| pods.len());
+        assert_eq!(evicted, Ok(step.moves.len() + step.dropped.len()), "seed {seed}");
+        looked += usize::from(!moves.is_empty());
+    }
+    assert!(looked > 5, "{looked}");
+}
+
+#[test]
 fn a_larger_cluster_is_halved_within_its_budgets() {
     for (seed, placement) in [(1, Placement::Exact), (2, Placement::Scheduler)] {
         let input = sprawling_input(seed, 60);

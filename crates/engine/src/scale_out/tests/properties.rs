@@ -1,5 +1,6 @@
 use super::*;
-use crate::plan::Warning;
+use crate::model::{Promise, Promised};
+use crate::plan::{Target, Warning};
 use crate::refusal::Obstacle;
 use crate::testing::*;
 
@@ -31,6 +32,32 @@ fn optimal_never_costs_more_than_a_greedy_strategy() {
         compared > 200 && cheaper > 20 && most_pods > 200,
         "{compared} compared, {cheaper} cheaper, up to {most_pods} pods"
     );
+}
+
+#[test]
+fn nothing_is_bought_again_for_pods_that_were_promised_room() {
+    let mut repeated = 0;
+    for seed in 0..seeds(150) {
+        let mut input = random_input(seed);
+        let first = checked(&input, &exact(Strategy::Optimal), seed);
+        if !first.unsatisfied.is_empty() || !first.preempted.is_empty() || first.new_nodes.is_empty() {
+            continue;
+        }
+        let promise = |(target, node): (Target, Promised)| {
+            let pods = first.assignments.iter().filter(|it| it.node == target).map(|it| &input.cluster.pods[it.pod]);
+            Promise { node, pods: pods.map(|pod| (pod.namespace.clone(), pod.name.clone())).collect() }
+        };
+        let awaited = first.awaited_nodes.iter().enumerate().map(|(at, node)| (Target::Awaited(at), node.offering));
+        let bought = first.new_nodes.iter().enumerate().map(|(at, node)| (Target::New(at), node.offering));
+        let ordered = awaited.chain(bought).map(|(target, place)| (target, Promised::Ordered(place)));
+        let nodes = input.cluster.nodes.iter().enumerate();
+        let there = nodes.map(|(at, node)| (Target::Existing(at), Promised::Registered(node.name.clone())));
+        input.feedback.promises = ordered.chain(there).map(promise).collect();
+        input.feedback.ordered.clear();
+        assert_eq!(checked(&input, &exact(Strategy::Optimal), seed).new_nodes, [], "seed {seed}");
+        repeated += 1;
+    }
+    assert!(repeated > 15, "{repeated}");
 }
 
 #[test]
