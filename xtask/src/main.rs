@@ -23,6 +23,12 @@ enum Task {
     Bench(bench::Args),
     /// Write the references that are made from the code: the CRDs, the OpenAPI document and the list of flags
     Generate(generate::Args),
+    /// Run the control loop on random clusters with faults, and check all that it does
+    #[command(disable_help_flag = true)]
+    Simulate {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Compare the hard rules with a real kube-scheduler's, on random clusters
     #[command(disable_help_flag = true)]
     Differential {
@@ -38,6 +44,10 @@ fn main() -> ExitCode {
         }
         Task::Bench(args) => bench::run(&args),
         Task::Generate(args) => generate::run(&args),
+        Task::Simulate { arguments } => {
+            let program = ["run", "--quiet", "--release", "--package", "plimsoll-sim", "--example", "simulate", "--"];
+            shell::run(shell::cargo().args(program).args(arguments))
+        }
         Task::Differential { arguments } => shell::run(
             shell::cargo().args(["run", "--quiet", "--package", "plimsoll-differential", "--"]).args(arguments),
         ),

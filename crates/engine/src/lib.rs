@@ -34,6 +34,7 @@ use market::Market;
 use model::Input;
 use options::{Direction, Monitor, Options};
 use plan::{Plan, Warning};
+pub use scheduler::{Binding, schedule};
 
 /// Plans for `input`, on the current rayon pool. The plan does not depend on the number of threads.
 pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {

@@ -71,6 +71,21 @@ pub fn clear_workers(input: &mut Input) {
     });
 }
 
+/// The warnings of several named runs. What holds for all is said once, and the rest after their run's name.
+pub fn merge_warnings(runs: &[(&str, &[Notice])]) -> Vec<Notice> {
+    let mut merged = Vec::new();
+    for (position, (name, warnings)) in runs.iter().enumerate() {
+        merged.extend(warnings.iter().filter_map(|notice| {
+            if runs.iter().all(|(_, others)| others.contains(notice)) {
+                (position == 0).then(|| notice.clone())
+            } else {
+                Some(Notice::new(&notice.code, format!("{name}: {}", notice.message)))
+            }
+        }));
+    }
+    merged
+}
+
 impl Alternative {
     pub fn new(name: String, advice: Advice, from_scratch: bool) -> Self {
         let (cost, mut bought) = (&advice.status.cost, BTreeMap::new());

@@ -195,6 +195,11 @@ impl Objects {
         objects
     }
 
+    /// Adds objects of a kind. None of them may have the name of one that is there.
+    pub fn adopt(&mut self, other: &Self, kind: Kind) {
+        self.edit(|_| false, other.of(kind).to_vec());
+    }
+
     /// Sorted by namespace, then name.
     pub fn of(&self, kind: Kind) -> &[Object] {
         self.by_kind.get(&kind).map_or(&[], Vec::as_slice)

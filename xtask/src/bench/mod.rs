@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one table of every figure beside its target.
 
 mod apply;
+mod replay;
 mod rows;
 mod trial;
 
@@ -29,6 +30,14 @@ pub struct Args {
     tools: PathBuf,
 }
 
+struct Measurement {
+    heading: &'static str,
+    decimals: usize,
+    value: f64,
+    /// Infinite for a figure that has no target.
+    most: f64,
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let tools = shell::root().join(&args.tools);
     if !tools.join("workload").is_file() {
@@ -40,12 +49,13 @@ pub fn run(args: &Args) -> Result<()> {
         )
         .into());
     }
-    let is_chosen = |row: &&Row| args.filters.is_empty() || args.filters.iter().any(|part| row.name().contains(part));
+    let is_named = |name: &str| args.filters.is_empty() || args.filters.iter().any(|part| name.contains(part));
+    let is_chosen = |row: &&Row| is_named(&row.name());
     let is_due = |(figure, _): &&(Figure, f64)| args.referee || !figure.needs_referee();
     let rows: Vec<&Row> =
         ROWS.iter().filter(is_chosen).filter(|row| row.targets.iter().any(|target| is_due(&target))).collect();
-    if rows.is_empty() {
-        let names: Vec<String> = ROWS.iter().map(Row::name).collect();
+    if rows.is_empty() && !is_named(replay::NAME) {
+        let names: Vec<String> = ROWS.iter().map(Row::name).chain([replay::NAME.into()]).collect();
         return Err(format!("nothing to run; some need --referee. The benchmarks are {}", names.join(", ")).into());
     }
     shell::run(shell::cargo().args(["build", "--release", "--package", "plimsoll"]))?;
@@ -55,16 +65,24 @@ pub fn run(args: &Args) -> Result<()> {
 
     println!("{:<30}{:<28}{:>10}{:>9}", format!("BENCHMARK, SEED {}", args.seed), "FIGURE", "MEASURED", "AT MOST");
     let (mut measured, mut missed) = (0, 0);
+    let mut show = |name: &mut String, Measurement { heading, decimals, value, most }| {
+        let verdict = if value <= most { "" } else { "  MISSED" };
+        let target = if most.is_finite() { most.to_string() } else { String::new() };
+        println!("{:<30}{heading:<28}{value:>10.decimals$}{target:>9}{verdict}", std::mem::take(name));
+        measured += usize::from(most.is_finite());
+        missed += usize::from(!verdict.is_empty());
+    };
     for row in rows {
         let mut trial = Trial::new(&bench, row)?;
         let mut name = row.name();
         for &(figure, most) in row.targets.iter().filter(is_due) {
             let (value, (heading, decimals)) = (trial.measure(figure)?, figure.heading());
-            let verdict = if value <= most { "" } else { "  MISSED" };
-            println!("{:<30}{heading:<28}{value:>10.decimals$}{most:>9}{verdict}", std::mem::take(&mut name));
-            measured += 1;
-            missed += usize::from(!verdict.is_empty());
+            show(&mut name, Measurement { heading, decimals, value, most });
         }
+    }
+    if is_named(replay::NAME) {
+        let mut name = replay::NAME.into();
+        replay::measure(&bench)?.into_iter().for_each(|measurement| show(&mut name, measurement));
     }
     println!("\nA yardstick is the time that Python takes to parse the workload's cluster.json, in the same run.");
     if !args.referee {

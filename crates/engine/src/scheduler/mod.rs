@@ -3,10 +3,12 @@
 mod blend;
 mod harden;
 mod resources;
+mod round;
 pub(crate) mod score;
 mod simulate;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use harden::harden;
+pub use round::{Binding, schedule};
 pub(crate) use simulate::{Outcome, simulate};

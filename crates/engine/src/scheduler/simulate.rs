@@ -52,7 +52,7 @@ pub(super) fn simulate_in_order(
     schedule(snapshot, pods.to_vec(), Pcg64Mcg::seed_from_u64(0), may_use)
 }
 
-fn schedule(
+pub(super) fn schedule(
     snapshot: &Snapshot,
     mut queue: Vec<PodId>,
     random: Pcg64Mcg,

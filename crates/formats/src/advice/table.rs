@@ -37,7 +37,7 @@ pub fn monthly(rate: f64, estimated: bool) -> String {
     money(rate * HOURS_A_MONTH, if (0.001..10.0).contains(&(rate * HOURS_A_MONTH)) { 2 } else { 0 }, estimated)
 }
 
-fn money(amount: f64, decimals: usize, estimated: bool) -> String {
+pub fn money(amount: f64, decimals: usize, estimated: bool) -> String {
     let digits = format!("{:.decimals$}", amount.abs());
     let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
     let marks =

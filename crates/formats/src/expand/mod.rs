@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 pub use what_if::{Scale, WhatIf};
+pub use workloads::Census;
 
 use crate::kind::Kind;
 use crate::read::Source;

@@ -46,7 +46,7 @@ pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
         expander.target_autoscaled(&mut targets);
     }
     for scale in &what_if.scale {
-        targets.insert(expander.find(scale)?, Some(scale.replicas));
+        targets.insert(expander.find(scale).map_err(|error| error.at("--scale"))?, Some(scale.replicas));
     }
     let mut changes = Vec::new();
     for (kind, _) in SCALABLE {
@@ -60,6 +60,22 @@ pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
         expander.edits.notices.push(Notice::new("WhatIf", message).about(names));
     }
     Ok(expander.edits)
+}
+
+/// Knows which pods each workload has.
+pub struct Census<'a>(Expander<'a>);
+
+impl<'a> Census<'a> {
+    pub fn new(objects: &'a Objects) -> Result<Self> {
+        Expander::new(objects).map(Self)
+    }
+
+    /// The namespace of the workload that `scale` means, and its live pods, those that it would keep longest first.
+    pub fn of(&self, scale: &Scale) -> Result<(Text, &[&'a Object])> {
+        let key = self.0.find(scale)?;
+        let pods = self.0.members.get(&key).map_or(&[][..], Vec::as_slice);
+        Ok((key.1, pods))
+    }
 }
 
 struct Expander<'a> {
@@ -130,11 +146,13 @@ impl<'a> Expander<'a> {
         known.retain(|(_, namespace, _)| scale.namespace.as_ref().is_none_or(|wanted| wanted == namespace));
         match &known.iter().filter(|key| key.2 == scale.name).collect::<Vec<_>>()[..] {
             [key] => Ok((*key).clone()),
-            [] => Err(Error::new(format!("--scale: no {scale} in the input"))
-                .suggesting(&scale.name, known.iter().map(|key| &*key.2))),
+            [] => {
+                Err(Error::new(format!("no {scale} in the input"))
+                    .suggesting(&scale.name, known.iter().map(|key| &*key.2)))
+            }
             several => {
                 let namespaces: Vec<&Text> = several.iter().map(|key| &key.1).collect();
-                let error = Error::new(format!("--scale: there is a {scale} in {}", some_of(&namespaces, 5)));
+                let error = Error::new(format!("there is a {scale} in {}", some_of(&namespaces, 5)));
                 Err(error.with_hint("name the namespace, as in KIND/NAMESPACE/NAME=REPLICAS"))
             }
         }

@@ -29,6 +29,7 @@ pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;
 pub(crate) use pools::MAX_NODES;
 pub use scale_in::Caveats;
+pub use scale_in::eviction::{SAFE_TO_EVICT, protection_under};
 
 use crate::advice::PriceSource;
 use crate::expand::{WhatIf, expand};

@@ -2,7 +2,9 @@
 
 pub mod decode;
 mod mistakes;
+pub mod number;
 mod shape;
+pub mod sheet;
 mod source;
 mod split;
 mod yaml;

@@ -7,7 +7,7 @@ use plimsoll_formats::compare::{self, Alternative, Comparison};
 use plimsoll_formats::import::pools;
 use plimsoll_formats::kind::Kind;
 use plimsoll_formats::read::Reader;
-use plimsoll_formats::{Error, Notice, Objects, lower};
+use plimsoll_formats::{Error, Objects, lower};
 
 use super::Failure;
 use super::inputs::Inputs;
@@ -67,7 +67,8 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         let advice = advice::build(&scenario, &args.planning.plan(&scenario.input), Detail::default());
         alternatives.push(Alternative::new(name, advice, !args.keep_nodes));
     }
-    warn(&alternatives);
+    let warnings: Vec<_> = alternatives.iter().map(|own| (&*own.name, &own.warnings[..])).collect();
+    terminal::warnings(&compare::merge_warnings(&warnings));
     let comparison = Comparison::new(&today, alternatives, !args.keep_nodes);
     Ok(terminal::print(match args.form {
         Form::Table => comparison.table(),
@@ -76,24 +77,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     })?)
 }
 
-fn read_pools(path: &std::path::Path) -> Result<Objects, Error> {
+pub fn read_pools(path: &std::path::Path) -> Result<Objects, Error> {
     let mut reader = Reader::default();
     reader.read_path(path)?;
     let objects = reader.finish()?;
     let error = || Error::new("no pools").at(path.display()).with_hint("nodes, pods and workloads go with -f");
     pools::are_in(&objects).then_some(objects).ok_or_else(error)
-}
-
-/// What holds for all is said once.
-fn warn(alternatives: &[Alternative]) {
-    for (position, own) in alternatives.iter().enumerate() {
-        let worded = own.warnings.iter().filter_map(|notice| {
-            if alternatives.iter().all(|other| other.warnings.contains(notice)) {
-                (position == 0).then(|| notice.clone())
-            } else {
-                Some(Notice::new(&notice.code, format!("{}: {}", own.name, notice.message)))
-            }
-        });
-        terminal::warnings(&worded.collect::<Vec<_>>());
-    }
 }

@@ -4,9 +4,13 @@ use plimsoll_formats::lower::{self, Settings};
 use plimsoll_formats::prices::PriceList;
 use plimsoll_formats::read::{Reader, Source};
 use plimsoll_formats::time::Time;
+use plimsoll_formats::{Error, Objects};
+use plimsoll_sim::replay::Conditions;
+use plimsoll_sim::trace::Trace;
 
 use super::advise::{self, Format, Output};
 use super::planning::Planning;
+use super::replay::{self, Form, Runs};
 use super::{Failure, terminal};
 
 const OBJECTS: [(&str, &str); 2] = [
@@ -14,12 +18,20 @@ const OBJECTS: [(&str, &str); 2] = [
     ("constraint.yaml", include_str!("../../demo/constraint.yaml")),
 ];
 const PRICES: &str = include_str!("../../demo/prices.json");
+const SCRIPT: &str = include_str!("../../demo/days.yaml");
+const POLICIES: [&str; 2] = ["name=least-waste,strategy=least-waste,replace=Never", "name=optimal"];
 
 const INTRODUCTION: &str = "A made-up shop rolls out a release. Which nodes should it buy, and which can go?\n\n";
 const NEXT_STEP: &str = "\nFor your own cluster, run `plimsoll advise`. It only reads.\n";
+const REPLAY_INTRODUCTION: &str = "Three days of a made-up shop: a greedy autoscaler that only removes nodes, and one that packs and replaces them.\n\n";
+const REPLAY_NEXT_STEP: &str = "\nAdd `-o html` for charts. For your own load, see `plimsoll replay --help`.\n";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Replay three days of its load under two policies
+    #[arg(long, conflicts_with_all = ["Planning", "assignments"])]
+    replay: bool,
+
     #[command(flatten)]
     planning: Planning,
     #[command(flatten)]
@@ -32,10 +44,28 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         reader.read_bytes(name, text.into())?;
     }
     prices.read(&Source::from_bytes("prices.json", PRICES.into())?)?;
-    let scenario = lower::lower(&reader.finish()?, &prices, &Settings { now: Time::now().0, ..Settings::default() })?;
+    let (objects, settings) = (reader.finish()?, Settings { now: Time::now().0, ..Settings::default() });
 
     let narrate = |text| if args.output.format == Format::Table { terminal::print(text) } else { Ok(()) };
+    if args.replay {
+        narrate(REPLAY_INTRODUCTION)?;
+        replay_days(&objects, &prices, &settings, args.output.format)?;
+        return Ok(narrate(REPLAY_NEXT_STEP)?);
+    }
     narrate(INTRODUCTION)?;
-    advise::advise(&scenario, &args.planning, &args.output)?;
+    advise::advise(&lower::lower(&objects, &prices, &settings)?, &args.planning, &args.output)?;
     Ok(narrate(NEXT_STEP)?)
+}
+
+fn replay_days(objects: &Objects, prices: &PriceList, settings: &Settings, format: Format) -> Result<(), Failure> {
+    let form = match format {
+        Format::Table => Form::Table,
+        Format::Json => Form::Json,
+        Format::Yaml => Form::Yaml,
+        Format::Html => Form::Html,
+        Format::Gardener | Format::GardenerYaml => return Err(Error::new("a replay has no form for Gardener").into()),
+    };
+    let trace = Trace::from_bytes("days.yaml", SCRIPT.into())?;
+    let policies = Runs::of(&POLICIES)?.policies(&trace, objects, prices, settings)?;
+    replay::report(&trace, &policies, &Conditions::default(), form)
 }

@@ -15,6 +15,7 @@ mod logging;
 mod planning;
 mod prices;
 mod reference;
+mod replay;
 mod serve;
 mod snapshot;
 mod terminal;
@@ -55,6 +56,8 @@ enum Command {
     Explain(explain::Args),
     /// Say what the same pods would cost on other pools
     Compare(compare::Args),
+    /// Run the autoscaler on a trace of load in a simulated cluster, and compare policies
+    Replay(replay::Args),
     /// Advise on a small built-in cluster; needs no files
     Demo(demo::Args),
     /// Make a price file from a provider's price list or a spreadsheet
@@ -88,6 +91,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Advise(args) => advise::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Compare(args) => compare::run(&args),
+        Command::Replay(args) => replay::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Prices(args) => prices::run(&args),
         Command::Init(args) => init::run(&args),

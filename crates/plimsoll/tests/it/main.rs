@@ -7,6 +7,7 @@ mod explain;
 mod library;
 mod live;
 mod prices;
+mod replay;
 mod report;
 mod serve;
 mod support;

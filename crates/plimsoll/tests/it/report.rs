@@ -18,10 +18,14 @@ fn browser() -> Option<PathBuf> {
     found
 }
 
-/// Opens the report for these objects, and gives the value of a JavaScript expression. Absent with no browser.
 fn evaluate(words: &str, objects: &str, is_dark: bool, expression: &str) -> Option<Value> {
+    evaluate_page(&format!("advise {words}"), objects, is_dark, expression)
+}
+
+/// Opens the page that a command makes, and gives the value of a JavaScript expression. Absent with no browser.
+pub fn evaluate_page(words: &str, stdin: &str, is_dark: bool, expression: &str) -> Option<Value> {
     let (browser, folder) = (browser()?, tempfile::tempdir().unwrap());
-    let outcome = run(&format!("advise {words} -o html"), objects);
+    let outcome = run(&format!("{words} -o html"), stdin);
     assert_eq!(outcome.status, 0, "{}", outcome.stderr);
     let probe = format!(
         "<script>const all = (selector) => [...document.querySelectorAll(selector)];

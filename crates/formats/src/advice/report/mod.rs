@@ -9,6 +9,7 @@ use plimsoll_engine::plan::Plan;
 
 use super::table::{hourly, monthly, price_sources};
 use super::{Advice, Cost, Purchase, Status};
+use crate::Notice;
 use crate::text::{count, grouped, printable, some_of};
 use crate::time::Time;
 use crate::wire::constraint::CapacityType;
@@ -22,6 +23,32 @@ const UNFOLDED: usize = 8;
 pub fn render(input: &Input, plan: &Plan, advice: &Advice) -> String {
     let (status, name) = (&advice.status, printable(&advice.spec.constraint_ref.name));
     let summary = &status.summary;
+    let title = if name.is_empty() { "Scaling advice".into() } else { format!("Scaling advice for {name}") };
+    let body = html! {
+        header {
+            h1 { (headline(status)) }
+            p.quiet {
+                "Plimsoll's advice" @if !name.is_empty() { " for " (name) } " at " (Time(input.now)) ": "
+                (count(summary.nodes, "node")) ", " (count(summary.running_pods, "running pod")) ", "
+                (grouped(summary.pending_pods as u64)) " pending. " (price_sources(&status.prices))
+                @if status.cost.estimated { " Figures with ~ are estimated from node sizes." }
+            }
+        }
+        main {
+            (costs(&status.cost))
+            (holdups(status))
+            (steps(advice))
+            (unsatisfied(status))
+            (warnings(&status.warnings))
+            (tiles::section(&fleet::Fleet::new(input, plan, advice)))
+        }
+        script { (PreEscaped(SCRIPT)) }
+    };
+    page(&title, "", body)
+}
+
+/// A page in Plimsoll's look, with any further `style`, that may load nothing.
+pub fn page(title: &str, style: &'static str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -29,29 +56,10 @@ pub fn render(input: &Input, plan: &Plan, advice: &Advice) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { "Scaling advice" @if !name.is_empty() { " for " (name) } }
-                style { (PreEscaped(STYLE)) }
+                title { (title) }
+                style { (PreEscaped(STYLE)) (PreEscaped(style)) }
             }
-            body {
-                header {
-                    h1 { (headline(status)) }
-                    p.quiet {
-                        "Plimsoll's advice" @if !name.is_empty() { " for " (name) } " at " (Time(input.now)) ": "
-                        (count(summary.nodes, "node")) ", " (count(summary.running_pods, "running pod")) ", "
-                        (grouped(summary.pending_pods as u64)) " pending. " (price_sources(&status.prices))
-                        @if status.cost.estimated { " Figures with ~ are estimated from node sizes." }
-                    }
-                }
-                main {
-                    (costs(&status.cost))
-                    (holdups(status))
-                    (steps(advice))
-                    (unsatisfied(status))
-                    (warnings(status))
-                    (tiles::section(&fleet::Fleet::new(input, plan, advice)))
-                }
-                script { (PreEscaped(SCRIPT)) }
-            }
+            body { (body) }
         }
     };
     page.into_string() + "\n"
@@ -72,7 +80,7 @@ fn headline(Status { cost, unsatisfied, .. }: &Status) -> String {
 }
 
 /// A bar whose parts are shares of `whole`, each with its class.
-fn bar(parts: &[(&str, f64)], whole: f64) -> Markup {
+pub fn bar(parts: &[(&str, f64)], whole: f64) -> Markup {
     let share = |amount: f64| if whole > 0.0 { (100.0 * amount / whole).clamp(0.0, 100.0) } else { 0.0 };
     let starts = parts.iter().scan(0.0, |sum, (_, amount)| Some(std::mem::replace(sum, *sum + amount)));
     html! {
@@ -184,10 +192,8 @@ fn unsatisfied(status: &Status) -> Markup {
     html! { @if !status.unsatisfied.is_empty() { section #unsatisfied { h2 { "Pods that get no node" } (folded(rows)) } } }
 }
 
-fn warnings(status: &Status) -> Markup {
-    let rows = status
-        .warnings
-        .iter()
-        .map(|warning| html! { tr { th { (warning.code) } td.wide { (printable(&warning.message)) } } });
-    html! { @if !status.warnings.is_empty() { section #warnings .full { h2 { "Warnings" } (folded(rows)) } } }
+pub fn warnings(warnings: &[Notice]) -> Markup {
+    let rows =
+        warnings.iter().map(|warning| html! { tr { th { (warning.code) } td.wide { (printable(&warning.message)) } } });
+    html! { @if !warnings.is_empty() { section #warnings .full { h2 { "Warnings" } (folded(rows)) } } }
 }

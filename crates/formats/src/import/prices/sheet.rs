@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Collector;
 use super::adjust::rounded;
-use super::number::{self, Numeral};
 use crate::machine::{self, GIB, MIB};
+use crate::read::number::{self, Numeral};
+use crate::read::sheet::{Sheet, is_blank};
 use crate::text::{excerpt, some_of};
 use crate::wire::Text;
 use crate::wire::constraint::CapacityType;
@@ -151,59 +152,23 @@ impl Heading {
     }
 }
 
-/// Text in any encoding that spreadsheets write. Excel's plain CSV is in Windows-1252, where `€` and `£` matter.
-pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
-    if std::str::from_utf8(&bytes).is_ok() || bytes.iter().take(4096).any(|byte| *byte == 0) {
-        return crate::read::decode::text(bytes);
-    }
-    Ok(bytes.into_iter().map(|byte| if byte == 0x80 { '€' } else { char::from(byte) }).collect())
-}
-
-/// A line's number and its cells.
-type Record = (u64, Vec<String>);
-
 struct Table {
     headings: Vec<Heading>,
-    header: Vec<String>,
-    records: Vec<Record>,
-    delimiter: u8,
+    sheet: Sheet,
 }
 
 impl Table {
-    /// Finds the delimiter and the header: the line, among any titles, that names the most columns.
     fn find(text: &str) -> Option<Self> {
-        let split = |delimiter: u8| {
-            let reader = csv::ReaderBuilder::new()
-                .has_headers(false)
-                .flexible(true)
-                .delimiter(delimiter)
-                .from_reader(text.as_bytes());
-            let clean = |cell: &str| {
-                cell.trim_matches(|c: char| c.is_whitespace() || "\"\u{200b}\u{feff}".contains(c)).to_owned()
-            };
-            let record = move |record: csv::StringRecord| {
-                (record.position().map_or(0, csv::Position::line), record.iter().map(clean).collect())
-            };
-            reader.into_records().flatten().map(record)
-        };
         let headings = |cells: &[String]| -> Vec<Heading> {
             cells.iter().enumerate().filter_map(|(position, text)| Heading::parse(position, text)).collect()
         };
-        let lines = b",;\t|"
-            .iter()
-            .flat_map(|&delimiter| split(delimiter).take(50).enumerate().map(move |line| (delimiter, line)));
-        let headers = lines
-            .map(|(delimiter, (index, (_, cells))): (u8, (usize, Record))| (delimiter, index, headings(&cells), cells));
-        let headers =
-            headers.filter(|(_, _, found, _)| found.iter().any(|heading| heading.column == Column::InstanceType));
-        let (delimiter, index, mut headings, header) =
-            headers.min_by_key(|(_, _, found, _)| usize::MAX - found.len())?;
+        let sheet = Sheet::find(text, |cells| {
+            let found = headings(cells);
+            if found.iter().any(|heading| heading.column == Column::InstanceType) { found.len() } else { 0 }
+        })?;
+        let mut headings = headings(&sheet.header);
         headings.sort_by_key(|heading| (heading.column, heading.rank));
-        let is_data = |(_, cells): &Record| {
-            *cells != header && cells.iter().any(|cell| !cell.is_empty()) && !cells[0].starts_with('#')
-        };
-        let records = split(delimiter).skip(index + 1).filter(is_data).collect();
-        Some(Self { headings, header, records, delimiter })
+        Some(Self { headings, sheet })
     }
 
     fn heading(&self, column: Column) -> Option<&Heading> {
@@ -221,20 +186,8 @@ impl Table {
             matches!(heading.column, Column::Price(_) | Column::Memory | Column::GpuMemory | Column::Cpus)
         });
         let cells =
-            numeric.flat_map(|heading| self.records.iter().filter_map(|(_, cells)| cells.get(heading.position)));
+            numeric.flat_map(|heading| self.sheet.records.iter().filter_map(|(_, cells)| cells.get(heading.position)));
         cells.filter_map(|cell| Numeral::parse(cell)?.mark()).collect()
-    }
-
-    fn check_width(&self, cells: &[String]) -> Result<()> {
-        let width = |cells: &[String]| cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        if width(cells) <= width(&self.header) {
-            return Ok(());
-        }
-        let error = Error::new(format!("{} cells under {} headings", width(cells), width(&self.header)));
-        Err(error.with_hint(format!(
-            "put quotes around a value that holds `{}`",
-            char::from(self.delimiter).escape_default()
-        )))
     }
 }
 
@@ -247,9 +200,8 @@ struct Line<'a> {
 
 impl Line<'_> {
     fn cell(&self, heading: &Heading) -> Option<&str> {
-        let blanks = ["", "-", "\u{2013}", "\u{2014}", "n/a", "na", "#n/a", "null", "none", "unavailable"];
         let cell = self.cells.get(heading.position)?;
-        (!blanks.iter().any(|blank| blank.eq_ignore_ascii_case(cell))).then_some(cell)
+        (!is_blank(cell)).then_some(cell)
     }
 
     fn text(&self, column: Column) -> Option<Text> {
@@ -274,7 +226,7 @@ impl Line<'_> {
             (Some(mark), _) => *mark,
             (None, None) => '.',
             // A sheet whose decimal mark is a comma is not saved with commas between its cells.
-            (None, Some('.')) if self.marks.is_empty() && self.table.delimiter != b';' => '.',
+            (None, Some('.')) if self.marks.is_empty() && self.table.sheet.delimiter != b';' => '.',
             (None, Some(_)) => {
                 let error = complaint("ambiguous: its mark could be a decimal one or could group thousands");
                 return Err(error.with_hint("write it without grouping, or with a fourth decimal"));
@@ -369,7 +321,7 @@ pub(super) fn read(collector: &mut Collector, name: &str, text: &str) -> Result<
         "the table has no column such as `hourlyPrice`, so it can only add sizes and zones to a price list"
     });
     let (marks, mut unpriced, mut currencies) = (table.marks(), Vec::<&u64>::new(), BTreeSet::new());
-    for (number, cells) in &table.records {
+    for (number, cells) in &table.sheet.records {
         let line = Line { table: &table, marks: &marks, cells };
         let is_priced =
             read_line(collector, name, &line, &mut currencies).map_err(|error| error.at(format!("{name}:{number}")))?;
@@ -389,7 +341,7 @@ pub(super) fn read(collector: &mut Collector, name: &str, text: &str) -> Result<
 
 /// Gives whether the line had a price.
 fn read_line(collector: &mut Collector, name: &str, line: &Line<'_>, currencies: &mut BTreeSet<&str>) -> Result<bool> {
-    line.table.check_width(line.cells)?;
+    line.table.sheet.check_width(line.cells)?;
     let is_sum = |cell: &String| {
         ["total", "totals", "grand total", "sum", "average"].contains(&cell.to_lowercase().trim_end_matches(':'))
     };

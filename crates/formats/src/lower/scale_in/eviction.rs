@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use plimsoll_engine::model::{Eviction, LocalData, Name, Pod, Protection};
+use plimsoll_engine::model::{Eviction, Labels, LocalData, Name, Pod, Protection};
 use serde::Deserialize;
 
 use crate::kind::Kind;
@@ -13,7 +13,7 @@ use crate::wire::meta::{Annotations, Metadata};
 use crate::wire::pod::{PodSpec, PodStatus, Present, Volume};
 use crate::{Object, Objects, Result};
 
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
@@ -46,6 +46,17 @@ pub fn of_pod(metadata: &Metadata, spec: &PodSpec, status: &PodStatus) -> Evicti
         local_data: spec.volumes.iter().filter(|volume| !is_waived(volume)).find_map(local_data).map(Arc::new),
         ends: metadata.deletion_timestamp.map(|time| time.0),
     }
+}
+
+/// What these annotations forbid on a pod whose start time is not known.
+pub fn protection_under(annotations: &Labels) -> Option<Protection> {
+    let value = |key| annotations.get(key).map(|value| Text::from(&**value));
+    let known = Annotations {
+        safe_to_evict: value(SAFE_TO_EVICT),
+        do_not_disrupt: value(DO_NOT_DISRUPT),
+        ..Annotations::default()
+    };
+    protection(&known, &PodStatus::default())
 }
 
 fn protection(annotations: &Annotations, status: &PodStatus) -> Option<Protection> {

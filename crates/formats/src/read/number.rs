@@ -2,7 +2,7 @@
 
 /// A cell, taken apart.
 #[derive(Debug, PartialEq)]
-pub(super) struct Numeral {
+pub struct Numeral {
     /// Digits, points and commas, and perhaps an exponent.
     digits: String,
     /// All that stood before and after them, such as a currency or a unit, in lower case and without spaces.
@@ -62,7 +62,7 @@ fn other(mark: char) -> char {
 }
 
 /// The code of the currency that a cell or a heading names. A bare `$` could be any dollar, so its code is empty.
-pub(super) fn currency(unit: &str) -> Option<&'static str> {
+pub(crate) fn currency(unit: &str) -> Option<&'static str> {
     const SIGNS: [(&str, &str); 11] = [
         ("us$", "USD"),
         ("r$", "BRL"),

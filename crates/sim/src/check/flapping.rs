@@ -1,0 +1,44 @@
+//! Under steady load the fleet must not go round in circles, and must come to rest.
+
+use std::time::Duration;
+
+use plimsoll_control::{Action, Deed, Offering};
+use plimsoll_engine::model::Timestamp;
+
+use super::{Finding, Rule};
+use crate::world::World;
+
+/// No deed is done in this last part of a run.
+const REST: Duration = Duration::from_hours(2);
+/// One step may turn out badly and be undone. Taking it again is flapping.
+const MOST_VISITS: usize = 2;
+
+#[derive(Debug, Default)]
+pub(super) struct Fleets {
+    /// Each fleet that was ordered, with when it was first seen.
+    fleets: Vec<(Timestamp, Vec<Offering>)>,
+    last_deed: Option<(Timestamp, Deed)>,
+}
+
+impl Fleets {
+    pub fn observe(&mut self, world: &World, actions: &[Action]) {
+        let mut fleet: Vec<Offering> = world.provider().wanted().cloned().collect();
+        fleet.sort();
+        if self.fleets.last().is_none_or(|(_, last)| *last != fleet) {
+            self.fleets.push((world.now(), fleet));
+        }
+        if let Some(action) = actions.iter().rfind(|action| !matches!(action.deed, Deed::Report { .. })) {
+            self.last_deed = Some((world.now(), action.deed.clone()));
+        }
+    }
+
+    pub fn judge(&self, steady_from: Timestamp, end: Timestamp) -> Option<Finding> {
+        let steady = self.fleets.iter().filter(|(time, _)| *time > steady_from).map(|(_, fleet)| fleet);
+        let visits = steady.clone().map(|fleet| steady.clone().filter(|other| *other == fleet).count()).max();
+        let circle =
+            visits.filter(|&visits| visits > MOST_VISITS).map(|visits| format!("one fleet is reached {visits} times"));
+        let late = self.last_deed.as_ref().filter(|(time, _)| *time + REST > end);
+        let message = circle.or(late.map(|(_, deed)| format!("the loop has not come to rest: {deed:?}")))?;
+        Some((Rule::Flapping, format!("under steady load, {message}")))
+    }
+}

@@ -1,0 +1,123 @@
+//! Checkers of the loop, and the random runs that they judge.
+//!
+//! They share no code with the loop. They see the world as it is and the deeds that reach it, and never the loop's
+//! state, plans or reasons.
+
+mod aftermath;
+mod flapping;
+mod limits;
+mod purchases;
+mod safety;
+mod scenario;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+use flapping::Fleets;
+use plimsoll_control::{Action, Deed};
+use plimsoll_engine::model::{Node, STEERING_TAINT};
+use plimsoll_formats::time::Span;
+use purchases::Purchases;
+pub use scenario::{TURMOIL, scenario};
+
+use crate::setup::Setup;
+use crate::world::{History, Step, Witness, World};
+
+/// How long a run goes on after the last fault and the last change of load.
+const CALM: Duration = Duration::from_hours(6);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    /// No order passes a maximum, and no removal a minimum.
+    Limit,
+    /// No deletion takes more pods than their disruption budget allows.
+    Budget,
+    /// No protected pod or node is disrupted.
+    Protection,
+    /// No working node is deleted with pods on it.
+    Drain,
+    /// No drain starts before the maintenance window.
+    Window,
+    /// Nothing is bought for what is on its way already.
+    BoughtTwice,
+    /// In the end there is no failed, missing, cordoned or needless machine.
+    Leak,
+    /// Under steady load the fleet comes to rest.
+    Flapping,
+    /// In the end no pod waits that a node could be bought for, and every minimum that can be met is.
+    Stranded,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Violation {
+    pub rule: Rule,
+    pub time: Duration,
+    pub message: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?} at {}: {}", self.rule, Span(self.time), self.message)
+    }
+}
+
+type Finding = (Rule, String);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    /// The first of each rule.
+    pub violations: Vec<Violation>,
+    pub history: History,
+}
+
+/// Runs `step` through the setup's turmoil and the calm after it. `onlooker` sees all that the checkers do.
+pub fn judge(setup: &Setup, step: Step, onlooker: &mut dyn Witness) -> Verdict {
+    let mut world = World::new(setup, step);
+    let mut checkers =
+        Checkers { onlooker, fleets: Fleets::default(), purchases: Purchases::default(), violations: Vec::new() };
+    let steady_from = |world: &World| world.last_worked().unwrap_or_default().max(setup.input.now + TURMOIL);
+    while world.now() < steady_from(&world) + CALM {
+        world.run_until(steady_from(&world).since(setup.input.now) + CALM, &mut checkers);
+    }
+    let flapping = checkers.fleets.judge(steady_from(&world), world.now());
+    checkers.note(&world, aftermath::judge(&world).into_iter().chain(flapping));
+    Verdict { violations: checkers.violations, history: world.history().clone() }
+}
+
+struct Checkers<'a> {
+    onlooker: &'a mut dyn Witness,
+    fleets: Fleets,
+    purchases: Purchases,
+    violations: Vec<Violation>,
+}
+
+impl Checkers<'_> {
+    fn note(&mut self, world: &World, findings: impl IntoIterator<Item = Finding>) {
+        for (rule, message) in findings {
+            if self.violations.iter().all(|known| known.rule != rule) {
+                self.violations.push(Violation { rule, time: world.elapsed(), message });
+            }
+        }
+    }
+}
+
+impl Witness for Checkers<'_> {
+    fn decided(&mut self, world: &World, actions: &[Action]) {
+        self.onlooker.decided(world, actions);
+        self.fleets.observe(world, actions);
+        let finding = self.purchases.judge(world, actions);
+        self.note(world, finding);
+    }
+
+    fn before(&mut self, world: &World, deed: &Deed) {
+        self.onlooker.before(world, deed);
+        self.note(world, limits::judge(world, deed).into_iter().chain(safety::judge(world, deed)));
+    }
+}
+
+/// Whether the scheduler has been let loose on the node.
+fn is_serving(node: &Node) -> bool {
+    node.ready && node.taints.iter().all(|taint| *taint.key != *STEERING_TAINT)
+}

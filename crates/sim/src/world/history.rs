@@ -1,0 +1,40 @@
+//! What happened in a run, for the reports and the checkers.
+
+use std::collections::BTreeMap;
+
+use plimsoll_control::Event;
+use plimsoll_engine::model::{Name, Price, Timestamp};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct History {
+    pub lives: Vec<Life>,
+    pub leases: Vec<Lease>,
+    /// By the loop.
+    pub evictions: u64,
+    /// Running pods that were preempted, or lost with their node.
+    pub losses: u64,
+    pub steps: u64,
+    pub plans: u64,
+    /// How often the loop reported each event, and its first words for it.
+    pub reports: BTreeMap<Event, (u64, String)>,
+}
+
+/// One pod of a task.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Life {
+    pub task: usize,
+    pub created: Timestamp,
+    pub bound: Option<Timestamp>,
+    /// When it was told to stop.
+    pub ended: Option<Timestamp>,
+}
+
+/// The time for which one machine is paid.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lease {
+    pub node: Name,
+    pub price: Price,
+    /// Absent if it was there at the start.
+    pub from: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
