@@ -10,9 +10,6 @@ snapshotz: false
 # On advice and metrics. The default is the uid of the kube-system namespace.
 clusterID: ""
 
-# The spec of a ScalingConstraint to install. Leave it empty to apply your own, or to use the provider's groups.
-constraint: {}
-
 prices:
   # A ConfigMap in this namespace that holds a price list, and its key. The list may be gzipped.
   configMap: ""

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::{Method, Request, header};
 use plimsoll_control::Answer;
 use plimsoll_formats::json::{self, Mode};
-use plimsoll_formats::wire::{StringMap, Text};
+use plimsoll_formats::wire::Text;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -29,7 +29,6 @@ pub struct Metadata {
     pub namespace: Text,
     pub uid: Text,
     pub resource_version: Text,
-    pub labels: StringMap,
     pub deletion_timestamp: Option<Text>,
 }
 

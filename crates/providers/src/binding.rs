@@ -8,7 +8,7 @@ use plimsoll_engine::model::{Constraint, Input, Name, Node, OfferingRef, Pool, P
 use plimsoll_formats::Notice;
 use plimsoll_formats::text::some_of;
 
-use crate::{NodeGroup, Provider, Survey, matching};
+use crate::{NodeGroup, Provider, Survey, matching, skipped};
 
 #[derive(Debug, Clone, Default)]
 pub struct Binding {
@@ -70,15 +70,14 @@ impl Survey {
                 let offering = Offering::named(constraint, found.offering);
                 Err(format!("group {} already delivers {offering}; give each a pool or a template", first.id))
             });
-            let remark = |code, text| Notice::new(code, text).about([&group.id]);
             match found {
                 Ok(found) => {
                     let pool = &constraint.pools[found.offering.pool].name;
                     let worded = found.doubts.iter().map(|doubt| format!("group {} of pool {pool}: {doubt}", group.id));
-                    notices.extend(worded.map(|text| remark("PoolAssumption", text)));
+                    notices.extend(worded.map(|text| Notice::new("PoolAssumption", text).about([&group.id])));
                     pairs.insert(found.offering, group);
                 }
-                Err(why) => notices.push(remark("PoolSkipped", format!("group {} is not scaled: {why}", group.id))),
+                Err(why) => notices.push(skipped(&group.id, &why)),
             }
         }
         pairs
@@ -180,6 +179,9 @@ fn enlist(input: &mut Input, offering: OfferingRef, group: &NodeGroup, pairs: &P
         let node = &mut nodes[member];
         (node.pool, node.template) = (Some(offering.pool), Some(offering.template));
         node.price = price.filter(|_| node.price.estimated).unwrap_or(node.price);
+        if let Some(why) = group.pinned {
+            node.protection.get_or_insert_with(|| format!("group {} {why}", group.id).into());
+        }
     }
     if is_alone(offering, pairs) {
         return;

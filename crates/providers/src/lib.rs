@@ -5,16 +5,20 @@
 
 mod api;
 mod binding;
+mod clusterapi;
+mod externalgrpc;
 mod matching;
 mod mirror;
 mod settings;
+mod shape;
+mod size;
 mod survey;
 mod virtual_nodes;
 
 use async_trait::async_trait;
 pub use binding::{Binding, Place};
 use plimsoll_control::Answer;
-use plimsoll_formats::Result;
+use plimsoll_formats::{Notice, Result};
 pub use settings::{ProviderKind, Settings};
 pub use survey::{NodeGroup, Shape, Survey};
 
@@ -34,7 +38,6 @@ pub trait Provider: Send + Sync {
     async fn delete(&self, place: &Place, instance: &str) -> Answer;
 }
 
-/// What to answer without resizing, if the target is not the one that the deed starts from.
-fn moot_resize(target: u32, from: u32, to: u32) -> Option<Answer> {
-    if target == to { Some(Answer::Done) } else { (target != from).then_some(Answer::NotNow) }
+fn skipped(group: &str, why: &str) -> Notice {
+    Notice::new("PoolSkipped", format!("group {group} is not scaled: {why}")).about([group])
 }

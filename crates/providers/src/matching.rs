@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use plimsoll_engine::model::{CPU, Constraint, MEMORY, OfferingRef, POOL_LABEL, Pool, TaintEffect, Template};
+use plimsoll_engine::model::{
+    ARCH_LABEL, CPU, Constraint, INSTANCE_TYPE_LABEL, MEMORY, OS_LABEL, OfferingRef, POOL_LABEL, Pool, REGION_LABEL,
+    TaintEffect, Template, ZONE_LABEL,
+};
 use plimsoll_formats::lower::node_labels::{POOL_LABELS, TEMPLATE_LABELS};
 use plimsoll_formats::text::some_of;
 use plimsoll_formats::wire::constraint as wire;
@@ -46,7 +49,16 @@ struct Sample<'a> {
 
 impl Sample<'_> {
     fn label(&self, key: &str) -> Option<&str> {
-        self.template.labels.get(key).or_else(|| self.pool.labels.get(key)).map(|value| &**value)
+        let stated = self.template.labels.get(key).or_else(|| self.pool.labels.get(key));
+        let implied = match (key, &self.pool.availability_zones[..]) {
+            (OS_LABEL, _) => "linux",
+            (ARCH_LABEL, _) => &self.template.architecture,
+            (INSTANCE_TYPE_LABEL, _) => &self.template.instance_type,
+            (REGION_LABEL, _) => &self.pool.region,
+            (ZONE_LABEL, [zone]) => zone,
+            _ => "",
+        };
+        stated.map(|value| &**value).or(Some(implied).filter(|value| !value.is_empty()))
     }
 
     fn find(&self, name: &str, constraint: &Constraint) -> Result<Match, String> {
@@ -62,6 +74,9 @@ impl Sample<'_> {
             .zone_in(pool)
             .ok_or_else(|| format!("pool {} is not in {}", pool.name, some_of(&self.pool.availability_zones, 3)))?;
         let mut doubts = self.differences(pool, &pool.templates[template]);
+        if !self.has_size_of(&pool.templates[template]) {
+            doubts.push(format!("its machines are not of the size of template {}", pool.templates[template].name));
+        }
         if self.pool.availability_zones.len() != 1 && self.pool.availability_zones.len().max(pool.zones.len()) > 1 {
             doubts.push(format!("it is not tied to one zone, and new nodes are planned in {}", pool.zones[zone]));
         }
@@ -133,6 +148,9 @@ impl Sample<'_> {
         let absent = pool.taints.iter().filter(|taint| !own.contains(taint));
         found.extend(absent.map(|taint| format!("its nodes lack the taint {}", taint.key)));
 
+        if let Some(own) = self.label(ARCH_LABEL).filter(|own| **own != *template.architecture) {
+            found.push(format!("its machines are {own}"));
+        }
         if template.capacity_type != self.template.capacity_type.lower() {
             found.push(format!("its machines are {}", self.template.capacity_type.word()));
         }

@@ -10,13 +10,16 @@ use kube::core::WatchEvent;
 use plimsoll_formats::wire::Text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use crate::api::{self, Api, Metadata};
 
 /// The server ends each watch after this long. One that lasts twice as long is on a dead connection.
 const WATCH_TIME: Duration = Duration::from_secs(120);
+/// Nodes come in crowds, and one survey does for all.
+const GATHERING: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// By namespace and name.
@@ -28,6 +31,8 @@ pub type Digest<T> = fn(&str) -> api::Result<Option<T>>;
 /// It follows the server until it is dropped.
 pub struct Mirror<T> {
     items: watch::Receiver<Items<T>>,
+    /// When [`membership_changed`](Self::membership_changed) last returned, and the keys then.
+    last_told: Mutex<(Instant, Vec<(Text, Text)>)>,
     _task: JoinSet<()>,
 }
 
@@ -39,11 +44,23 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         follower.list().await?;
         let mut task = JoinSet::new();
         task.spawn(follower.run());
-        Ok(Self { items, _task: task })
+        let last_told = Mutex::new((Instant::now(), items.borrow().keys().cloned().collect()));
+        Ok(Self { items, last_told, _task: task })
     }
 
     pub fn items(&self) -> Items<T> {
         self.items.borrow().clone()
+    }
+
+    /// Returns a moment after an object has come or gone since the last return, or after `limit`.
+    pub async fn membership_changed(&self, limit: Duration) {
+        let mut last = self.last_told.lock().await;
+        let (time, names) = &*last;
+        let mut items = self.items.clone();
+        let change = async { _ = items.wait_for(|items| !items.keys().eq(names)).await };
+        _ = tokio::time::timeout(limit.saturating_sub(time.elapsed()), change).await;
+        tokio::time::sleep_until(*time + limit.min(GATHERING)).await;
+        *last = (Instant::now(), self.items.borrow().keys().cloned().collect());
     }
 
     /// Tells of each change to the items.

@@ -32,6 +32,8 @@ pub struct NodeGroup {
     pub shape: Shape,
     /// The provider's price for a machine.
     pub hourly: Option<Money>,
+    /// If none of its machines can be deleted just now, why: the end of a sentence about the group.
+    pub pinned: Option<&'static str>,
 }
 
 /// What a group's nodes are like.

@@ -32,6 +32,9 @@ pub fn install(plane: &ControlPlane, namespace: &str, values: &[&str]) -> Result
     arguments.extend(["replicas=0"].iter().chain(values).flat_map(|value| ["--set", value]));
     helm(plane, &arguments)?;
 
+    for plural in ["scalingconstraints", "scalingadvices", "scalingfeedbacks"] {
+        wait_for(plural, START_UP, || Ok(plane.client().get(&format!("/apis/plimsoll.dev/v1alpha1/{plural}")).ok()))?;
+    }
     // The authoriser learns of new roles a moment after they are stored.
     let user = format!("system:serviceaccount:{namespace}:{NAME}");
     for (group, resource, within) in [("", "nodes", ""), ("plimsoll.dev", "scalingconstraints", namespace)] {

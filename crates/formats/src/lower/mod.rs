@@ -27,7 +27,7 @@ use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 pub use infer::{generic_pool, pool_like};
 pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;
-pub(crate) use pools::MAX_NODES;
+pub use pools::MAX_NODES;
 pub use scale_in::Caveats;
 pub use scale_in::eviction::{SAFE_TO_EVICT, protection_under};
 

@@ -115,6 +115,7 @@ impl Group {
             instances: self.machines.iter().map(instance).collect(),
             shape: Shape::Offering(self.offering()),
             hourly: None,
+            pinned: None,
         }
     }
 }
@@ -137,8 +138,8 @@ impl Ledger {
         self.groups.iter().flat_map(|group| group.machines.iter().map(move |machine| (group, machine)))
     }
 
-    pub fn target(&self, offering: &Offering) -> u32 {
-        self.groups.iter().find(|group| group.offering() == *offering).map_or(0, Group::target)
+    pub fn node_group(&self, offering: &Offering) -> Option<NodeGroup> {
+        self.groups.iter().find(|group| group.offering() == *offering).map(Group::node_group)
     }
 
     pub fn node_groups(&self) -> Vec<NodeGroup> {

@@ -20,7 +20,8 @@ use stock::Effect;
 use tokio::task::JoinSet;
 
 use crate::api::{self, Api, Failure};
-use crate::{Place, Provider, Survey, moot_resize};
+use crate::size::Bounds;
+use crate::{Place, Provider, Survey};
 
 /// How the names of virtual nodes start.
 const PREFIX: &str = "virtual-";
@@ -52,11 +53,13 @@ impl Virtual {
     }
 
     fn order(&self, ledger: &mut Ledger, place: &Place, (from, to): (u32, u32), lack: Option<Effect>) -> Answer {
-        if let Some(answer) = moot_resize(ledger.target(&place.offering), from, to) {
-            return answer;
-        }
-        // Every order here has its instance at once, so there is none to cancel.
-        let Some(count) = to.checked_sub(from) else { return Answer::NotNow };
+        let group = ledger.node_group(&place.offering);
+        let (target, instances) = group.map(|group| (group.target, group.instances)).unwrap_or_default();
+        // Every order here has its instance at once, so the size can only rise.
+        let count = match Bounds::NONE.resize(target, &instances, from, to) {
+            Ok(change) => change.size.saturating_sub(target),
+            Err(answer) => return answer,
+        };
         if ledger.machines().count() + count as usize > MAX_MACHINES {
             return Answer::Refused(format!("there can be no more than {MAX_MACHINES} virtual nodes"));
         }
