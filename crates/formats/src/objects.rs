@@ -13,6 +13,7 @@ use crate::json::{self, Cursor, Mode};
 use crate::kind::Kind;
 use crate::read::Source;
 use crate::wire::Text;
+use crate::wire::supply::Supply;
 use crate::{Error, Gap, Notice, Result};
 
 /// An object's identity, and where its text is.
@@ -133,6 +134,8 @@ pub struct Objects {
     pub gardener: Option<crate::import::gardener::Generation>,
     /// Pools of a snapshot whose types were taken from a catalogue before it was made.
     pub catalogue_pools: BTreeSet<Text>,
+    /// What a provider made of the input, in a snapshot of the operator's.
+    pub supply: Supply,
     /// What the reader has to say.
     pub notices: Vec<Notice>,
 }

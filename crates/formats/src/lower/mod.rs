@@ -109,6 +109,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
         notices.extend(architectures::confine(cluster, constraint, pools.is_catalogue));
     }
     notices.extend(pools.is_catalogue.then(|| architectures::keep_off_windows(cluster, constraint)).flatten());
+    objects.supply.apply(&mut input);
     Ok(Scenario {
         input,
         caveats,

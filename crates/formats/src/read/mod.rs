@@ -28,6 +28,7 @@ use crate::kind::{Kind, Scope};
 use crate::text::some_of;
 use crate::wire::Text;
 use crate::wire::capture::Capture;
+use crate::wire::supply::Supply;
 use crate::{Error, Gap, Notice, Object, Objects, Result};
 
 /// Collects objects from any number of inputs.
@@ -47,6 +48,7 @@ pub struct Reader {
     dumped: Option<BTreeSet<Text>>,
     gaps: BTreeSet<Gap>,
     catalogue_pools: BTreeSet<Text>,
+    supply: Supply,
     gardener: Option<gardener::Generation>,
     notices: Vec<Notice>,
 }
@@ -136,7 +138,7 @@ impl Reader {
         self.notices.extend(self.gaps.iter().map(Gap::notice));
         self.notices.dedup();
         (objects.gaps, objects.notices, objects.gardener) = (self.gaps, self.notices, self.gardener);
-        objects.catalogue_pools = self.catalogue_pools;
+        (objects.catalogue_pools, objects.supply) = (self.catalogue_pools, self.supply);
         Ok(objects)
     }
 
@@ -256,6 +258,9 @@ impl Reader {
             let capture = json::parse::<Capture>(source.json(), header.span, Mode::default());
             let spec = capture.map_err(|fault| source.blame(fault))?.spec;
             self.catalogue_pools.extend(spec.catalogue_pools.iter().cloned());
+            if !spec.supply.is_empty() {
+                self.supply = spec.supply.clone();
+            }
             self.gaps.extend(spec.gaps());
             return Ok(());
         }

@@ -4,10 +4,13 @@
 //! values it is asked for, and those are kept. Environment values, commands and images are never asked for.
 
 mod anonymize;
+mod decided;
 mod pseudonyms;
 
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
+
+pub use decided::Decided;
 
 use crate::expand::{WhatIf, expand};
 use crate::import::pools;
@@ -16,6 +19,7 @@ use crate::kind::{Kind, OWN_API_VERSION};
 use crate::lower::{Scenario, Settings, lower};
 use crate::prices::PriceList;
 use crate::time::Time;
+use crate::wire::Text;
 use crate::wire::capture::CaptureSpec;
 use crate::wire::workload::{Autoscaler, Workload};
 use crate::{Error, Notice, Object, Objects, Result};
@@ -26,6 +30,16 @@ pub fn capture(
     prices: &PriceList,
     settings: &Settings,
     anonymous: bool,
+) -> Result<(String, Vec<Notice>)> {
+    capture_with(objects, prices, settings, anonymous, Vec::new())
+}
+
+fn capture_with(
+    objects: &Objects,
+    prices: &PriceList,
+    settings: &Settings,
+    anonymous: bool,
+    flags: Vec<Text>,
 ) -> Result<(String, Vec<Notice>)> {
     if !settings.what_if.without_zones.is_empty() {
         return Err(Error::new("a snapshot cannot hold --without-zone")
@@ -44,7 +58,7 @@ pub fn capture(
     objects.parse_all::<Autoscaler>(Kind::HorizontalPodAutoscaler)?;
 
     let lines: Vec<Result<String>> = all.par_iter().map(|object| Ok(reduced(object)?.to_string())).collect();
-    let head = head(objects, &scenario).into_iter().map(|object| Ok(object.to_string()));
+    let head = head(objects, &scenario, flags).into_iter().map(|object| Ok(object.to_string()));
     let mut lines: Vec<String> = head.chain(lines).collect::<Result<_>>()?;
     if anonymous {
         anonymize::rewrite(&mut lines).map_err(|error| Error::new(format!("cannot anonymize: {error}")))?;
@@ -54,9 +68,10 @@ pub fn capture(
 }
 
 /// The record of the capture and, unless they can be inferred again, the pools as one constraint of our own kind.
-fn head(objects: &Objects, scenario: &Scenario) -> Vec<Value> {
+fn head(objects: &Objects, scenario: &Scenario, flags: Vec<Text>) -> Vec<Value> {
     let Scenario { constraint_ref: reference, constraint_spec: spec, .. } = scenario;
     let mut record = CaptureSpec::new(Time(scenario.input.now), &objects.gaps);
+    (record.supply, record.flags) = (objects.supply.clone(), flags);
     if scenario.is_catalogue {
         record.catalogue_pools = spec.node_pools.iter().map(|pool| pool.name.clone()).collect();
     }

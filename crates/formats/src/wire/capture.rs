@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Text;
+use super::supply::Supply;
 use crate::Gap;
 use crate::kind::Kind;
 use crate::time::Time;
@@ -34,6 +35,11 @@ pub struct CaptureSpec {
     /// Pools whose instance types nobody chose one by one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub catalogue_pools: Vec<Text>,
+    #[serde(skip_serializing_if = "Supply::is_empty")]
+    pub supply: Supply,
+    /// For a decision of the operator, those with which `plimsoll advise` makes the same plan. Prices aside.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Text>,
 }
 
 impl CaptureSpec {

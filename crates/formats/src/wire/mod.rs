@@ -18,6 +18,7 @@ pub mod scheduler;
 pub mod selector;
 pub mod status;
 pub mod storage;
+pub mod supply;
 pub mod workload;
 
 /// A string that needs no allocation up to 24 bytes.
