@@ -1,1 +1,130 @@
 //! Plimsoll's control loop, run against a real API server. This crate is internal and has no stable API.
+//!
+//! Every decision is [`plimsoll_control::step`]'s. This is the shell around it: watches fill the `mirror`, `observe`
+//! lowers it, a `round` calls the step, `deeds` carries out its actions, and `publish` tells the cluster. All that
+//! writes belongs to a `term` of leadership, and passes that term's gate.
+
+pub mod api;
+mod deeds;
+mod lease;
+mod metrics;
+mod mirror;
+mod observe;
+mod overview;
+mod publish;
+mod round;
+mod serve;
+mod term;
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use plimsoll_formats::kind::Kind;
+use plimsoll_formats::prices::PriceList;
+use plimsoll_formats::snapshot::Decided;
+use plimsoll_formats::{Error, lower, store};
+use tokio::net::TcpListener;
+use tokio::sync::watch::Sender;
+use tokio::task::JoinSet;
+
+pub use api::throttle::Rate;
+use lease::Elector;
+use metrics::Metrics;
+use mirror::Mirror;
+
+/// Of the Lease and the advice, and the source of events.
+const NAME: &str = "plimsoll";
+
+pub struct Settings {
+    /// Holds the constraint, advice, feedback, status and Lease.
+    pub namespace: String,
+    /// Names this replica in the Lease.
+    pub host: String,
+    /// Absent for the uid of the namespace `kube-system`.
+    pub cluster_id: Option<String>,
+    pub lease_duration: Duration,
+    pub rate: Rate,
+    pub provider: plimsoll_providers::Settings,
+    pub prices: Arc<PriceList>,
+    pub lowering: lower::Settings,
+    pub control: plimsoll_control::Settings,
+    /// For the planning of one step.
+    pub time_limit: Duration,
+    /// Keep the last decision, and serve it.
+    pub snapshots: bool,
+}
+
+/// What outlasts a term.
+struct Shared {
+    settings: Settings,
+    /// With neither a rate limit nor a gate.
+    client: Client,
+    mirror: Arc<Mirror>,
+    metrics: Arc<Metrics>,
+    /// Set once the watches have synced.
+    cluster_id: OnceLock<String>,
+    /// Present during a round.
+    round_began: Sender<Option<Instant>>,
+    last_decision: Sender<Option<Arc<Decided>>>,
+    snapshot_turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Runs until `stop` returns. `client` must not retry by itself: a late retry could outlast the lease.
+pub async fn run(
+    client: Client,
+    listener: TcpListener,
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let mut tasks = JoinSet::new();
+    let mirror = Mirror::start(&api::throttle::limited(client.clone(), settings.rate), &settings.namespace, &mut tasks);
+    let mut elector = Elector::new(client.clone(), &settings.namespace, &settings.host, settings.lease_duration);
+    let shared = Arc::new(Shared {
+        settings,
+        client,
+        mirror,
+        metrics: Arc::default(),
+        cluster_id: OnceLock::new(),
+        round_began: Sender::default(),
+        last_decision: Sender::default(),
+        snapshot_turn: Arc::default(),
+    });
+    let server = axum::serve(listener, serve::router(Arc::clone(&shared)));
+    tasks.spawn(async { drop(server.await) });
+
+    let outcome = tokio::select! {
+        () = stop => Ok(()),
+        error = campaign(&shared, &mut elector) => Err(error),
+        // A watch that had ended would leave the mirror stale for ever.
+        ended = tasks.join_next() => Err(Error::new(format!("a task that should run for ever has ended: {ended:?}"))),
+    };
+    elector.release().await;
+    outcome
+}
+
+/// Leads whenever it can. Only a fault in the operator itself ends it.
+async fn campaign(shared: &Arc<Shared>, elector: &mut Elector) -> Error {
+    shared.mirror.synced().await;
+    let of_cluster = || shared.mirror.store().get(Kind::Namespace, "", "kube-system").map(store::uid);
+    let id = shared.cluster_id.get_or_init(|| {
+        shared.settings.cluster_id.clone().or_else(|| of_cluster().map(String::from)).unwrap_or_default()
+    });
+    tracing::info!(cluster_id = id, "the watches have synced");
+    loop {
+        let gate = elector.acquire().await;
+        tracing::info!(identity = elector.identity(), "leading");
+        let mut term = JoinSet::new();
+        term.spawn(term::serve(Arc::clone(shared), gate.clone()));
+        tokio::select! {
+            () = elector.hold(&gate) => {}
+            Some(Err(fault)) = term.join_next() => return Error::new(format!("the control loop has failed: {fault}")),
+        }
+        term.shutdown().await;
+        tracing::warn!("the lease may have been lost: standing by");
+        shared.metrics.set_leading(false);
+        shared.round_began.send_replace(None);
+        shared.last_decision.send_replace(None);
+        shared.mirror.synced().await;
+    }
+}

@@ -15,6 +15,7 @@ mod size;
 mod survey;
 mod virtual_nodes;
 
+pub use api::{escaped, root_cause};
 use async_trait::async_trait;
 pub use binding::{Binding, Place};
 use plimsoll_control::Answer;

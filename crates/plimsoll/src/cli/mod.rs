@@ -12,11 +12,13 @@ mod init;
 mod inputs;
 mod live;
 mod logging;
+mod operator;
 mod planning;
 mod prices;
 mod reference;
 mod replay;
 mod serve;
+mod signals;
 mod snapshot;
 mod terminal;
 
@@ -68,6 +70,8 @@ enum Command {
     Snapshot(snapshot::Args),
     /// Give advice over HTTP
     Serve(serve::Args),
+    /// Watch a cluster and keep its advice up to date, or scale it through a provider
+    Operator(operator::Args),
     /// Print the CustomResourceDefinitions that the operator needs
     Crds(crds::Args),
     /// Print a completion script for a shell
@@ -97,6 +101,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Init(args) => init::run(&args),
         Command::Snapshot(args) => snapshot::run(&args),
         Command::Serve(args) => serve::run(&args),
+        Command::Operator(args) => operator::run(&args),
         Command::Crds(args) => crds::run(&args),
         Command::Completions(args) => completions::run(&args),
         Command::Reference(args) => reference::run(&args),

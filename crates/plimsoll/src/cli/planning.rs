@@ -38,7 +38,7 @@ pub struct Planning {
 
     /// Stop searching after this long, and give the best plan so far
     #[arg(long, value_name = "DURATION", default_value = "30s")]
-    time_limit: Span,
+    pub time_limit: Span,
 }
 
 fn weights(text: &str) -> Result<Weights, String> {

@@ -10,6 +10,7 @@ use kube::{Client, Config};
 use plimsoll_formats::kind::Kind;
 use plimsoll_formats::read::Reader;
 use plimsoll_formats::{Error, Gap};
+use plimsoll_operator::api::root_cause;
 
 use super::Failure;
 use list::Listing;
@@ -24,7 +25,14 @@ pub struct Cluster {
     #[arg(long)]
     live: bool,
 
-    /// The kubeconfig of the cluster to read [default: $KUBECONFIG, else ~/.kube/config]
+    #[command(flatten)]
+    access: Access,
+}
+
+/// Which cluster.
+#[derive(Debug, clap::Args)]
+pub struct Access {
+    /// The kubeconfig of the cluster [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
@@ -36,7 +44,7 @@ pub struct Cluster {
 impl Cluster {
     /// Naming a cluster is asking for it.
     pub fn is_asked_for(&self) -> bool {
-        self.live || self.kubeconfig.is_some() || self.context.is_some()
+        self.live || self.access.kubeconfig.is_some() || self.access.context.is_some()
     }
 
     /// Adds the cluster's objects to those of the files, whose constraint, if they have one, is the one that applies.
@@ -57,8 +65,9 @@ impl Cluster {
     }
 
     async fn list(&self, kinds: Vec<Kind>) -> Result<Vec<(Kind, Listing)>, Failure> {
-        let mut config = self.config().await?;
-        (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
+        let hint = "give files with -f or a cluster with --kubeconfig, or try `plimsoll demo`";
+        let mut config = self.access.config(hint).await?;
+        config.read_timeout = Some(READ_TIMEOUT);
         let server = config.cluster_url.to_string();
         let failed = |what: &str, cause: &dyn std::error::Error| {
             let error = Error::new(format!("cannot {what} at {server}: {}", root_cause(cause)));
@@ -82,13 +91,20 @@ impl Cluster {
         }
         Ok(listings)
     }
+}
 
-    async fn config(&self) -> Result<Config, Error> {
+impl Access {
+    /// `hint` is for a user who has no cluster.
+    pub async fn config(&self, hint: &str) -> Result<Config, Error> {
+        let mut config = self.find(hint).await?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        Ok(config)
+    }
+
+    async fn find(&self, hint: &str) -> Result<Config, Error> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let unusable = |cause: &dyn std::error::Error| {
-            let hint = "give files with -f or a cluster with --kubeconfig, or try `plimsoll demo`";
-            Error::new(format!("no cluster to read: {cause}")).with_hint(hint)
-        };
+        let unusable =
+            |cause: &dyn std::error::Error| Error::new(format!("no cluster to read: {cause}")).with_hint(hint);
         let kubeconfig = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
             Ok(kubeconfig) => kubeconfig,
             // Inside a pod there is a service account in its place.
@@ -105,9 +121,4 @@ impl Cluster {
         }
         Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))
     }
-}
-
-/// The outer errors of an HTTP stack name its layers, and the innermost names the trouble.
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -11,10 +11,10 @@ use axum_server::{Handle, Server};
 use hyper_util::rt::TokioTimer;
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
 
 use super::{Args, Failure, Limits, Phase, Service, routes};
+use crate::cli::signals::Signals;
 
 /// How long a connection may be idle, or take over a request's headers.
 const IDLE: Duration = Duration::from_secs(120);
@@ -59,22 +59,6 @@ fn with_http1<Acceptor>(server: Server<SocketAddr, Acceptor>) -> Server<SocketAd
     let mut server = server.http1_only();
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
     server
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    fn new() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }
 
 /// Ends only if connections outlast all patience. A second signal cuts the waiting short.

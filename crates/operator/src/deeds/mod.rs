@@ -1,0 +1,147 @@
+//! Carries out the loop's actions.
+
+mod nodes;
+mod pods;
+
+use std::mem::discriminant;
+
+use futures_util::{StreamExt, stream};
+use kube::{Client, Error};
+use plimsoll_control::{Action, Answer, Deed, Event, Reply, Subject};
+use plimsoll_formats::Objects;
+use plimsoll_providers::{Binding, Provider};
+
+use crate::api;
+use crate::metrics::{API_ERROR, Metrics, PROVIDER_ERROR};
+use crate::publish::events::Recorder;
+use nodes::Edit;
+
+/// How many deeds of one sort are under way at once.
+const AT_ONCE: usize = 16;
+
+pub struct Hands<'a> {
+    pub client: &'a Client,
+    /// What the actions were decided from.
+    pub objects: &'a Objects,
+    pub provider: Option<(&'a dyn Provider, &'a Binding)>,
+    pub recorder: &'a Recorder,
+    pub metrics: &'a Metrics,
+}
+
+pub fn is_providers(deed: &Deed) -> bool {
+    matches!(deed, Deed::Resize { .. } | Deed::Delete { .. })
+}
+
+impl Hands<'_> {
+    /// Neighbours of one sort go together, and each such run ends before the next begins.
+    pub async fn carry_out(&self, actions: &[Action]) -> Vec<Reply> {
+        let mut replies = Vec::new();
+        for run in actions.chunk_by(|a, b| discriminant(&a.deed) == discriminant(&b.deed)) {
+            // A provider's deeds read a size and then write it.
+            let at_once = if is_providers(&run[0].deed) { 1 } else { AT_ONCE };
+            let attempts: Vec<_> = run.iter().map(|action| self.attempt(action)).collect();
+            let answered: Vec<_> = stream::iter(attempts).buffered(at_once).collect().await;
+            replies.extend(answered.into_iter().flatten());
+        }
+        replies
+    }
+
+    async fn attempt(&self, Action { deed, reason }: &Action) -> Option<Reply> {
+        if let Deed::Report { event, about } = deed {
+            self.report(*event, about, reason);
+            return None;
+        }
+        let answer = self.perform(deed).await.unwrap_or_else(|error| answer_to(&error));
+        let what = describe(deed);
+        match &answer {
+            Answer::Done if matches!(deed, Deed::Nominate { .. } | Deed::Open { .. }) => {
+                tracing::debug!("{what}: {reason}")
+            }
+            Answer::Done => {
+                tracing::info!("{what}: {reason}");
+                self.note_done(deed, format!("{what}: {reason}"));
+            }
+            Answer::NotNow => tracing::debug!("{what} has to wait"),
+            Answer::Refused(_) | Answer::Unknown => {
+                let cause =
+                    if let Answer::Refused(cause) = &answer { cause } else { "it is not known what came of it" };
+                tracing::warn!("{what} failed: {cause}");
+                self.metrics.count_error(if is_providers(deed) { PROVIDER_ERROR } else { API_ERROR });
+                self.metrics.count_failure(deed);
+            }
+        }
+        Some(Reply { deed: deed.clone(), answer })
+    }
+
+    async fn perform(&self, deed: &Deed) -> Result<Answer, Error> {
+        let Self { client, objects, .. } = self;
+        let Some((provider, binding)) = self.provider else {
+            return Ok(Answer::Refused("with no provider, the operator only advises".into()));
+        };
+        match deed {
+            Deed::Delete { node: Some(node), .. } if pods::has_unseen(client, objects, node).await? => {
+                Ok(Answer::NotNow)
+            }
+            Deed::Resize { .. } | Deed::Delete { .. } => Ok(binding.perform(provider, deed).await),
+            Deed::Mark { node } => nodes::edit(client, node, Edit::Mark).await,
+            Deed::Cordon { node } => nodes::edit(client, node, Edit::Cordon).await,
+            Deed::Restore { node } => nodes::edit(client, node, Edit::Restore).await,
+            Deed::Open { node } => nodes::edit(client, node, Edit::Open).await,
+            Deed::Evict { pod, node } => pods::evict(client, objects, pod, node).await,
+            Deed::Nominate { pod, node } => pods::nominate(client, objects, pod, node.as_deref()).await,
+            Deed::Report { .. } => Ok(Answer::Done),
+        }
+    }
+
+    fn report(&self, event: Event, about: &Subject, reason: &str) {
+        let name = format!("{event:?}");
+        if event.is_warning() && !matches!(about, Subject::Pod(_)) {
+            tracing::warn!(event = name, "{reason}");
+        }
+        self.metrics.count_event(event);
+        self.recorder.record(self.objects, about, &name, event.is_warning(), reason.into());
+    }
+
+    /// The events are named as Cluster Autoscaler's.
+    fn note_done(&self, deed: &Deed, message: String) {
+        self.metrics.count_done(deed);
+        let (name, about) = match deed {
+            Deed::Resize { from, to, .. } if to > from => ("ScaledUpGroup", Subject::Cluster),
+            Deed::Cordon { node } | Deed::Delete { node: Some(node), .. } => ("ScaleDown", Subject::Node(node.clone())),
+            Deed::Delete { node: None, .. } => ("DeleteUnregistered", Subject::Cluster),
+            Deed::Evict { pod, .. } => ("ScaleDown", Subject::Pod(pod.clone())),
+            _ => return,
+        };
+        self.recorder.record(self.objects, &about, name, false, message);
+    }
+}
+
+fn answer_to(error: &Error) -> Answer {
+    match error {
+        Error::Api(status) if matches!(status.code, 409 | 429) => Answer::NotNow,
+        // An eviction gets a 500 if the pod has several budgets.
+        Error::Api(status) if status.code < 500 || status.message.contains("PodDisruptionBudget") => {
+            Answer::Refused(status.message.clone())
+        }
+        _ => {
+            tracing::warn!("a request failed: {}", api::root_cause(error));
+            Answer::Unknown
+        }
+    }
+}
+
+fn describe(deed: &Deed) -> String {
+    match deed {
+        Deed::Resize { offering, from, to } => format!("resizing {offering} from {from} to {to}"),
+        Deed::Delete { node: Some(node), .. } => format!("deleting node {node}"),
+        Deed::Delete { offering, instance, .. } => format!("deleting machine {instance}, a {offering}"),
+        Deed::Mark { node } => format!("marking node {node} for removal"),
+        Deed::Cordon { node } => format!("cordoning node {node}"),
+        Deed::Restore { node } => format!("restoring node {node}"),
+        Deed::Open { node } => format!("opening node {node}"),
+        Deed::Evict { pod, node } => format!("evicting {pod} from node {node}"),
+        Deed::Nominate { pod, node: Some(node) } => format!("nominating {pod} to node {node}"),
+        Deed::Nominate { pod, node: None } => format!("clearing the nomination of {pod}"),
+        Deed::Report { event, .. } => format!("reporting {event:?}"),
+    }
+}

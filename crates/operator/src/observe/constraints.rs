@@ -1,0 +1,74 @@
+//! Which constraint applies, and what each is told.
+
+use plimsoll_formats::kind::{Kind, OWN_API_VERSION};
+use plimsoll_formats::time::Time;
+use plimsoll_formats::wire::constraint::Pool;
+use plimsoll_formats::wire::status::{ConstraintStatus, VALID};
+use plimsoll_formats::{Error, Objects};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::publish::{StatusPatch, Verdict};
+
+/// The constraints of our namespace, the one that applies first.
+pub struct Written(Vec<Value>);
+
+impl Written {
+    /// The oldest applies, so that adding one by mistake changes nothing.
+    pub fn find(objects: &Objects) -> Self {
+        let mut all: Vec<Value> = objects
+            .of(Kind::ScalingConstraint)
+            .iter()
+            .filter_map(|object| serde_json::from_str(object.json()).ok())
+            .collect();
+        all.sort_by_key(|it| it["metadata"]["creationTimestamp"].as_str().map(String::from));
+        Self(all)
+    }
+
+    pub fn manifest(&self) -> Option<Value> {
+        let first = self.0.first()?;
+        let metadata = json!({"name": first["metadata"]["name"], "namespace": first["metadata"]["namespace"]});
+        let kind = Kind::ScalingConstraint.name();
+        Some(json!({"apiVersion": OWN_API_VERSION, "kind": kind, "metadata": metadata, "spec": first["spec"]}))
+    }
+
+    /// Those that differ from what is stored. `invalid` is about the one that applies.
+    pub fn statuses(&self, invalid: Option<&Error>, now: Time) -> Vec<StatusPatch> {
+        let text =
+            |constraint: &Value, field: &str| constraint["metadata"][field].as_str().unwrap_or_default().to_owned();
+        let status = |(position, constraint): (usize, &Value)| {
+            let verdict = match (position, invalid) {
+                (0, None) => Verdict::yes("InForce", ""),
+                (0, Some(error)) => {
+                    Verdict::no("Invalid", error.hint().map_or(error.to_string(), |hint| format!("{error} ({hint})")))
+                }
+                _ => {
+                    let first = text(&self.0[0], "name");
+                    Verdict::no("NotInForce", format!("only one constraint can apply, and {first} is older"))
+                }
+            };
+            let stored = ConstraintStatus::deserialize(&constraint["status"]).unwrap_or_default();
+            let observed_generation = constraint["metadata"]["generation"].as_i64().unwrap_or_default();
+            let conditions = vec![verdict.condition(VALID, observed_generation, &stored.conditions, now)];
+            let wanted = ConstraintStatus { conditions, observed_generation };
+            (wanted != stored).then(|| StatusPatch {
+                resource: Kind::ScalingConstraint.into(),
+                namespace: text(constraint, "namespace"),
+                name: text(constraint, "name"),
+                status: json!(wanted),
+            })
+        };
+        self.0.iter().enumerate().filter_map(status).collect()
+    }
+}
+
+/// The constraint with the provider's pools, if it has none of its own. Absent if they are left to be inferred.
+pub fn completed(manifest: Option<&Value>, discovered: &[Pool]) -> Option<Value> {
+    let has_pools = manifest.is_some_and(|it| it.pointer("/spec/nodePools/0").is_some());
+    if has_pools || discovered.is_empty() {
+        return manifest.cloned();
+    }
+    let mut manifest = manifest.cloned().unwrap_or_else(|| json!({"metadata": {"name": "discovered"}}));
+    manifest["spec"]["nodePools"] = json!(discovered);
+    Some(manifest)
+}

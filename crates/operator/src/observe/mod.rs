@@ -1,0 +1,156 @@
+//! From the watched objects to the engine's input, through the one lowering.
+
+mod constraints;
+mod feedback;
+
+use std::sync::Arc;
+
+use plimsoll_engine::model::Input;
+use plimsoll_formats::kind::Kind;
+use plimsoll_formats::lower::{self, Scenario};
+use plimsoll_formats::prices::PriceList;
+use plimsoll_formats::store::Entry;
+use plimsoll_formats::time::Time;
+use plimsoll_formats::wire::constraint::Pool;
+use plimsoll_formats::{Error, Object, Objects};
+use serde_json::Value;
+
+use crate::mirror::Mirror;
+use crate::publish::{StatusPatch, Verdict};
+
+/// How many objects one round may set aside. Each costs a lowering, and the next round goes on from there.
+const MAX_SET_ASIDE: usize = 20;
+/// These doubt that a dump is complete, which a watch is.
+const DUMP_CAVEATS: [&str; 2] = ["NoBudgets", "NoNamespaces"];
+
+/// The cluster at one moment.
+pub struct View {
+    /// Exactly what `input` was lowered from.
+    pub objects: Arc<Objects>,
+    pub input: Input,
+    /// With an empty input, so that it is cheap to copy.
+    rest: Scenario,
+}
+
+impl View {
+    /// To word a plan that was made from `input`.
+    pub fn scenario(&self, input: Input) -> Scenario {
+        Scenario { input, ..self.rest.clone() }
+    }
+}
+
+pub struct Observed {
+    pub view: Result<View, Error>,
+    /// What is wrong with the constraint as it is written now.
+    pub invalid: Option<Error>,
+    pub statuses: Vec<StatusPatch>,
+}
+
+impl Observed {
+    /// Whether advice from this answers the constraint as it is written.
+    pub fn currency(&self) -> Verdict {
+        match (&self.view, &self.invalid) {
+            (Ok(_), None) => Verdict::yes("Planned", ""),
+            (Ok(_), Some(error)) => {
+                Verdict::no("InvalidConstraint", format!("the last valid one is in force: {error}"))
+            }
+            (Err(_), Some(error)) => Verdict::no("InvalidConstraint", format!("nothing is planned: {error}")),
+            (Err(error), None) => Verdict::no("BadInput", format!("nothing is planned: {error}")),
+        }
+    }
+}
+
+pub struct Observer {
+    mirror: Arc<Mirror>,
+    prices: Arc<PriceList>,
+    settings: lower::Settings,
+    /// The last constraint that could be lowered, as a manifest.
+    last_valid: Option<Value>,
+    failures: feedback::FirstSeen,
+}
+
+/// Why lowering failed.
+enum Blame {
+    Constraint(Error),
+    Other(Error),
+}
+
+impl Observer {
+    pub fn new(
+        mirror: Arc<Mirror>,
+        prices: Arc<PriceList>,
+        settings: lower::Settings,
+        last_valid: Option<Value>,
+    ) -> Self {
+        Self { mirror, prices, settings, last_valid, failures: feedback::FirstSeen::default() }
+    }
+
+    pub fn last_valid(&self) -> Option<&Value> {
+        self.last_valid.as_ref()
+    }
+
+    /// `discovered` are the provider's pools, for a constraint that has none.
+    pub fn observe(&mut self, discovered: &[Pool], now: Time) -> Observed {
+        self.settings.now = now.0;
+        let objects = self.mirror.store().objects();
+        let written = constraints::Written::find(&objects);
+        let manifest = written.manifest();
+        let (view, invalid) = match self.lower(objects, manifest.as_ref(), discovered) {
+            Ok(view) => {
+                self.last_valid = manifest;
+                (Ok(view), None)
+            }
+            Err(Blame::Constraint(error)) if manifest.is_some() => {
+                (self.fall_back(discovered).ok_or_else(|| error.clone()), Some(error))
+            }
+            Err(Blame::Constraint(error) | Blame::Other(error)) => {
+                return Observed { view: Err(error), invalid: None, statuses: Vec::new() };
+            }
+        };
+        Observed { statuses: written.statuses(invalid.as_ref(), now), view, invalid }
+    }
+
+    fn fall_back(&mut self, discovered: &[Pool]) -> Option<View> {
+        let (manifest, objects) = (self.last_valid.clone()?, self.mirror.store().objects());
+        self.lower(objects, Some(&manifest), discovered).ok()
+    }
+
+    fn lower(&mut self, mut objects: Objects, manifest: Option<&Value>, discovered: &[Pool]) -> Result<View, Blame> {
+        let constraint = constraints::completed(manifest, discovered).map(|it| object(Kind::ScalingConstraint, &it));
+        let constraint: Vec<Object> = constraint.transpose().map_err(Blame::Constraint)?.into_iter().collect();
+        let mut set_aside = 0;
+        loop {
+            let feedback = self.failures.dated(objects.of(Kind::ScalingFeedback), Time(self.settings.now));
+            let written = objects.of(Kind::ScalingFeedback).to_vec();
+            objects.set(Kind::ScalingFeedback, feedback.map_err(Blame::Other)?);
+            objects.set(Kind::ScalingConstraint, constraint.clone());
+            let error = match lower::lower(&objects, &self.prices, &self.settings) {
+                Ok(mut scenario) => {
+                    scenario.caveats.on_removal.retain(|notice| !DUMP_CAVEATS.contains(&&*notice.code));
+                    return Ok(View {
+                        objects: objects.into(),
+                        input: std::mem::take(&mut scenario.input),
+                        rest: scenario,
+                    });
+                }
+                Err(error) => error,
+            };
+            // The store knows feedback as it was written.
+            objects.set(Kind::ScalingFeedback, written);
+            match objects.blamed_by(&error) {
+                Some(culprit) if culprit.kind == Kind::ScalingConstraint => return Err(Blame::Constraint(error)),
+                Some(culprit) if set_aside < MAX_SET_ASIDE => {
+                    tracing::warn!("leaving out {error}");
+                    self.mirror.store().set_aside(culprit, error);
+                }
+                _ => return Err(Blame::Other(error)),
+            }
+            (objects, set_aside) = (self.mirror.store().objects(), set_aside + 1);
+        }
+    }
+}
+
+/// An object that is made here, as if it had been watched.
+pub fn object(kind: Kind, content: &Value) -> Result<Object, Error> {
+    Ok(Entry::read(kind, &content.to_string())?.0.object)
+}

@@ -1,0 +1,85 @@
+//! The ScalingAdvice object.
+
+use std::sync::Arc;
+
+use kube::Error;
+use plimsoll_formats::advice::{Advice, Spec};
+use plimsoll_formats::kind::OWN_API_VERSION;
+use plimsoll_formats::time::Time;
+use plimsoll_formats::wire::status::{AdviceStatus, CURRENT};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Desk, Verdict, Wanted};
+use crate::NAME;
+use crate::api::{self, Resource};
+
+const ADVICE: Resource = Resource { api_version: OWN_API_VERSION, plural: "scalingadvices" };
+const CLUSTER_LABEL: &str = "plimsoll.dev/cluster-id";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Published {
+    /// Absent until this leader has made a plan.
+    pub advice: Option<Arc<Advice>>,
+    pub observed: Option<Time>,
+    pub currency: Option<Verdict>,
+}
+
+impl Wanted for Published {
+    const WHAT: &str = "the ScalingAdvice";
+
+    async fn write(&self, desk: &Desk) -> Result<(), Error> {
+        // With no plan yet, all that there can be to say is why there is none.
+        let Some(currency) = self.currency.as_ref().filter(|it| self.advice.is_some() || !it.holds) else {
+            return Ok(());
+        };
+        let mut object = self.write_spec(desk).await?;
+        let stored: AdviceStatus = read(&object["status"]);
+        let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
+        let mut status = AdviceStatus {
+            advice: self.advice.as_ref().map_or(&stored.advice, |advice| &advice.status).clone(),
+            conditions: vec![currency.condition(CURRENT, generation, &stored.conditions, Time::now())],
+            cluster_id: desk.cluster_id.clone(),
+            observed_time: stored.observed_time,
+        };
+        if as_stored(&status) != stored {
+            status.observed_time = self.observed.or(stored.observed_time);
+            object["status"] = json!(status);
+            api::put(&desk.client, &(ADVICE.path_of(&desk.namespace, NAME) + "/status"), &object).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Published {
+    /// Gives the object as it is stored afterwards.
+    async fn write_spec(&self, desk: &Desk) -> Result<Value, Error> {
+        let (path, spec) = (ADVICE.path_of(&desk.namespace, NAME), self.advice.as_ref().map(|advice| &advice.spec));
+        let Some(mut object) = api::get(&desk.client, &path).await? else {
+            let metadata = json!({"name": NAME, "labels": {CLUSTER_LABEL: desk.cluster_id}});
+            let spec = spec.cloned().unwrap_or_default();
+            let object =
+                json!({"apiVersion": OWN_API_VERSION, "kind": "ScalingAdvice", "metadata": metadata, "spec": spec});
+            return api::post(&desk.client, &ADVICE.path(&desk.namespace), &object).await;
+        };
+        let news = spec.filter(|spec| as_stored(*spec) != read::<Spec>(&object["spec"]));
+        if news.is_none() && object["metadata"]["labels"][CLUSTER_LABEL] == *desk.cluster_id {
+            return Ok(object);
+        }
+        object["metadata"]["labels"][CLUSTER_LABEL] = json!(desk.cluster_id);
+        if let Some(spec) = news {
+            object["spec"] = json!(spec);
+        }
+        api::put(&desk.client, &path, &object).await
+    }
+}
+
+fn read<T: DeserializeOwned + Default>(stored: &Value) -> T {
+    T::deserialize(stored).unwrap_or_default()
+}
+
+/// A float need not read back to the last bit, which would look like a change for ever.
+fn as_stored<T: Serialize + DeserializeOwned + Default>(value: &T) -> T {
+    serde_json::to_string(value).and_then(|text| serde_json::from_str(&text)).unwrap_or_default()
+}

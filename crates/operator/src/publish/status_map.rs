@@ -1,0 +1,113 @@
+//! The status ConfigMap, laid out as Cluster Autoscaler's.
+
+use kube::Error;
+use plimsoll_control::{Backoff, Health};
+use plimsoll_formats::advice::to_yaml;
+use plimsoll_formats::time::Time;
+use serde_json::{Value, json};
+
+use super::{Desk, Verdict, Wanted};
+use crate::api::{self, Resource};
+use crate::overview::{Overview, PoolOverview};
+
+pub const CONFIG_MAPS: Resource = Resource { api_version: "v1", plural: "configmaps" };
+pub const STATUS_NAME: &str = "plimsoll-status";
+const UPDATED: &str = "plimsoll.dev/last-updated";
+const CONSTRAINT_KEY: &str = "lastValidConstraint";
+/// A ConfigMap holds 1 MiB. These are the shares of the constraint, in bytes, and of the pools.
+const MAX_CONSTRAINT: usize = 512 << 10;
+const MAX_POOLS: usize = 500;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Published {
+    pub overview: Option<Overview>,
+    pub trouble: Option<Verdict>,
+    /// Absent until it is known whether there is one.
+    pub constraint: Option<Option<Value>>,
+}
+
+/// The last valid constraint, as an earlier leader left it.
+pub async fn last_valid_constraint(desk: &Desk) -> Result<Option<Value>, Error> {
+    let stored = api::get(&desk.client, &CONFIG_MAPS.path_of(&desk.namespace, STATUS_NAME)).await?;
+    let manifest = stored.and_then(|map| serde_json::from_str::<Value>(map["data"][CONSTRAINT_KEY].as_str()?).ok());
+    Ok(manifest.filter(|manifest| manifest["spec"].is_object()))
+}
+
+impl Wanted for Published {
+    const WHAT: &str = "the status ConfigMap";
+
+    async fn write(&self, desk: &Desk) -> Result<(), Error> {
+        let path = CONFIG_MAPS.path_of(&desk.namespace, STATUS_NAME);
+        let stored = api::get(&desk.client, &path).await?;
+        let mut map = stored.clone().unwrap_or_else(|| json!({"metadata": {"name": STATUS_NAME}}));
+        map["data"]["status"] = to_yaml(&self.status(desk)).map_err(|error| Error::Service(error.into()))?.into();
+        if let Some((manifest, data)) = self.constraint.as_ref().zip(map["data"].as_object_mut()) {
+            match manifest.as_ref().map(Value::to_string).filter(|text| text.len() <= MAX_CONSTRAINT) {
+                Some(text) => data.insert(CONSTRAINT_KEY.into(), text.into()),
+                None => data.remove(CONSTRAINT_KEY),
+            };
+        }
+        if stored.as_ref() == Some(&map) {
+            return Ok(());
+        }
+        map["metadata"]["annotations"][UPDATED] = json!(Time::now());
+        match stored {
+            Some(_) => api::put(&desk.client, &path, &map).await.map(drop),
+            None => api::post(&desk.client, &CONFIG_MAPS.path(&desk.namespace), &map).await.map(drop),
+        }
+    }
+}
+
+impl Published {
+    fn status(&self, desk: &Desk) -> Value {
+        let mut status = json!({"autoscalerStatus": "Initializing", "clusterID": desk.cluster_id});
+        if let Some(Overview { status: seen, pools }) = &self.overview {
+            status["autoscalerStatus"] = "Running".into();
+            status["clusterWide"] = activity(&seen.cluster, seen.backoffs.first(), seen.unneeded.len());
+            if let Some(why) = &seen.scale_in_paused {
+                status["clusterWide"]["scaleDown"]["paused"] = json!(why);
+            }
+            status["nodeGroups"] = pools.iter().take(MAX_POOLS).map(node_group).collect();
+        }
+        if let Some(trouble) = &self.trouble {
+            status["message"] = json!(trouble.message);
+        }
+        status
+    }
+}
+
+fn node_group(pool: &PoolOverview) -> Value {
+    let mut group = activity(&pool.health, pool.backoff.as_ref(), pool.unneeded);
+    group["name"] = json!(*pool.name);
+    for (key, size) in [("minSize", Some(pool.min)), ("maxSize", pool.max), ("cloudProviderTarget", pool.target)] {
+        if let Some(size) = size {
+            group["health"][key] = size.into();
+        }
+    }
+    group
+}
+
+fn activity(health: &Health, backoff: Option<&Backoff>, candidates: usize) -> Value {
+    let Health { ready, starting, unready, unregistered, deleting, is_unhealthy } = *health;
+    let total = ready + starting + unready + deleting;
+    let registered =
+        json!({"total": total, "ready": ready, "notStarted": starting, "unready": unready, "beingDeleted": deleting});
+    let scale_up = match backoff {
+        _ if starting + unregistered > 0 => json!({"status": "InProgress"}),
+        Some(Backoff { instance_type, zone, until, cause, .. }) => {
+            let place = if zone.is_empty() { String::new() } else { format!(" in {zone}") };
+            let mut message = format!("{instance_type}{place}, until {}: {cause}", Time(*until));
+            super::fit::shorten(&mut message, 400);
+            json!({"status": "Backoff", "backoffInfo": {"errorMessage": message}})
+        }
+        None => json!({"status": "NoActivity"}),
+    };
+    json!({
+        "health": {
+            "status": if is_unhealthy { "Unhealthy" } else { "Healthy" },
+            "nodeCounts": {"registered": registered, "unregistered": unregistered},
+        },
+        "scaleUp": scale_up,
+        "scaleDown": {"status": if candidates > 0 { "CandidatesPresent" } else { "NoCandidates" }, "candidates": candidates},
+    })
+}

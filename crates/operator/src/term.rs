@@ -1,0 +1,184 @@
+//! One term of leadership: when rounds run. Nothing that it remembers reaches the next term.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use kube::Client;
+use plimsoll_engine::model::Timestamp;
+use plimsoll_formats::Error;
+use plimsoll_providers::{Provider, ProviderKind, Survey};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::Shared;
+use crate::api::gate::Gate;
+use crate::api::{self, throttle};
+use crate::metrics::PROVIDER_ERROR;
+use crate::mirror::Pulse;
+use crate::observe::Observer;
+use crate::publish::events::Recorder;
+use crate::publish::{Desk, Publisher, Verdict, status_map};
+use crate::round::{Next, Rounds};
+
+/// The least time between two rounds.
+const BREATH: Duration = Duration::from_millis(50);
+/// After a change that is not a new pod, the loop rests for this many times what lowering took.
+const REST_FACTOR: u32 = 4;
+/// The longest time between two rounds, so that `last_activity` shows that the loop is alive.
+const HEARTBEAT: Duration = Duration::from_secs(60);
+const AFTER_FAILURE: Duration = Duration::from_secs(2);
+/// Watches that are behind for less time than this do not make the advice stale.
+const TOLERATED_LAG: Duration = Duration::from_secs(30);
+
+/// Returns when the gate closes.
+pub async fn serve(shared: Arc<Shared>, gate: Gate) {
+    shared.metrics.set_leading(true);
+    gate.pass(async { Term::begin(&shared, gate.guard(shared.client.clone())).await.run().await }).await;
+}
+
+struct Term {
+    shared: Arc<Shared>,
+    rounds: Rounds,
+    supply: Option<Supply>,
+}
+
+/// A provider, and its last survey.
+struct Supply {
+    provider: Arc<dyn Provider>,
+    /// Absent if it is out of date.
+    survey: Option<Survey>,
+    changed: Arc<Notify>,
+    _listener: JoinSet<()>,
+}
+
+impl Supply {
+    fn new(provider: Arc<dyn Provider>) -> Self {
+        let (changed, mut listener) = (Arc::new(Notify::new()), JoinSet::new());
+        let (source, signal) = (Arc::clone(&provider), Arc::clone(&changed));
+        listener.spawn(async move {
+            loop {
+                source.changed().await;
+                signal.notify_one();
+                sleep(BREATH).await;
+            }
+        });
+        Self { provider, survey: None, changed, _listener: listener }
+    }
+
+    async fn refresh(&mut self) -> Result<(), Error> {
+        let has_changed = futures_util::FutureExt::now_or_never(self.changed.notified()).is_some();
+        if self.survey.take_if(|_| has_changed).is_some() || self.survey.is_none() {
+            self.survey = Some(self.provider.survey().await?);
+        }
+        Ok(())
+    }
+}
+
+impl Term {
+    /// Each kind of writing has a rate limit of its own, so that none starves another.
+    async fn begin(shared: &Arc<Shared>, gated: Client) -> Self {
+        let settings = &shared.settings;
+        let limited = || throttle::limited(gated.clone(), settings.rate);
+        let desk = || Desk {
+            client: limited(),
+            namespace: settings.namespace.clone(),
+            cluster_id: shared.cluster_id.get().cloned().unwrap_or_default(),
+            metrics: Arc::clone(&shared.metrics),
+        };
+        let last_valid = loop {
+            match status_map::last_valid_constraint(&desk()).await {
+                Ok(manifest) => break manifest,
+                Err(error) => tracing::warn!("cannot read the status ConfigMap: {}", api::root_cause(&error)),
+            }
+            sleep(AFTER_FAILURE).await;
+        };
+        let observer = Observer::new(
+            Arc::clone(&shared.mirror),
+            Arc::clone(&settings.prices),
+            settings.lowering.clone(),
+            last_valid,
+        );
+        let rounds =
+            Rounds::new(Arc::clone(shared), observer, limited(), Publisher::start(&desk()), Recorder::start(&desk()));
+        // The virtual provider speaks for every kubelet.
+        let client = if settings.provider.provider == Some(ProviderKind::Virtual) { gated.clone() } else { limited() };
+        let supply = loop {
+            match settings.provider.connect(client.clone(), &settings.namespace, Arc::clone(&settings.prices)).await {
+                Ok(provider) => break provider.map(Supply::new),
+                Err(error) => provider_failed(shared, &rounds, &error).await,
+            }
+        };
+        Self { shared: Arc::clone(shared), rounds, supply }
+    }
+
+    async fn run(mut self) {
+        loop {
+            self.await_watches().await;
+            let began = Instant::now();
+            self.shared.round_began.send_replace(Some(began));
+            let next = self.round().await;
+            self.shared.round_began.send_replace(None);
+            match next {
+                Ok(next) => {
+                    self.shared.metrics.time("main", began.elapsed());
+                    self.await_work(&next).await;
+                }
+                Err(error) => provider_failed(&self.shared, &self.rounds, &error).await,
+            }
+        }
+    }
+
+    async fn round(&mut self) -> Result<Next, Error> {
+        let Some(supply) = &mut self.supply else { return Ok(self.rounds.play(None).await) };
+        supply.refresh().await?;
+        let next = self.rounds.play(supply.survey.as_ref().map(|survey| (&*supply.provider, survey))).await;
+        supply.survey.take_if(|_| next.used_provider);
+        Ok(next)
+    }
+
+    async fn await_watches(&self) {
+        while timeout(TOLERATED_LAG, self.shared.mirror.synced()).await.is_err() {
+            let first = self.shared.mirror.pulse().borrow().behind.clone().pop_first();
+            if let Some((kind, cause)) = first {
+                self.rounds.declare(&Verdict::no("NotSynced", format!("cannot watch {}: {cause}", kind.plural())));
+            }
+        }
+    }
+
+    /// New pods, replies and deadlines are seen to at once. Other changes wait, or a busy cluster would keep the loop busy.
+    async fn await_work(&mut self, next: &Next) {
+        sleep(BREATH).await;
+        if next.has_replies {
+            return;
+        }
+        let (mut arrivals, mut changes) = (self.shared.mirror.pulse(), self.shared.mirror.pulse());
+        let signal = self.supply.as_ref().map(|supply| Arc::clone(&supply.changed)).unwrap_or_default();
+        let rested = async {
+            sleep(next.lowering * REST_FACTOR).await;
+            let is_news = |pulse: &Pulse| pulse.revision != next.seen.revision || !pulse.behind.is_empty();
+            tokio::select! {
+                () = async { drop(changes.wait_for(is_news).await) } => {}
+                // The round has to hear of it too.
+                () = signal.notified() => signal.notify_one(),
+            }
+        };
+        tokio::select! {
+            () = rested => {}
+            () = async { drop(arrivals.wait_for(|pulse| pulse.arrivals != next.seen.arrivals).await) } => {}
+            () = sleep(next.wake.map_or(HEARTBEAT, until).min(HEARTBEAT)) => {}
+        }
+    }
+}
+
+async fn provider_failed(shared: &Shared, rounds: &Rounds, error: &Error) {
+    shared.metrics.count_error(PROVIDER_ERROR);
+    let hint = error.hint().map(|hint| format!(" ({hint})")).unwrap_or_default();
+    rounds.declare(&Verdict::no("ProviderFailed", format!("nothing is planned: {error}{hint}")));
+    sleep(AFTER_FAILURE).await;
+}
+
+fn until(time: Timestamp) -> Duration {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    time.since(Timestamp(0)).saturating_sub(since_epoch)
+}
