@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one table of every figure beside its target.
 
 mod apply;
+mod operator;
 mod replay;
 mod rows;
 mod trial;
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u32,
 
-    /// Also judge plans with a real kube-scheduler. It takes about a minute for each, and needs Kubernetes' binaries
+    /// Also judge plans with a real kube-scheduler, and run the operator. It takes minutes, and needs Kubernetes' binaries
     #[arg(long)]
     referee: bool,
 

@@ -23,11 +23,18 @@ pub enum Figure {
     Rounds,
     /// The cost once the real scheduler has placed every pod, over the floor.
     SettledOverFloor,
+    /// The same, with the operator buying virtual nodes.
+    OperatedOverFloor,
+    /// From the creation of a pod to the operator's advice for it, with 2,000 nodes and 50,000 pods watched.
+    ResponseSeconds,
+    /// Of that operator.
+    WatchingMib,
 }
 
 impl Figure {
     pub fn needs_referee(self) -> bool {
         matches!(self, Faults | Retried | LeftOver | LeftOverError | Rounds | SettledOverFloor)
+            || matches!(self, OperatedOverFloor | ResponseSeconds | WatchingMib)
     }
 
     /// Its name and its number of decimals.
@@ -36,14 +43,15 @@ impl Figure {
             CostOverFloor => ("cost / floor", 4),
             CostOverBound => ("cost / own bound", 4),
             Yardsticks => ("time, yardsticks", 2),
-            PeakMib => ("peak memory, MiB", 0),
+            PeakMib | WatchingMib => ("peak memory, MiB", 0),
+            ResponseSeconds => ("new pod to advice, s", 2),
             SecondPassSaving => ("second pass saves, %", 2),
             Faults => ("faults", 0),
             Retried => ("retried, %", 2),
             LeftOver => ("left after round one, %", 2),
             LeftOverError => ("expectedLeftover off by, %", 2),
             Rounds => ("rounds", 0),
-            SettledOverFloor => ("settled cost / floor", 4),
+            SettledOverFloor | OperatedOverFloor => ("settled cost / floor", 4),
         }
     }
 }
@@ -52,6 +60,7 @@ impl Figure {
 pub struct Row {
     pub workload: &'static str,
     pub pods: u32,
+    /// Or `operator`, or `steering` for the operator with that.
     pub placement: &'static str,
     /// Otherwise scale-out only.
     pub both_ways: bool,
@@ -70,6 +79,14 @@ const fn exact(workload: &'static str, pods: u32, targets: &'static [(Figure, f6
 
 const fn scheduler(workload: &'static str, pods: u32, targets: &'static [(Figure, f64)]) -> Row {
     Row { placement: "scheduler", ..exact(workload, pods, targets) }
+}
+
+const fn operator(workload: &'static str, pods: u32, targets: &'static [(Figure, f64)]) -> Row {
+    Row { placement: "operator", ..exact(workload, pods, targets) }
+}
+
+const fn steering(row: Row) -> Row {
+    Row { placement: "steering", ..row }
 }
 
 const fn both_ways(row: Row) -> Row {
@@ -99,4 +116,7 @@ pub const ROWS: &[Row] = &[
     both_ways(scheduler("sprawl", 2000, &[(CostOverFloor, 1.15), (LeftOver, 0.2)])),
     both_ways(scheduler("sprawl", 20_000, &[(CostOverFloor, 1.25), (Yardsticks, 6.0)])),
     both_ways(scheduler("limit", 133_000, &[(CostOverFloor, 1.25), (Yardsticks, 3.0), (PeakMib, 1024.0)])),
+    operator("web", 500, &[(OperatedOverFloor, 1.2)]),
+    steering(operator("trace", 1000, &[(OperatedOverFloor, 1.15)])),
+    operator("limit", 68_000, &[(ResponseSeconds, 1.0), (WatchingMib, 300.0)]),
 ];

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::apply;
 use super::rows::{Figure, Row};
+use super::{apply, operator};
 use crate::{Result, shell};
 
 pub struct Bench {
@@ -28,6 +28,8 @@ enum Run {
     Fits,
     Holds,
     Settle,
+    Operate,
+    Respond,
 }
 
 pub struct Trial<'a> {
@@ -74,6 +76,9 @@ impl<'a> Trial<'a> {
             Figure::Rounds if self.number(Run::Settle, "/pending")? > 0.0 => f64::INFINITY,
             Figure::Rounds => self.result(Run::Settle)?["pendingByRound"].as_array().ok_or("no rounds")?.len() as f64,
             Figure::SettledOverFloor => self.number(Run::Settle, "/hourlyAfter")? / self.number(Run::Floor, "")?,
+            Figure::OperatedOverFloor => self.number(Run::Operate, "/hourlyAfter")? / self.number(Run::Floor, "")?,
+            Figure::ResponseSeconds => self.number(Run::Respond, "/seconds")?,
+            Figure::WatchingMib => self.number(Run::Respond, "/peakMiB")?,
         })
     }
 
@@ -124,6 +129,8 @@ impl<'a> Trial<'a> {
                     self.tool("referee").arg(if run == Run::Fits { "fits" } else { "holds" }).args([folder, advice]),
                 )
             }
+            Run::Operate => printed(operator::settle(&self.bench.binary, &folder, self.row.placement == "steering")),
+            Run::Respond => printed(operator::respond(&self.bench.binary, &folder)),
             Run::Settle => {
                 let quoted = |word: &String| format!("'{}'", word.replace('\'', r"'\''"));
                 let words: Vec<String> = self.command_line(Path::new("{}")).iter().map(quoted).collect();
@@ -153,4 +160,8 @@ impl<'a> Trial<'a> {
         command.envs(installed.filter(|_| std::env::var_os("KUBE_BIN").is_none()).map(|folder| ("KUBE_BIN", folder)));
         command
     }
+}
+
+fn printed(result: plimsoll_testbed::Result<Value>) -> Result<String> {
+    Ok(result.map_err(|error| error.to_string())?.to_string())
 }

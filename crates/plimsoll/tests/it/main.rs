@@ -6,6 +6,7 @@ mod crds;
 mod explain;
 mod library;
 mod live;
+mod operator;
 mod prices;
 mod replay;
 mod report;
