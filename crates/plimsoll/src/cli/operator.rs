@@ -98,6 +98,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         let hint = "start it with --snapshotz, and give the snapshot to `plimsoll advise --diagnostics`";
         return Err(Error::new("the operator's advice has no room for --diagnostics").with_hint(hint).into());
     }
+    args.provider.check()?;
     args.logging.start();
     // Planning has threads of its own. Two workers keep the lease renewed while one reads a watch.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();

@@ -11,6 +11,7 @@ fn bad_flags_are_named() {
         ("--lease-duration 1s", "between 3s and 1h"),
         ("--kube-qps 0", "--kube-qps"),
         ("--diagnostics", "--snapshotz"),
+        ("--provider clusterapi --virtual-boot-time 1s", "--virtual-boot-time"),
         ("--prices missing.json", "missing.json"),
         ("", "--kubeconfig"),
     ] {
