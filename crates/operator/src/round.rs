@@ -16,6 +16,7 @@ use plimsoll_providers::{Provider, Survey};
 use tokio::task::{block_in_place, spawn_blocking};
 
 use crate::Shared;
+use crate::api::gate::Gate;
 use crate::deeds::{Hands, is_providers};
 use crate::metrics::CONFIGURATION_ERROR;
 use crate::mirror::Pulse;
@@ -39,6 +40,7 @@ pub struct Rounds {
     shared: Arc<Shared>,
     observer: Observer,
     client: Client,
+    gate: Gate,
     publisher: Publisher,
     recorder: Recorder,
     /// Absent while a step has it.
@@ -55,12 +57,12 @@ impl Rounds {
     pub fn new(
         shared: Arc<Shared>,
         observer: Observer,
-        client: Client,
+        (client, gate): (Client, Gate),
         publisher: Publisher,
         recorder: Recorder,
     ) -> Self {
         let (state, replies, observed, revision, bound) = Default::default();
-        Self { shared, observer, client, publisher, recorder, state, replies, observed, revision, bound }
+        Self { shared, observer, client, gate, publisher, recorder, state, replies, observed, revision, bound }
     }
 
     pub async fn play(&mut self, supply: Option<(&dyn Provider, &Survey)>) -> Next {
@@ -90,6 +92,7 @@ impl Rounds {
 
         let hands = Hands {
             client: &self.client,
+            gate: &self.gate,
             objects: &view.objects,
             provider: supply.map(|(provider, _)| provider).zip(binding.as_ref()),
             recorder: &self.recorder,

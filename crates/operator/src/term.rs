@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use kube::Client;
 use plimsoll_engine::model::Timestamp;
 use plimsoll_formats::Error;
 use plimsoll_providers::{Provider, ProviderKind, Survey};
@@ -23,7 +22,7 @@ use crate::round::{Next, Rounds};
 
 /// The least time between two rounds.
 const BREATH: Duration = Duration::from_millis(50);
-/// After a change that is not a new pod, the loop rests for this many times what lowering took.
+/// The loop rests for this many times what lowering took, or just that long if a pod has arrived.
 const REST_FACTOR: u32 = 4;
 /// The longest time between two rounds, so that `last_activity` shows that the loop is alive.
 const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -34,7 +33,7 @@ const TOLERATED_LAG: Duration = Duration::from_secs(30);
 /// Returns when the gate closes.
 pub async fn serve(shared: Arc<Shared>, gate: Gate) {
     shared.metrics.set_leading(true);
-    gate.pass(async { Term::begin(&shared, gate.guard(shared.client.clone())).await.run().await }).await;
+    gate.pass(async { Term::begin(&shared, &gate).await.run().await }).await;
 }
 
 struct Term {
@@ -77,8 +76,8 @@ impl Supply {
 
 impl Term {
     /// Each kind of writing has a rate limit of its own, so that none starves another.
-    async fn begin(shared: &Arc<Shared>, gated: Client) -> Self {
-        let settings = &shared.settings;
+    async fn begin(shared: &Arc<Shared>, gate: &Gate) -> Self {
+        let (settings, gated) = (&shared.settings, gate.guard(shared.client.clone()));
         let limited = || throttle::limited(gated.clone(), settings.rate);
         let desk = || Desk {
             client: limited(),
@@ -99,8 +98,13 @@ impl Term {
             settings.lowering.clone(),
             last_valid,
         );
-        let rounds =
-            Rounds::new(Arc::clone(shared), observer, limited(), Publisher::start(&desk()), Recorder::start(&desk()));
+        let rounds = Rounds::new(
+            Arc::clone(shared),
+            observer,
+            (limited(), gate.clone()),
+            Publisher::start(&desk()),
+            Recorder::start(&desk()),
+        );
         // The virtual provider speaks for every kubelet.
         let client = if settings.provider.provider == Some(ProviderKind::Virtual) { gated.clone() } else { limited() };
         let supply = loop {
@@ -146,7 +150,7 @@ impl Term {
         }
     }
 
-    /// New pods, replies and deadlines are seen to at once. Other changes wait, or a busy cluster would keep the loop busy.
+    /// Replies and deadlines are seen to at once. Changes wait for a rest, or a busy cluster would keep the loop busy.
     async fn await_work(&mut self, next: &Next) {
         sleep(BREATH).await;
         if next.has_replies {
@@ -163,9 +167,13 @@ impl Term {
                 () = signal.notified() => signal.notify_one(),
             }
         };
+        let arrived = async {
+            sleep(next.lowering).await;
+            drop(arrivals.wait_for(|pulse| pulse.arrivals != next.seen.arrivals).await);
+        };
         tokio::select! {
             () = rested => {}
-            () = async { drop(arrivals.wait_for(|pulse| pulse.arrivals != next.seen.arrivals).await) } => {}
+            () = arrived => {}
             () = sleep(next.wake.map_or(HEARTBEAT, until).min(HEARTBEAT)) => {}
         }
     }

@@ -1,5 +1,6 @@
 //! `plimsoll snapshot`.
 
+use plimsoll_engine::model::{Clocks, Money, Price};
 use plimsoll_engine::options::{Monitor, Options};
 use plimsoll_formats::expand::WhatIf;
 use plimsoll_formats::kind::Kind;
@@ -63,4 +64,28 @@ fn stored_files_of_the_first_format_still_open() {
         (Some(500), 1900)
     );
     assert_eq!((input.feedback.ordered.len(), input.feedback.failures.len()), (1, 1));
+}
+
+#[test]
+fn a_decision_keeps_what_the_provider_and_the_loop_added() {
+    let pool = format!("availabilityZones: [a, b], {ONE_TEMPLATE}");
+    let files = [constraint(&pool), node("n", "", "")];
+    let (objects, lowered) = (objects(&files).unwrap(), scenario(&files).input);
+    let (mut planned, price) = (lowered.clone(), Price { hourly: Money(123_456_789), estimated: false });
+    let (pool, node) = (&mut planned.constraint.pools[0], &mut planned.cluster.nodes[0]);
+    (pool.min_nodes, pool.templates[0].max_nodes, pool.templates[0].prices) = (1, Some(3), vec![None, Some(price)]);
+    (node.pool, node.template, node.price, node.protection) = (Some(0), Some(0), price, Some("it is pinned".into()));
+    planned.clocks = Some(Clocks([("n".into(), planned.now)].into()));
+
+    let decided = snapshot::Decided::new(objects.into(), &lowered, &planned, Default::default());
+    let list = decided.capture(&Default::default(), &Default::default()).unwrap();
+    assert!(list.contains(r#""flags":["--now=2026-06-01T12:00:00Z"]"#), "{list}");
+    assert_eq!(model(&scenario(&[list]).input), model(&planned));
+
+    let stored = scenario(&[include_str!("../fixtures/v1alpha1/decision.json")]).input;
+    assert_eq!(stored.constraint.pools, planned.constraint.pools);
+    assert_eq!(
+        (stored.cluster.nodes[0].pool, stored.cluster.nodes[0].price, stored.cluster.partial),
+        (Some(0), price, true)
+    );
 }

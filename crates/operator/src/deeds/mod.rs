@@ -11,7 +11,7 @@ use plimsoll_control::{Action, Answer, Deed, Event, Reply, Subject};
 use plimsoll_formats::Objects;
 use plimsoll_providers::{Binding, Provider};
 
-use crate::api;
+use crate::api::{self, gate::Gate};
 use crate::metrics::{API_ERROR, Metrics, PROVIDER_ERROR};
 use crate::publish::events::Recorder;
 use nodes::Edit;
@@ -21,6 +21,8 @@ const AT_ONCE: usize = 16;
 
 pub struct Hands<'a> {
     pub client: &'a Client,
+    /// The client passes it already, but a provider may have connections of its own.
+    pub gate: &'a Gate,
     /// What the actions were decided from.
     pub objects: &'a Objects,
     pub provider: Option<(&'a dyn Provider, &'a Binding)>,
@@ -55,11 +57,11 @@ impl Hands<'_> {
         let what = describe(deed);
         match &answer {
             Answer::Done if matches!(deed, Deed::Nominate { .. } | Deed::Open { .. }) => {
-                tracing::debug!("{what}: {reason}")
+                tracing::debug!(deed = what, "{reason}")
             }
             Answer::Done => {
-                tracing::info!("{what}: {reason}");
-                self.note_done(deed, format!("{what}: {reason}"));
+                tracing::info!(deed = what, "{reason}");
+                self.note_done(deed, reason);
             }
             Answer::NotNow => tracing::debug!("{what} has to wait"),
             Answer::Refused(_) | Answer::Unknown => {
@@ -82,7 +84,9 @@ impl Hands<'_> {
             Deed::Delete { node: Some(node), .. } if pods::has_unseen(client, objects, node).await? => {
                 Ok(Answer::NotNow)
             }
-            Deed::Resize { .. } | Deed::Delete { .. } => Ok(binding.perform(provider, deed).await),
+            Deed::Resize { .. } | Deed::Delete { .. } => {
+                Ok(self.gate.pass(binding.perform(provider, deed)).await.unwrap_or(Answer::Unknown))
+            }
             Deed::Mark { node } => nodes::edit(client, node, Edit::Mark).await,
             Deed::Cordon { node } => nodes::edit(client, node, Edit::Cordon).await,
             Deed::Restore { node } => nodes::edit(client, node, Edit::Restore).await,
@@ -103,16 +107,17 @@ impl Hands<'_> {
     }
 
     /// The events are named as Cluster Autoscaler's.
-    fn note_done(&self, deed: &Deed, message: String) {
+    fn note_done(&self, deed: &Deed, reason: &str) {
         self.metrics.count_done(deed);
         let (name, about) = match deed {
             Deed::Resize { from, to, .. } if to > from => ("ScaledUpGroup", Subject::Cluster),
-            Deed::Cordon { node } | Deed::Delete { node: Some(node), .. } => ("ScaleDown", Subject::Node(node.clone())),
+            Deed::Cordon { node } => ("ScaleDown", Subject::Node(node.clone())),
+            Deed::Delete { node: Some(node), .. } => ("ScaleDownEmpty", Subject::Node(node.clone())),
             Deed::Delete { node: None, .. } => ("DeleteUnregistered", Subject::Cluster),
             Deed::Evict { pod, .. } => ("ScaleDown", Subject::Pod(pod.clone())),
             _ => return,
         };
-        self.recorder.record(self.objects, &about, name, false, message);
+        self.recorder.record(self.objects, &about, name, false, reason.into());
     }
 }
 

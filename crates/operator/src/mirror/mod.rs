@@ -78,11 +78,14 @@ impl Mirror {
         });
     }
 
-    /// Tells whether that is news.
-    fn set_behind(&self, kind: Kind, cause: Option<&str>) -> bool {
+    fn is_behind_because(&self, cause: &str) -> bool {
+        self.pulse.borrow().behind.values().any(|known| known == cause)
+    }
+
+    fn set_behind(&self, kind: Kind, cause: Option<&str>) {
         self.pulse.send_if_modified(|pulse| match cause {
             Some(cause) => pulse.behind.insert(kind, cause.into()).as_deref() != Some(cause),
             None => pulse.behind.remove(&kind).is_some(),
-        })
+        });
     }
 }

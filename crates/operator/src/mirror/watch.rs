@@ -63,9 +63,11 @@ impl Watch {
             }
             _ => api::root_cause(error),
         };
-        if self.mirror.set_behind(self.kind, Some(&cause)) {
+        // An outage breaks every watch in the same way, and is told once.
+        if !self.mirror.is_behind_because(&cause) {
             tracing::warn!("cannot watch {}, so nothing is done: {cause}", self.kind.plural());
         }
+        self.mirror.set_behind(self.kind, Some(&cause));
         sleep(self.pause).await;
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }

@@ -85,7 +85,7 @@ impl Shop {
 
     fn killed_during_a_drain(&self, mut operator: Operator) -> Operator {
         let stage = &self.stage;
-        stage.scale_and_wait(&self.web, 16);
+        assert_eq!(stage.thin_out(&self.web, 2), 16);
         // Only one pod may go, and its successor never gets a node, so the drain cannot end.
         let budget = stage.create(budget("web", json!({"maxUnavailable": 1})));
         gate_new_pods(stage);

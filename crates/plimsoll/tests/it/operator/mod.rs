@@ -1,6 +1,7 @@
 //! The operator from end to end: real etcd, API server, scheduler and controllers, and the chart's own roles.
 
 mod advising;
+mod discovery;
 mod faults;
 mod scaling;
 mod stage;

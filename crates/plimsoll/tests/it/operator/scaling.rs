@@ -36,12 +36,14 @@ fn a_deployment_goes_to_300_replicas_and_back() {
     assert_eq!(stage.until_event("TriggeredScaleUp")["involvedObject"]["kind"], "Pod");
     stage.assert_replays(&operator);
 
-    stage.scale_and_wait(&web, 90);
+    assert_eq!(stage.thin_out(&web, 3), 60);
+    let stays = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null();
+    stage.until_true("the others to end", || stage.client().list("/api/v1/pods").unwrap().iter().all(stays));
     set_mode(&stage, &constraint, "Consolidate");
     stage.until_true("consolidation", || {
         let ready = stage.pods("web").iter().filter(|pod| pod["status"]["phase"] == "Running").count();
-        assert!(ready >= 70, "only {ready} pods are ready, which breaks the budget");
-        ready == 90 && stage.nodes().len() <= 7
+        assert!(ready >= 40, "only {ready} pods are ready, which breaks the budget");
+        ready == 60 && stage.nodes().len() <= 6
     });
     assert_only_evicted_pods_were_ended(&stage);
 

@@ -1,6 +1,7 @@
 //! A control plane with the chart installed, operators to run against it, and ways to look at both.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -101,6 +102,22 @@ impl Stage {
     pub fn scale_and_wait(&self, deployment: &Value, replicas: u64) {
         self.scale(deployment, replicas);
         self.until_ready(deployment, replicas);
+    }
+
+    /// Scales down to so many pods on each node. Left to itself, the controller would empty the newest nodes.
+    pub fn thin_out(&self, deployment: &Value, each: u64) -> u64 {
+        let dear = json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "1"}}});
+        let mut kept = BTreeMap::<String, u64>::new();
+        for pod in self.pods(name(deployment)) {
+            let count = kept.entry(pod["spec"]["nodeName"].to_string()).or_default();
+            if *count < each {
+                *count += 1;
+                self.client().patch(&pod, dear.clone()).unwrap();
+            }
+        }
+        let replicas = kept.values().sum();
+        self.scale_and_wait(deployment, replicas);
+        replicas
     }
 
     pub fn until_ready(&self, deployment: &Value, replicas: u64) {
