@@ -1,7 +1,9 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod dist;
 mod generate;
+mod service;
 mod shell;
 
 use std::process::ExitCode;
@@ -21,6 +23,12 @@ enum Task {
     },
     /// Measure cost, time and memory against their targets
     Bench(bench::Args),
+    /// Measure the service under many clients, and how soon it stops the work of one that hangs up
+    Load(service::load::Args),
+    /// Test the service against its OpenAPI document. Needs schemathesis on PATH
+    Schemathesis(service::SchemathesisArgs),
+    /// Make a release archive in target/dist, and try it
+    Dist(dist::Args),
     /// Write the references that are made from the code: the CRDs, the OpenAPI document and the list of flags
     Generate(generate::Args),
     /// Run the control loop on random clusters with faults, and check all that it does
@@ -43,6 +51,9 @@ fn main() -> ExitCode {
             shell::run(shell::cargo().args(["test", "--workspace", "--no-fail-fast"]).args(arguments))
         }
         Task::Bench(args) => bench::run(&args),
+        Task::Load(args) => service::load::run(&args),
+        Task::Schemathesis(args) => service::schemathesis(&args),
+        Task::Dist(args) => dist::run(&args),
         Task::Generate(args) => generate::run(&args),
         Task::Simulate { arguments } => {
             let program = ["run", "--quiet", "--release", "--package", "plimsoll-sim", "--example", "simulate", "--"];

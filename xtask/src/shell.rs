@@ -32,6 +32,11 @@ pub fn debug_binary() -> Result<PathBuf> {
     Ok(target_folder().join("debug/plimsoll"))
 }
 
+pub fn release_binary() -> Result<PathBuf> {
+    run(cargo().args(["build", "--locked", "--release", "--package", "plimsoll"]))?;
+    Ok(target_folder().join("release/plimsoll"))
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().map_err(|error| format!("cannot run {command:?}: {error}"))?;
     if status.success() { Ok(()) } else { Err(format!("{} failed: {status}", command.get_program().display()).into()) }

@@ -59,10 +59,12 @@ pub fn run(args: &Args) -> Result<()> {
         let names: Vec<String> = ROWS.iter().map(Row::name).chain([replay::NAME.into()]).collect();
         return Err(format!("nothing to run; some need --referee. The benchmarks are {}", names.join(", ")).into());
     }
-    shell::run(shell::cargo().args(["build", "--release", "--package", "plimsoll"]))?;
-    let target = shell::target_folder();
-    let bench =
-        Bench { tools, binary: target.join("release/plimsoll"), scratch: target.join("bench"), seed: args.seed };
+    let bench = Bench {
+        tools,
+        binary: shell::release_binary()?,
+        scratch: shell::target_folder().join("bench"),
+        seed: args.seed,
+    };
 
     println!("{:<30}{:<28}{:>10}{:>9}", format!("BENCHMARK, SEED {}", args.seed), "FIGURE", "MEASURED", "AT MOST");
     let (mut measured, mut missed) = (0, 0);

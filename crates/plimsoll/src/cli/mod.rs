@@ -22,9 +22,10 @@ mod signals;
 mod snapshot;
 mod terminal;
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -82,7 +83,15 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    run(parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// kubectl runs a plug-in under the name `kubectl-NAME`, and usage lines should show what the user typed.
+fn parse() -> Cli {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-plimsoll");
+    let command = Cli::command().bin_name(if is_plugin { "kubectl plimsoll" } else { "plimsoll" });
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 fn run(cli: Cli) -> Result<(), Failure> {

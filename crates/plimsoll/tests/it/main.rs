@@ -7,6 +7,7 @@ mod explain;
 mod library;
 mod live;
 mod operator;
+mod plugin;
 mod prices;
 mod replay;
 mod report;

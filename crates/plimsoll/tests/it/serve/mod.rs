@@ -30,10 +30,10 @@ fn with(mut request: Value, pointer: &str, value: Value) -> Value {
     request
 }
 
-/// Quick to read, and far longer to plan than any test waits: each node takes a pass over all the pods.
+/// Quick to read, and far slower to plan: each node takes a pass over all the pods.
 fn endless_request() -> Value {
     let request = with(request(), "options", json!({"strategy": "least-waste", "timeLimit": "1h"}));
-    with(request, "snapshot/items/1/spec/replicas", json!(60_000))
+    with(request, "snapshot/items/1/spec/replicas", json!(30_000))
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
