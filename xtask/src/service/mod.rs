@@ -39,6 +39,8 @@ pub fn schemathesis(args: &SchemathesisArgs) -> Result<()> {
     let mut command = Command::new("schemathesis");
     command.args(["run", &format!("http://{}/openapi.json", server.address), "--checks", CHECKS]);
     command.args([format!("--max-examples={}", args.examples), "--request-timeout=30".into()]);
+    command.env("SCHEMATHESIS_HOOKS", shell::root().join("xtask/src/service/ndjson.py"));
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
     shell::run(command.current_dir(scratch).env("NO_PROXY", "127.0.0.1"))?;
     // A panic after the status has been sent shows only in the last line, and in the log.
     match server.log.try_iter().find(|(_, event)| event["outcome"] == "failed" || event.is_string()) {
