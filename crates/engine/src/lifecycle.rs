@@ -1,8 +1,8 @@
 //! What a node looks like when it is new, and what a starting one will become.
 
 use crate::model::{
-    ARCH_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Input, Name, Node, OS_LABEL, POOL_LABEL, Pool, REGION_LABEL,
-    STEERING_TAINT, Taint, Template, ZONE_LABEL,
+    ARCH_LABEL, Constraint, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Input, Name, Node, OS_LABEL, OfferingRef, POOL_LABEL,
+    Pool, REGION_LABEL, STEERING_TAINT, Taint, Template, ZONE_LABEL,
 };
 
 /// The standard zone label, and those that well-known CSI drivers put on every node.
@@ -38,6 +38,30 @@ pub fn label_when_new(pool: &Pool, template: &Template, zone: &Name, key: &str) 
         _ => return None,
     };
     (!implied.is_empty()).then(|| implied.clone())
+}
+
+/// A node of an offering, once it has started.
+pub fn when_new(constraint: &Constraint, offering: OfferingRef, name: Name) -> Node {
+    let pool = &constraint.pools[offering.pool];
+    let (template, zone) = (&pool.templates[offering.template], &pool.zones[offering.zone]);
+    let stated = template.labels.iter().chain(pool.labels.iter()).map(|(key, _)| &**key);
+    let label = |key: &str| Some((Name::from(key), label_when_new(pool, template, zone, key)?));
+    let labels = stated.chain(ZONE_LABELS).chain(OTHER_LABELS).filter_map(label);
+    Node {
+        labels: labels.chain([(HOSTNAME_LABEL.into(), name.clone())]).collect(),
+        name,
+        taints: pool.taints.clone(),
+        capacity: template.capacity.clone(),
+        allocatable: template.allocatable.clone(),
+        volume_limits: template.volume_limits.clone(),
+        devices: template.devices.clone(),
+        ready: true,
+        pool: Some(offering.pool),
+        template: Some(offering.template),
+        capacity_type: template.capacity_type,
+        price: template.prices[offering.zone].unwrap_or_default(),
+        ..Node::default()
+    }
 }
 
 /// What a node will become, if it is a pool's and still starting.

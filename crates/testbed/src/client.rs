@@ -52,7 +52,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(server: &str, token: &str, pem: &[u8]) -> Result<Self> {
+    pub fn new(server: &str, token: &str, pem: &[u8]) -> Result<Self> {
         let mut certificates = Vec::new();
         for item in ureq::tls::parse_pem(pem) {
             if let PemItem::Certificate(certificate) = item? {

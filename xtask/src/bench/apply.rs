@@ -41,6 +41,15 @@ pub fn write_outcome(before: &Path, advice: &Value, after: &Path) -> Result<()> 
     Ok(())
 }
 
+pub fn drop_every_fifth_node(advice: &mut Value) {
+    let mut seen = 0;
+    for item in advice["spec"]["scaleOutPlan"]["items"].as_array_mut().into_iter().flatten() {
+        let delta = item["delta"].as_u64().unwrap_or(0);
+        item["delta"] = (delta - ((seen + delta) / 5 - seen / 5)).into();
+        seen += delta;
+    }
+}
+
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

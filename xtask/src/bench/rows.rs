@@ -29,12 +29,19 @@ pub enum Figure {
     ResponseSeconds,
     /// Of that operator.
     WatchingMib,
+    /// How far the pods that `plimsoll verify` leaves pending are from the referee's, in per cent of the pods.
+    VerifyError,
+    /// The time of `plimsoll verify` over the referee's.
+    VerifyTime,
+    /// One if `plimsoll verify` passes the plan with a fifth of its nodes taken out.
+    VerifyMisses,
 }
 
 impl Figure {
     pub fn needs_referee(self) -> bool {
         matches!(self, Faults | Retried | LeftOver | LeftOverError | Rounds | SettledOverFloor)
             || matches!(self, OperatedOverFloor | ResponseSeconds | WatchingMib)
+            || matches!(self, VerifyError | VerifyTime | VerifyMisses)
     }
 
     /// Its name and its number of decimals.
@@ -52,6 +59,9 @@ impl Figure {
             LeftOverError => ("expectedLeftover off by, %", 2),
             Rounds => ("rounds", 0),
             SettledOverFloor | OperatedOverFloor => ("settled cost / floor", 4),
+            VerifyError => ("verify off referee by, %", 2),
+            VerifyTime => ("verify time / referee's", 2),
+            VerifyMisses => ("short plans that it passes", 0),
         }
     }
 }
@@ -64,17 +74,20 @@ pub struct Row {
     pub placement: &'static str,
     /// Otherwise scale-out only.
     pub both_ways: bool,
+    /// It measures `plimsoll verify` on the plan, and not the plan.
+    pub verifies: bool,
     pub targets: &'static [(Figure, f64)],
 }
 
 impl Row {
     pub fn name(&self) -> String {
-        format!("{}-{}-{}{}", self.workload, self.pods, self.placement, if self.both_ways { "-both" } else { "" })
+        let kind = if self.verifies { "verify" } else { self.placement };
+        format!("{}-{}-{kind}{}", self.workload, self.pods, if self.both_ways { "-both" } else { "" })
     }
 }
 
 const fn exact(workload: &'static str, pods: u32, targets: &'static [(Figure, f64)]) -> Row {
-    Row { workload, pods, placement: "exact", both_ways: false, targets }
+    Row { workload, pods, placement: "exact", both_ways: false, verifies: false, targets }
 }
 
 const fn scheduler(workload: &'static str, pods: u32, targets: &'static [(Figure, f64)]) -> Row {
@@ -91,6 +104,10 @@ const fn steering(row: Row) -> Row {
 
 const fn both_ways(row: Row) -> Row {
     Row { both_ways: true, ..row }
+}
+
+const fn verify(workload: &'static str, pods: u32) -> Row {
+    Row { verifies: true, ..scheduler(workload, pods, &[(VerifyError, 3.0), (VerifyTime, 1.0), (VerifyMisses, 0.0)]) }
 }
 
 const SETTLES: &[(Figure, f64)] = &[(LeftOver, 0.2), (Rounds, 2.0), (SettledOverFloor, 1.04), (LeftOverError, 3.0)];
@@ -112,6 +129,8 @@ pub const ROWS: &[Row] = &[
     scheduler("trace", 1000, &[(Rounds, 3.0), (SettledOverFloor, 1.35), (LeftOverError, 3.0)]),
     scheduler("web", 20_000, &[(Yardsticks, 4.0)]),
     scheduler("limit", 133_000, &[(Yardsticks, 1.2)]),
+    verify("web", 2000),
+    verify("trace", 1000),
     both_ways(exact("sprawl", 2000, &[(CostOverFloor, 1.10), (SecondPassSaving, 2.0), (Faults, 0.0)])),
     both_ways(scheduler("sprawl", 2000, &[(CostOverFloor, 1.15), (LeftOver, 0.2)])),
     both_ways(scheduler("sprawl", 20_000, &[(CostOverFloor, 1.25), (Yardsticks, 6.0)])),

@@ -1,9 +1,11 @@
 //! Measures one benchmark. Each program runs at most once, however many figures come from it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -30,6 +32,9 @@ enum Run {
     Settle,
     Operate,
     Respond,
+    Verify,
+    /// Of the plan with a fifth of its nodes taken out.
+    VerifyShort,
 }
 
 pub struct Trial<'a> {
@@ -37,12 +42,13 @@ pub struct Trial<'a> {
     row: &'a Row,
     folder: PathBuf,
     results: BTreeMap<Run, Value>,
+    seconds: BTreeMap<Run, f64>,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(bench: &'a Bench, row: &'a Row) -> Result<Self> {
         let folder = bench.scratch.join(format!("{}-{}-seed{}", row.workload, row.pods, bench.seed));
-        let trial = Self { bench, row, folder, results: BTreeMap::new() };
+        let trial = Self { bench, row, folder, results: BTreeMap::new(), seconds: BTreeMap::new() };
         // The prices are written last.
         if !trial.folder.join("prices.json").exists() {
             let size = [format!("--pods={}", row.pods), format!("--seed={}", bench.seed)];
@@ -79,6 +85,12 @@ impl<'a> Trial<'a> {
             Figure::OperatedOverFloor => self.number(Run::Operate, "/hourlyAfter")? / self.number(Run::Floor, "")?,
             Figure::ResponseSeconds => self.number(Run::Respond, "/seconds")?,
             Figure::WatchingMib => self.number(Run::Respond, "/peakMiB")?,
+            Figure::VerifyError => {
+                let off = self.number(Run::Verify, "/pending")? - self.number(Run::Holds, "/pending")?;
+                100.0 * off.abs() / self.number(Run::Holds, "/pods")?
+            }
+            Figure::VerifyTime => self.time(Run::Verify)? / self.time(Run::Holds)?,
+            Figure::VerifyMisses => f64::from(self.result(Run::VerifyShort)?["holds"] != false),
         })
     }
 
@@ -99,9 +111,20 @@ impl<'a> Trial<'a> {
         Ok(number.ok_or_else(|| format!("{run:?} gave no number at `{pointer}`"))?)
     }
 
+    fn time(&mut self, run: Run) -> Result<f64> {
+        self.result(run)?;
+        Ok(self.seconds[&run])
+    }
+
     fn result(&mut self, run: Run) -> Result<&Value> {
         if !self.results.contains_key(&run) {
+            // The time of judging a plan does not include that of making it.
+            if matches!(run, Run::Holds | Run::Verify) {
+                self.result(Run::Advice)?;
+            }
+            let started = Instant::now();
             let result = serde_json::from_str(&self.execute(run)?)?;
+            self.seconds.insert(run, started.elapsed().as_secs_f64());
             self.results.insert(run, result);
         }
         Ok(&self.results[&run])
@@ -131,6 +154,15 @@ impl<'a> Trial<'a> {
             }
             Run::Operate => printed(operator::settle(&self.bench.binary, &folder, self.row.placement == "steering")),
             Run::Respond => printed(operator::respond(&self.bench.binary, &folder)),
+            Run::Verify | Run::VerifyShort => {
+                let (mut advice, path) = (self.result(Run::Advice)?.clone(), folder.join("verified.json"));
+                if run == Run::VerifyShort {
+                    apply::drop_every_fifth_node(&mut advice);
+                }
+                fs::write(&path, advice.to_string())?;
+                let words = self.command_line(&folder);
+                shell::output(with_kubernetes(&words[0]).arg("verify").args(&words[2..]).arg("--advice").arg(path))
+            }
             Run::Settle => {
                 let quoted = |word: &String| format!("'{}'", word.replace('\'', r"'\''"));
                 let words: Vec<String> = self.command_line(Path::new("{}")).iter().map(quoted).collect();
@@ -154,14 +186,18 @@ impl<'a> Trial<'a> {
     }
 
     fn tool(&self, name: &str) -> Command {
-        let mut command = Command::new(self.bench.tools.join(name));
-        // Where the tests install Kubernetes' binaries.
-        let installed = std::env::home_dir().map(|home| home.join(".cache/kube/bin")).filter(|folder| folder.is_dir());
-        command.envs(installed.filter(|_| std::env::var_os("KUBE_BIN").is_none()).map(|folder| ("KUBE_BIN", folder)));
-        command
+        with_kubernetes(self.bench.tools.join(name))
     }
 }
 
 fn printed(result: plimsoll_testbed::Result<Value>) -> Result<String> {
     Ok(result.map_err(|error| error.to_string())?.to_string())
+}
+
+fn with_kubernetes(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    // Where the tests install Kubernetes' binaries.
+    let installed = std::env::home_dir().map(|home| home.join(".cache/kube/bin")).filter(|folder| folder.is_dir());
+    command.envs(installed.filter(|_| std::env::var_os("KUBE_BIN").is_none()).map(|folder| ("KUBE_BIN", folder)));
+    command
 }

@@ -73,7 +73,7 @@ pub fn roll_out(objects: &Objects, daemons: &[Pod], nodes: &[Node], pods: &mut V
 }
 
 /// Whether the DaemonSet controller makes a pod for the node.
-fn selects(rules: &PodRules, node: &Node) -> bool {
+pub fn selects(rules: &PodRules, node: &Node) -> bool {
     let is_tolerated = |taint: &Taint| {
         taint.effect == TaintEffect::PreferNoSchedule || rules.tolerations.iter().any(|own| own.tolerates(taint))
     };

@@ -24,6 +24,8 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
 
+pub use claims::MIGRATED as MIGRATED_PROVISIONERS;
+pub use daemons::selects as daemon_runs_on;
 pub use infer::{generic_pool, pool_like};
 pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;

@@ -10,6 +10,7 @@ mod failure;
 mod gates;
 mod init;
 mod inputs;
+mod interruption;
 mod live;
 mod logging;
 mod operator;
@@ -17,10 +18,12 @@ mod planning;
 mod prices;
 mod reference;
 mod replay;
+mod sandbox;
 mod serve;
 mod signals;
 mod snapshot;
 mod terminal;
+mod verify;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -61,6 +64,10 @@ enum Command {
     Compare(compare::Args),
     /// Run the autoscaler on a trace of load in a simulated cluster, and compare policies
     Replay(replay::Args),
+    /// Have your own kube-scheduler place the pods on the advised nodes, in a sandbox
+    Verify(verify::Args),
+    /// Serve a copy of a cluster as an in-memory Kubernetes API, for kubectl and schedulers
+    Sandbox(sandbox::Args),
     /// Advise on a small built-in cluster; needs no files
     Demo(demo::Args),
     /// Make a price file from a provider's price list or a spreadsheet
@@ -105,6 +112,8 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Explain(args) => explain::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Sandbox(args) => sandbox::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Prices(args) => prices::run(&args),
         Command::Init(args) => init::run(&args),

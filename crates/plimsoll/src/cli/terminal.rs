@@ -45,6 +45,10 @@ pub fn warnings(notices: &[Notice]) {
     }
 }
 
+pub fn note(message: &str) {
+    remark("note", AnsiColor::Cyan, message);
+}
+
 fn remark(label: &str, colour: AnsiColor, message: &str) {
     let in_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let style = if in_colour { colour.on_default().bold() } else { Style::new() };

@@ -13,3 +13,4 @@ mod replay;
 mod report;
 mod serve;
 mod support;
+mod verify;

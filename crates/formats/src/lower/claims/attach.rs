@@ -12,7 +12,7 @@ use crate::wire::storage::{AttachmentSpec, CsiNodeSpec, Disk, Specified, VolumeS
 use crate::{Objects, Result};
 
 /// In-tree provisioners whose volumes count against a CSI driver.
-const MIGRATED: [(&str, &str); 5] = [
+pub const MIGRATED: [(&str, &str); 5] = [
     ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
     ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
     ("kubernetes.io/azure-disk", "disk.csi.azure.com"),

@@ -28,6 +28,7 @@ use crate::wire::pod::{PodSpec, PodStatus, Volume};
 use crate::wire::storage::Specified;
 use crate::{Objects, Result};
 
+pub use attach::MIGRATED;
 pub use inventory::check_declared_devices;
 
 /// Names a DeviceClass as if it were a resource.

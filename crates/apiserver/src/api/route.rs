@@ -1,0 +1,93 @@
+//! From a path to what answers it.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::Method;
+use http::header::AUTHORIZATION;
+use serde_json::json;
+use subtle::ConstantTimeEq;
+
+use super::request::{Address, Request, header, respond, success};
+use super::{BASE_VIEW, Site, discovery, read, watch, write};
+use crate::refusal::{Refusal, Result};
+use crate::resource::{PODS, Resource};
+use crate::store::View;
+
+pub async fn answer(State(site): State<Arc<Site>>, request: axum::extract::Request) -> Response {
+    route(&site, request).await.unwrap_or_else(|refusal| respond(refusal.code, refusal.status().to_string()))
+}
+
+async fn route(site: &Site, request: axum::extract::Request) -> Result<Response> {
+    let (parts, body) = request.into_parts();
+    let token = header(&parts, AUTHORIZATION).strip_prefix("Bearer ").unwrap_or("");
+    if !bool::from(token.as_bytes().ct_eq(site.token.as_bytes())) {
+        return Err(Refusal::new(401, "Unauthorized", "the sandbox needs the token of its kubeconfig"));
+    }
+    let request = Request::read(&parts, body).await?;
+    let segments: Vec<String> = parts.uri.path().split('/').filter(|it| !it.is_empty()).map(unescaped).collect();
+    let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
+    match segments[..] {
+        ["views"] if request.method == Method::GET => {
+            Ok(respond(200, json!({"views": site.views().keys().collect::<Vec<_>>()}).to_string()))
+        }
+        ["views", name] => manage(site, name, &request),
+        ["views", name, ref path @ ..] => within(&site.view(name)?, path, &request),
+        ref path => within(&site.view(BASE_VIEW)?, path, &request),
+    }
+}
+
+fn unescaped(segment: &str) -> String {
+    percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into()
+}
+
+fn manage(site: &Site, name: &str, request: &Request) -> Result<Response> {
+    let kubeconfig = |code| respond(code, format!("{:#}\n", site.kubeconfig(name)));
+    match request.method {
+        Method::GET => site.view(name).map(|_| kubeconfig(200)),
+        Method::POST => site.fork(name, request.options.from.as_deref().unwrap_or(BASE_VIEW)).map(|_| kubeconfig(201)),
+        Method::DELETE => site.discard(name).map(|()| respond(200, success(200).to_string())),
+        _ => Err(Refusal::not_allowed(&request.method)),
+    }
+}
+
+fn within(view: &View, path: &[&str], request: &Request) -> Result<Response> {
+    let Some(address) = address(path) else {
+        return match path {
+            _ if request.method != Method::GET => Err(Refusal::no_such_path()),
+            ["healthz" | "livez" | "readyz"] => Ok("ok".into_response()),
+            _ => Ok(respond(200, discovery::document(path).ok_or_else(Refusal::no_such_path)?.to_string())),
+        };
+    };
+    match (&request.method, address.subresource) {
+        (&Method::GET, "binding" | "eviction") => Err(Refusal::not_allowed(&request.method)),
+        (&Method::GET, _) if matches!(&*request.options.watch, "true" | "1") => watch::start(view, address, request),
+        (&Method::GET, _) if address.name.is_empty() => read::list(view, address, request),
+        (&Method::GET, _) => read::get(view, address, request),
+        _ => write::perform(view, address, request),
+    }
+}
+
+fn address<'a>(path: &[&'a str]) -> Option<Address<'a>> {
+    let (api_version, rest) = match path {
+        ["api", version, rest @ ..] => ((*version).to_owned(), rest),
+        ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+        _ => return None,
+    };
+    let (namespace, rest) = match rest {
+        ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => (*namespace, rest),
+        _ => ("", rest),
+    };
+    let part = |position: usize| rest.get(position).copied().unwrap_or("");
+    let (resource, name, subresource) = (Resource::at(&api_version, part(0))?, part(1), part(2));
+    let is_in_scope =
+        if resource.is_namespaced { !namespace.is_empty() || name.is_empty() } else { namespace.is_empty() };
+    let has_subresource = match subresource {
+        "" => true,
+        "status" => resource.has_status,
+        "binding" | "eviction" => resource == PODS,
+        _ => false,
+    };
+    (is_in_scope && has_subresource && rest.len() <= 3).then_some(Address { resource, namespace, name, subresource })
+}
