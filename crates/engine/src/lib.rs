@@ -5,6 +5,7 @@
 pub mod cancel;
 pub mod check;
 mod draft;
+mod groups;
 pub mod headroom;
 pub mod hooks;
 pub mod index;
@@ -31,8 +32,8 @@ pub use scale_in::{Evictions, recheck};
 use hooks::Hooks;
 use index::Index;
 use market::Market;
-use model::Input;
-use options::{Direction, Monitor, Options};
+use model::{Input, Terms};
+use options::{Direction, Monitor, Options, Placement};
 use plan::{Plan, Warning};
 pub use scheduler::{Binding, schedule};
 
@@ -43,10 +44,19 @@ pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
 
 /// As [`advise`], with the caller's hooks.
 pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
-    let mut plan = if options.require_preferences {
+    // Where nothing is bought, a group keeps what room it has.
+    let buys = options.only != Some(Direction::ScaleIn);
+    let groups = if buys { groups::on_terms(&input.cluster.pods, Terms::AllOrNone) } else { Vec::new() };
+    let mut plan = if options.require_preferences || !groups.is_empty() {
         // Any of these plans may yet be discarded, so none is announced early.
         let quiet = Hooks { on_step_zero: None, ..hooks };
-        let plan = preferences::insist(input, |input| plan(input, options, quiet, monitor));
+        let plan_for = |input: &Input| match options.require_preferences {
+            true => preferences::insist(input, |input| plan(input, options, quiet, monitor)),
+            false => plan(input, options, quiet, monitor),
+        };
+        let quick = Options { only: Some(Direction::ScaleOut), placement: Placement::Exact, ..options.clone() };
+        let try_for = |input: &Input| plan(input, &quick, quiet, monitor);
+        let plan = groups::keep_whole(input, &groups, try_for, plan_for);
         hooks.announce(&plan);
         plan
     } else {

@@ -66,13 +66,15 @@ pub enum Target {
 }
 
 /// Like pods that get no node, and why. The numbers are those of the first pod.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Unsatisfied {
     pub pods: Vec<usize>,
     /// For each rule, how many of the nodes already there it rules out, and the nearest miss. Commonest first.
     pub nodes: Vec<(Refusal, u32)>,
     /// One for each pool.
     pub pools: Vec<PoolVerdict>,
+    /// Of stand-ins that get room together or not at all, how many could have had it.
+    pub would_fit: u32,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -69,6 +69,9 @@ fn consequence(kind: Kind) -> &'static str {
             "what-if questions know these only by their pods"
         }
         Kind::ScalingConstraint => "a constraint that is stored in the cluster is not used",
+        Kind::PodTemplate | Kind::ProvisioningRequest | Kind::CapacityBuffer => {
+            "no room is planned or kept for requests and buffers"
+        }
         Kind::ScalingFeedback => "failed and pending orders are not known",
         Kind::DeviceClass | Kind::ResourceSlice | Kind::ResourceClaim | Kind::ResourceClaimTemplate => {
             "pods that claim devices cannot be planned for or moved"

@@ -71,6 +71,10 @@ kinds! {
     ResourceClaim: Namespaced, "resourceclaims", ["resource.k8s.io/v1"];
     ResourceClaimTemplate: Namespaced, "resourceclaimtemplates", ["resource.k8s.io/v1"];
 
+    PodTemplate: Namespaced, "podtemplates", ["v1"];
+    ProvisioningRequest: Namespaced, "provisioningrequests", ["autoscaling.x-k8s.io/v1"];
+    CapacityBuffer: Namespaced, "capacitybuffers", ["autoscaling.x-k8s.io/v1beta1"];
+
     // Other tools' pools. Those with no plural stand for several kinds or for one object; see `import::kind_of`.
     NodePool: Cluster, "nodepools", ["karpenter.sh/v1"];
     Provisioner: Cluster, "provisioners", ["karpenter.sh/v1alpha5"];

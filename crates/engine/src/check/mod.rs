@@ -11,6 +11,7 @@ mod scale_in;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::fmt;
 
 pub use cluster::{PlainCluster, PlainNode};
@@ -19,7 +20,7 @@ pub use purchase::maximums;
 pub use rules::Rule;
 pub use scale_in::{Hazard, scale_in};
 
-use crate::model::{Input, Money, Name, PODS, Pod, Resources, Role};
+use crate::model::{Input, Money, Name, PODS, Pod, Resources, Role, Terms};
 use crate::plan::{Plan, Target};
 use crate::refusal::Maximum;
 
@@ -33,6 +34,10 @@ pub enum Fault {
     Listed {
         pod: String,
         times: usize,
+    },
+    /// The pod's group is to be placed whole or not at all, and is not; or nothing is to be bought for it, and is.
+    TermsBroken {
+        pod: String,
     },
     NotPending {
         pod: String,
@@ -80,6 +85,7 @@ impl fmt::Display for Fault {
             Self::NoSuch(what, position) => write!(f, "there is no {what} at position {position}"),
             Self::NameTaken(name) => write!(f, "two nodes are named {name}"),
             Self::Listed { pod, times } => write!(f, "{pod} is assigned or unsatisfied {times} times"),
+            Self::TermsBroken { pod } => write!(f, "{pod} is not planned on its group's terms"),
             Self::NotPending { pod } => write!(f, "{pod} is listed but asks for no node"),
             Self::Refused { pod, node, rule } => write!(f, "{pod} on {node} breaks the rule {rule:?}"),
             Self::WronglyPreempted { pod } => write!(f, "{pod} may not be preempted"),
@@ -104,6 +110,7 @@ impl std::error::Error for Fault {}
 pub fn scale_out<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, Fault> {
     purchase::check(input, plan)?;
     check_lists(input, plan)?;
+    check_terms(input, plan)?;
 
     let mut cluster = PlainCluster::new(input);
     let awaited = plan.awaited_nodes.iter().map(|node| (&node.name, node.offering));
@@ -177,6 +184,26 @@ fn check_lists(input: &Input, plan: &Plan) -> Result<(), Fault> {
         Some((pod, times)) => Err(Fault::Listed { pod: pod.key(), times }),
         None => Ok(()),
     }
+}
+
+fn check_terms(input: &Input, plan: &Plan) -> Result<(), Fault> {
+    let pods = &input.cluster.pods;
+    let left = plan.unsatisfied.iter().flat_map(|group| &group.pods).map(|&pod| &pods[pod]);
+    let left: HashSet<_> = left.map(|pod| (&pod.namespace, &pod.stand_in)).collect();
+    for assignment in &plan.assignments {
+        let pod = &pods[assignment.pod];
+        let is_split = || left.contains(&(&pod.namespace, &pod.stand_in));
+        let is_broken = match pod.stand_in.as_ref().map(|owner| owner.terms) {
+            Some(Terms::AllOrNone) => is_split(),
+            Some(Terms::AllOrNoneUnbought) => is_split() || !matches!(assignment.node, Target::Existing(_)),
+            Some(Terms::Booked) => matches!(assignment.node, Target::New(_)),
+            Some(Terms::BestEffort) | None => false,
+        };
+        if is_broken {
+            return Err(Fault::TermsBroken { pod: pod.key() });
+        }
+    }
+    Ok(())
 }
 
 fn preempt<'a>(cluster: &mut PlainCluster<'a>, input: &'a Input, plan: &Plan) -> Result<(), Fault> {

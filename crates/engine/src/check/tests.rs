@@ -121,7 +121,7 @@ fn daemons_take_their_room_first() {
 
 #[test]
 fn each_pending_pod_is_listed_once() {
-    let unsatisfied = |pod| Unsatisfied { pods: vec![pod], nodes: Vec::new(), pools: Vec::new() };
+    let unsatisfied = |pod| Unsatisfied { pods: vec![pod], ..Unsatisfied::default() };
     let listed = |times| Some(Fault::Listed { pod: "default/web-0".into(), times });
     assert_eq!(fault(|_, plan| plan.unsatisfied.push(unsatisfied(0))), listed(2));
     assert_eq!(fault(|_, plan| _ = plan.assignments.remove(0)), listed(0));

@@ -91,4 +91,6 @@ pub enum Terms {
     AllOrNone,
     /// All of them get room that is there already, or none does.
     AllOrNoneUnbought,
+    /// As many as can keep room that is there or on its way, ahead of every other pod. Nothing is bought.
+    Booked,
 }

@@ -25,8 +25,12 @@ pub(crate) fn unsatisfied(plan: &Draft, cut_short: bool) -> Vec<Unsatisfied> {
         let size = if runs.len() <= MOST_GROUPS { index.group_id(run[0]) } else { usize::from(too_large()) };
         alike.entry((group.profile, group.priority, size)).or_default().extend(*run);
     }
-    let explain =
-        |pods: Vec<PodId>| Unsatisfied { nodes: nodes(plan, pods[0]), pools: pools(plan, pods[0], cut_short), pods };
+    let explain = |pods: Vec<PodId>| Unsatisfied {
+        nodes: nodes(plan, pods[0]),
+        pools: pools(plan, pods[0], cut_short),
+        pods,
+        would_fit: 0,
+    };
     alike.into_values().map(explain).collect()
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod start;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trim;
+mod unbought;
 
 use fixedbitset::FixedBitSet;
 use greedy::Goal;
@@ -69,11 +70,12 @@ pub(crate) fn plan<'a>(
     plan.awaited_nodes = start.awaited.iter().map(|&offering| AwaitedNode { name: names.next(), offering }).collect();
     let mut names = NodeNames::new(index, "new");
     plan.new_nodes = draft.new_nodes().map(|(node, _)| new_node(&draft.snapshot, node, names.next(), 0)).collect();
-    let (last, not_helped) = memory::seat_unhelped(&draft, &start.unhelped);
+    let (mut last, not_helped) = memory::seat_unhelped(&draft, &start.unhelped);
+    let not_found = unbought::seat_checks(&mut last);
     placed.extend(draft.placed.iter().chain(&last.placed));
     plan.assignments = placed.iter().map(|&(pod, node)| Assignment { pod, node: target(index, &plan, node) }).collect();
     plan.unsatisfied = explain::unsatisfied(&draft, monitor.cut_short());
-    plan.unsatisfied.extend(not_helped);
+    plan.unsatisfied.extend([not_helped, std::mem::take(&mut start.overbooked), not_found].concat());
     plan.warnings = minimums::warnings(&draft);
     let mut end = last.snapshot;
     plan.preempted = start.preempted(&mut end, &placed);

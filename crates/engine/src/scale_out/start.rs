@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::{memory, room};
+use super::{memory, room, unbought};
 use crate::draft::Draft;
 use crate::index::{HOSTNAME_KEY, Index, PodId};
 use crate::market::Market;
 use crate::model::{OfferingRef, Role};
-use crate::plan::Warning;
+use crate::plan::{Unsatisfied, Warning};
 use crate::rules::resources::fit;
 use crate::snapshot::{NodeId, Snapshot};
 
@@ -21,10 +21,12 @@ pub(crate) struct Start<'a> {
     pub draft: Draft<'a>,
     /// The offerings of the nodes on order, whose ids follow the cluster's nodes.
     pub awaited: Vec<OfferingRef>,
-    /// Pods that keep the room that they were promised. They are part of the draft's base.
+    /// Pods that keep the room that they were promised or have booked. They are part of the draft's base.
     pub promised: Vec<(PodId, NodeId)>,
     /// Pods that nothing is bought for. They are not among the draft's waiting.
     pub unhelped: Vec<PodId>,
+    /// Booked pods whose room is gone.
+    pub overbooked: Vec<Unsatisfied>,
     /// Running pods that were taken off their nodes.
     lifted: Vec<(PodId, NodeId)>,
 }
@@ -43,7 +45,9 @@ impl<'a> Start<'a> {
         let mut awaited = awaited.collect();
 
         let pods = &index.input.cluster.pods;
-        let waiting: Vec<PodId> = (0..pods.len()).filter(|&pod| pods[pod].asks_for_node()).collect();
+        let (booked, overbooked) = unbought::seat_bookings(market, &mut base);
+        let waiting =
+            (0..pods.len()).filter(|&pod| pods[pod].asks_for_node() && !unbought::is_one(&pods[pod])).collect();
         let mut first = memory::keep_promises(market, base, waiting, &mut awaited);
         let unhelped = memory::set_aside_unhelped(&mut first);
         let Draft { snapshot: mut base, waiting, placed: promised, .. } = first;
@@ -54,7 +58,7 @@ impl<'a> Start<'a> {
         lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
         let mut draft = Draft::new(market, base, waiting);
         draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
-        Self { draft, awaited, promised, unhelped, lifted }
+        Self { draft, awaited, promised: [booked, promised].concat(), unhelped, overbooked, lifted }
     }
 
     /// Seats pods that may not preempt in the room that cleared nodes have without it, and makes that part of the base.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use plimsoll_engine::model::{Input, Money, Name, OfferingRef, ZONE_LABEL};
 use plimsoll_engine::plan::{self, NewNode, Plan, Target};
 
-use super::removals;
 use super::wording::{self, Reason};
 use super::{
     Advice, Assignment, Assignments, Cost, Diagnostics, NamedNode, NodesRefusal, Offering, Pass, PoolRefusal, Purchase,
     ScaleInPlan, ScaleOutPlan, Simulation, Spec, Status, Summary, Unsatisfied,
 };
+use super::{removals, reservations};
 use crate::kind::OWN_API_VERSION;
 use crate::lower::Scenario;
 use crate::text::{count, some_of};
@@ -26,7 +26,11 @@ pub struct Detail {
 
 pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
     let input = &scenario.input;
-    let unsatisfied: Vec<Unsatisfied> = plan.unsatisfied.iter().map(|group| unsatisfied(input, group)).collect();
+    let of_real_pods = |group: &plan::Unsatisfied| {
+        let pods: Vec<usize> = group.pods.iter().copied().filter(|&pod| is_real(input, pod)).collect();
+        (!pods.is_empty()).then(|| unsatisfied(input, &plan::Unsatisfied { pods, ..group.clone() }))
+    };
+    let unsatisfied: Vec<Unsatisfied> = plan.unsatisfied.iter().filter_map(of_real_pods).collect();
     let mut unsatisfied_pod_names: Vec<String> = unsatisfied.iter().flat_map(|group| group.objects.clone()).collect();
     unsatisfied_pod_names.sort();
     let of_plan = plan.warnings.iter().map(|warning| wording::warning(input, warning));
@@ -46,6 +50,7 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
             summary: summary(input, plan),
             expected_leftover: plan.expected_leftover,
             unsatisfied,
+            reservations: reservations::build(input, plan),
             steps: removals::steps(input, plan),
             kept,
             holdups,
@@ -60,6 +65,10 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
             diagnostics: detail.diagnostics.then(|| diagnostics(input, plan)),
         },
     }
+}
+
+fn is_real(input: &Input, pod: usize) -> bool {
+    input.cluster.pods[pod].stand_in.is_none()
 }
 
 fn offering(input: &Input, at: OfferingRef) -> Offering {
@@ -130,11 +139,11 @@ fn summary(input: &Input, plan: &Plan) -> Summary {
     let mut summary = Summary {
         nodes: input.cluster.nodes.len(),
         running_pods: pods.iter().filter(|pod| pod.node.is_some()).count(),
-        pending_pods: pods.iter().filter(|pod| pod.asks_for_node()).count(),
+        pending_pods: pods.iter().filter(|pod| pod.asks_for_node() && pod.stand_in.is_none()).count(),
         preempted_pods: plan.preempted.len(),
         ..Summary::default()
     };
-    for assignment in plan.assignments.iter().filter(|assignment| pods[assignment.pod].asks_for_node()) {
+    for assignment in plan.assignments.iter().filter(|it| pods[it.pod].asks_for_node() && is_real(input, it.pod)) {
         *match assignment.node {
             Target::Existing(_) => &mut summary.on_existing_nodes,
             Target::Awaited(_) => &mut summary.on_awaited_nodes,
@@ -160,12 +169,12 @@ pub(super) fn assignments(input: &Input, plan: &Plan) -> Assignments {
     Assignments {
         nodes: plan.new_nodes.iter().map(|node| named(&node.name, node.offering, node.step)).collect(),
         awaited_nodes: plan.awaited_nodes.iter().map(|node| named(&node.name, node.offering, 0)).collect(),
-        pods: plan.all_assignments().iter().map(assignment).collect(),
+        pods: plan.all_assignments().iter().filter(|it| is_real(input, it.pod)).map(assignment).collect(),
         preempted_pod_names: wording::pod_keys(input, &plan.preempted),
     }
 }
 
-fn unsatisfied(input: &Input, group: &plan::Unsatisfied) -> Unsatisfied {
+pub(super) fn unsatisfied(input: &Input, group: &plan::Unsatisfied) -> Unsatisfied {
     let of_pool = |verdict: &plan::PoolVerdict| {
         let Reason { code, message } = wording::obstacle(input, &verdict.obstacle);
         let nearest = verdict.nearest.map(|at| offering(input, at)).unwrap_or_default();

@@ -8,6 +8,7 @@ pub mod grid;
 mod removal_table;
 mod removals;
 pub mod report;
+mod reservations;
 pub mod shares;
 pub mod table;
 pub mod wording;
@@ -22,6 +23,7 @@ use crate::wire::constraint::{CapacityType, ConstraintRef};
 
 pub use build::{Detail, build};
 pub use removals::{Holdup, Kept, Step};
+pub use reservations::{Reservation, Room, Terms};
 
 pub const HOURS_A_MONTH: f64 = 730.0;
 
@@ -137,6 +139,8 @@ pub struct Status {
     /// Pods that the stock scheduler is expected to leave for a further round.
     pub expected_leftover: u32,
     pub unsatisfied: Vec<Unsatisfied>,
+    /// Room for pods that do not exist yet. No other list or count has those pods.
+    pub reservations: Vec<Reservation>,
     /// Those after step 0.
     pub steps: Vec<Step>,
     pub kept: Vec<Kept>,

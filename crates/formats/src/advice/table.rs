@@ -6,7 +6,7 @@ use plimsoll_engine::model::{CPU, MEMORY, is_gpu};
 
 use super::grid::Align::{Left, Right};
 use super::grid::grid;
-use super::{Advice, Diagnostics, HOURS_A_MONTH, Offering, Purchase, Status, Unsatisfied};
+use super::{Advice, Diagnostics, HOURS_A_MONTH, Offering, Purchase, Reservation, Status, Unsatisfied};
 use crate::text::{count, grouped, printable, some_of};
 use crate::wire::constraint::CapacityType;
 
@@ -19,6 +19,7 @@ pub fn render(advice: &Advice) -> String {
         cluster(status),
         scale_out(advice),
         unsatisfied(&status.unsatisfied),
+        reservations(&status.reservations),
         super::removal_table::steps(advice),
         super::removal_table::kept(status),
         status.diagnostics.as_ref().map(diagnostics).unwrap_or_default(),
@@ -55,10 +56,14 @@ fn scale_out(advice: &Advice) -> String {
     let items: Vec<&Purchase> = advice.spec.scale_out_plan.items.iter().filter(|item| item.step == 0).collect();
     let nodes: u32 = items.iter().map(|item| item.delta).sum();
     let estimated = items.iter().any(|item| item.estimated);
-    let mut out = match (nodes as usize, summary.on_new_nodes) {
+    let reserved = advice.status.reservations.iter().map(|reservation| reservation.on_new_nodes).sum();
+    let guests =
+        [(summary.on_new_nodes, "pod"), (reserved, "reserved place")].into_iter().filter(|(many, _)| *many > 0);
+    let guests: Vec<String> = guests.map(|(many, noun)| count(many, noun)).collect();
+    let mut out = match (nodes as usize, guests.len()) {
         (0, _) => "Add no nodes.\n".into(),
         (nodes, 0) => format!("Add {} to reach the minimums:\n\n{}\n", count(nodes, "node"), purchases(&items)),
-        (nodes, pods) => format!("Add {} for {}:\n\n{}\n", count(nodes, "node"), count(pods, "pod"), purchases(&items)),
+        (nodes, _) => format!("Add {} for {}:\n\n{}\n", count(nodes, "node"), some_of(&guests, 2), purchases(&items)),
     };
     let mut say = |line: String| out.extend([&line, "\n"]);
     if nodes > 0 && cost.lower_bound_hourly > 0.0 {
@@ -184,6 +189,23 @@ fn unsatisfied(groups: &[Unsatisfied]) -> String {
     }
     if groups.len() > MOST_SHOWN {
         out += &format!("\n  and {}; -o yaml lists all.\n", count(groups.len() - MOST_SHOWN, "more group"));
+    }
+    out
+}
+
+/// Those that fare worst come first.
+fn reservations(reservations: &[Reservation]) -> String {
+    if reservations.is_empty() {
+        return String::new();
+    }
+    let mut sorted: Vec<&Reservation> = reservations.iter().collect();
+    sorted.sort_by_key(|reservation| std::cmp::Reverse(reservation.code as u8));
+    let mut out = String::from("Reserved room:\n\n");
+    for reservation in sorted.iter().take(MOST_SHOWN) {
+        out += &format!("  {}\n    {}\n", printable(&reservation.subject()), printable(&reservation.message));
+    }
+    if sorted.len() > MOST_SHOWN {
+        out += &format!("\n  and {}; -o yaml lists all.\n", count(sorted.len() - MOST_SHOWN, "more reservation"));
     }
     out
 }

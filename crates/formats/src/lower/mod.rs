@@ -16,6 +16,7 @@ mod pools;
 mod pricing;
 mod profiles;
 mod requests;
+mod reservations;
 mod rules;
 mod scale_in;
 pub mod selectors;
@@ -30,6 +31,7 @@ pub use infer::{generic_pool, pool_like};
 pub use nodes::SeenNode;
 pub(crate) use pods::check as check_pod;
 pub use pools::MAX_NODES;
+pub use reservations::{BOOKING, PATIENCE, Phase, Reservation};
 pub use scale_in::Caveats;
 pub use scale_in::eviction::{SAFE_TO_EVICT, protection_under};
 
@@ -70,6 +72,7 @@ pub struct Scenario {
     /// Warnings about the input.
     pub notices: Vec<Notice>,
     pub caveats: Caveats,
+    pub reservations: Vec<Reservation>,
 }
 
 pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Result<Scenario> {
@@ -83,6 +86,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let context = pods::Context::read(objects, &mut notices)?;
     let (mut pods, mut remarks) = pods::lower_all(objects, &context)?;
     let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
+    let reservations = reservations::lower((objects, settings), &context, (&mut pods, &mut remarks), &mut notices)?;
     let claimants = std::mem::take(&mut remarks.claimants);
     notices.extend(remarks.notices());
 
@@ -115,6 +119,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     Ok(Scenario {
         input,
         caveats,
+        reservations,
         constraint_ref: pools.reference,
         constraint_spec: pools.spec,
         is_catalogue: pools.is_catalogue,

@@ -128,12 +128,6 @@ impl Reader {
                     .push(Notice::new(code, format!("passed over {}: {why}", some_of(names, 3))).about(&*names));
             }
         }
-        for kind in
-            ["ProvisioningRequest", "CapacityBuffer"].into_iter().filter(|kind| self.unknown_kinds.contains(*kind))
-        {
-            let message = format!("no nodes are planned for a {kind}; give the pods that it stands for as a workload");
-            self.notices.push(Notice::new("RuleNotModelled", message).about([kind]));
-        }
         let mut objects = Objects::merge(self.found)?;
         self.notices.extend(self.gaps.iter().map(Gap::notice));
         self.notices.dedup();

@@ -11,7 +11,7 @@ use crate::quantity::Quantity;
 use crate::time::{Span, Time};
 
 /// Fields whose values, at any depth, are an enum's words or a vendor's. So are those that end in `Policy` or `Mode`.
-const PUBLIC_FIELDS: [&str; 33] = [
+const PUBLIC_FIELDS: [&str; 35] = [
     "maintenanceWindows",
     "apiVersion",
     "kind",
@@ -43,6 +43,8 @@ const PUBLIC_FIELDS: [&str; 33] = [
     "deviceClassName",
     "plugins",
     "defaultingType",
+    "provisioningClassName",
+    "apiGroup",
     "refused",
     "version",
 ];

@@ -45,6 +45,10 @@ pub struct Annotations {
     pub scale_down_disabled: Option<Text>,
     #[serde(rename = "karpenter.sh/do-not-disrupt")]
     pub do_not_disrupt: Option<Text>,
+    #[serde(rename = "autoscaling.x-k8s.io/consume-provisioning-request")]
+    pub consumes: Option<Text>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/consume-provisioning-request")]
+    pub consumes_in_beta: Option<Text>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

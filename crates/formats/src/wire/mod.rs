@@ -14,6 +14,7 @@ pub mod meta;
 pub mod node;
 pub mod pod;
 pub mod price;
+pub mod reservation;
 pub mod scheduler;
 pub mod selector;
 pub mod status;

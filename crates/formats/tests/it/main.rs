@@ -9,6 +9,7 @@ mod pods;
 mod pools;
 mod properties;
 mod reading;
+mod reservations;
 mod scale_in;
 mod scheduler_profiles;
 mod snapshots;

@@ -9,7 +9,7 @@ use super::Failure;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Gates (exit status 3, after the advice is printed)")]
 pub struct Gates {
-    /// Fail if any pod gets no node
+    /// Fail if any pod gets no node, or a ProvisioningRequest no room
     #[arg(long)]
     fail_on_unsatisfied: bool,
 
@@ -33,6 +33,11 @@ impl Gates {
                 count(pods.len(), "pod"),
                 some_of(pods, 3)
             ));
+        }
+        let refused = advice.status.reservations.iter().filter(|reservation| reservation.is_refused());
+        let refused: Vec<String> = refused.map(|reservation| reservation.subject()).collect();
+        if self.fail_on_unsatisfied && !refused.is_empty() {
+            tripped.push(format!("--fail-on-unsatisfied: no room for {}", some_of(&refused, 3)));
         }
         // In cents, so that a limit equal to the cost does not trip on a float's last digit.
         let added = (advice.status.cost.pending_hourly * HOURS_A_MONTH * 100.0).round() / 100.0;

@@ -142,7 +142,7 @@ fn step_zero(input: &Input, plan: &Plan) -> Plan {
     if first.new_nodes.is_empty() && first.unsatisfied.is_empty() {
         let pods = input.cluster.pods.iter().enumerate().filter(|(_, pod)| pod.asks_for_node());
         let pods = pods.map(|(id, _)| id).filter(|&id| plan.assignments.iter().all(|it| it.pod != id)).collect();
-        first.unsatisfied.push(Unsatisfied { pods, nodes: Vec::new(), pools: Vec::new() });
+        first.unsatisfied.push(Unsatisfied { pods, ..Unsatisfied::default() });
     }
     first
 }

@@ -1,6 +1,7 @@
 mod brute_force;
 mod claims;
 mod examples;
+mod groups;
 mod hooks;
 mod properties;
 

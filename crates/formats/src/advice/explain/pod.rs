@@ -110,7 +110,10 @@ fn waiting(case: &Case<'_>, out: &mut Explanation, id: usize) {
     let Some(group) = case.plan.unsatisfied.iter().find(|group| group.pods.contains(&id)) else {
         let (code, why, remedy) = match pod.role {
             _ if pod.terminating => ("Terminating", "it is being deleted", ""),
-            _ if pod.gated => ("Gated", "it has a scheduling gate", "remove its schedulingGates"),
+            _ if pod.gated => {
+                let remedy = "remove its schedulingGates, or see the warning about its request";
+                ("Gated", "it has a scheduling gate, or consumes a request that is not provisioned", remedy)
+            }
             Role::Daemon | Role::Mirror => ("Daemon", "it comes and goes with one node", "make room on that node"),
             _ if pod.is_expendable() => {
                 ("Expendable", "its priority is below -10", "give it a priority of -10 or more")

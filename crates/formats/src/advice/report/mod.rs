@@ -39,6 +39,7 @@ pub fn render(input: &Input, plan: &Plan, advice: &Advice) -> String {
             (holdups(status))
             (steps(advice))
             (unsatisfied(status))
+            (reservations(status))
             (warnings(&status.warnings))
             (tiles::section(&fleet::Fleet::new(input, plan, advice)))
         }
@@ -190,6 +191,13 @@ fn unsatisfied(status: &Status) -> Markup {
         } } }
     });
     html! { @if !status.unsatisfied.is_empty() { section #unsatisfied { h2 { "Pods that get no node" } (folded(rows)) } } }
+}
+
+fn reservations(status: &Status) -> Markup {
+    let rows = status.reservations.iter().map(|reservation| {
+        html! { tr { td { b { (printable(&reservation.subject())) } ": " (printable(&reservation.message)) } } }
+    });
+    html! { @if !status.reservations.is_empty() { section #reservations { h2 { "Reserved room" } (folded(rows)) } } }
 }
 
 pub fn warnings(warnings: &[Notice]) -> Markup {

@@ -1,0 +1,111 @@
+//! Groups of stand-ins that get room together or not at all.
+//!
+//! The planner itself places as many pods as it can. So it is asked, in turn, which groups it can place whole, and
+//! the plan is then made without the others.
+
+use std::cmp::Reverse;
+
+use fixedbitset::FixedBitSet;
+use indexmap::IndexMap;
+
+use crate::index::PodId;
+use crate::model::{Input, Pod, Terms};
+use crate::plan::{Plan, Unsatisfied};
+
+/// The pods of each owner with these terms. Higher priority comes first, and then the older.
+pub(crate) fn on_terms(pods: &[Pod], terms: Terms) -> Vec<Vec<PodId>> {
+    let mut groups = IndexMap::<_, Vec<PodId>>::new();
+    for (id, pod) in pods.iter().enumerate() {
+        if let Some(owner) = pod.stand_in.as_ref().filter(|owner| owner.terms == terms && pod.asks_for_node()) {
+            groups.entry((&pod.namespace, owner)).or_default().push(id);
+        }
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_cached_key(|ids| (Reverse(ids.iter().map(|&id| pods[id].priority).max()), pods[ids[0]].created));
+    groups
+}
+
+/// One entry for all of a group, with the reasons of the first of `left` that holds any of `culprits`.
+pub(crate) fn refusal(group: &[PodId], would_fit: usize, left: &[Unsatisfied], culprits: &FixedBitSet) -> Unsatisfied {
+    let culprit = |entry: &Unsatisfied| entry.pods.iter().copied().find(|&pod| culprits.contains(pod));
+    let found = left.iter().find_map(|entry| Some((entry, culprit(entry)?)));
+    let (nodes, pools) = found.map(|(entry, _)| (entry.nodes.clone(), entry.pools.clone())).unwrap_or_default();
+    let mut pods = group.to_vec();
+    pods.sort_by_key(|&pod| found.is_none_or(|(_, culprit)| pod != culprit));
+    Unsatisfied { pods, nodes, pools, would_fit: would_fit as u32 }
+}
+
+/// `try_for` is a quicker `plan_for`, of which only the pods placed matter.
+pub(crate) fn keep_whole(
+    input: &Input,
+    groups: &[Vec<PodId>],
+    try_for: impl Fn(&Input) -> Plan,
+    plan_for: impl Fn(&Input) -> Plan,
+) -> Plan {
+    if groups.is_empty() {
+        return plan_for(input);
+    }
+    let mut round = Round { input: input.clone(), admitted: Vec::new(), refused: Vec::new() };
+    groups.iter().for_each(|group| round.withhold(group, true));
+    round.admit(groups, &try_for);
+    loop {
+        let mut plan = plan_for(&round.input);
+        let placed = placed(&plan);
+        let Some(last) = round.admitted.iter().rposition(|group| !is_whole(group, &placed)) else {
+            plan.unsatisfied.extend(round.refused);
+            return plan;
+        };
+        let group = round.admitted.remove(last);
+        round.withhold(group, true);
+        round.refuse(group, &plan);
+    }
+}
+
+fn placed(plan: &Plan) -> FixedBitSet {
+    plan.assignments.iter().map(|assignment| assignment.pod).collect()
+}
+
+fn is_whole(group: &[PodId], placed: &FixedBitSet) -> bool {
+    group.iter().all(|&pod| placed.contains(pod))
+}
+
+struct Round<'g> {
+    /// In it, only the admitted groups ask for nodes. Every pod keeps its position.
+    input: Input,
+    admitted: Vec<&'g [PodId]>,
+    refused: Vec<Unsatisfied>,
+}
+
+impl<'g> Round<'g> {
+    fn withhold(&mut self, group: &[PodId], is_withheld: bool) {
+        group.iter().for_each(|&pod| self.input.cluster.pods[pod].gated = is_withheld);
+    }
+
+    /// Admits each group that fits with those before it. Halving finds a few misfits among many in few trials.
+    fn admit(&mut self, batch: &'g [Vec<PodId>], try_for: &impl Fn(&Input) -> Plan) {
+        batch.iter().for_each(|group| self.withhold(group, false));
+        let trial = try_for(&self.input);
+        let (placed, groups) = (placed(&trial), batch.iter().map(Vec::as_slice));
+        if self.admitted.iter().copied().chain(groups.clone()).all(|group| is_whole(group, &placed)) {
+            return self.admitted.extend(groups);
+        }
+        batch.iter().for_each(|group| self.withhold(group, true));
+        // If none of them got any room, none stood in another's way.
+        if batch.len() == 1 || !batch.iter().flatten().any(|&pod| placed.contains(pod)) {
+            return batch.iter().for_each(|group| self.refuse(group, &trial));
+        }
+        let (earlier, later) = batch.split_at(batch.len() / 2);
+        self.admit(earlier, try_for);
+        self.admit(later, try_for);
+    }
+
+    /// Room that the group took from an admitted one is not its own.
+    fn refuse(&mut self, group: &[PodId], trial: &Plan) {
+        let placed = placed(trial);
+        let left_out = |pods: &[PodId]| pods.iter().copied().filter(|&pod| !placed.contains(pod)).collect::<Vec<_>>();
+        let (own, displaced) = (left_out(group), left_out(&self.admitted.concat()));
+        let would_fit = group.len().saturating_sub(own.len() + displaced.len());
+        let culprits = if own.is_empty() { displaced } else { own };
+        self.refused.push(refusal(group, would_fit, &trial.unsatisfied, &culprits.into_iter().collect()));
+    }
+}
