@@ -1229,6 +1229,56 @@ spec:
                       type: string
                   type: object
                 type: array
+              reservations:
+                description: Room for pods that do not exist yet. No other list or count has those pods.
+                items:
+                  description: >-
+                    Room that a ProvisioningRequest, a CapacityBuffer or an entry of `headroom`
+                    asks for.
+                  properties:
+                    code:
+                      enum:
+                      - Available
+                      - Planned
+                      - Partial
+                      - Unmet
+                      type: string
+                    kind:
+                      description: "`ProvisioningRequest`, `CapacityBuffer` or `Headroom`."
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      description: As `namespace/name`.
+                      type: string
+                    onAwaitedNodes:
+                      description: On nodes that are starting or on order.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    onExistingNodes:
+                      description: On nodes that are ready now.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    onNewNodes:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    pods:
+                      description: How many pods it wants room for.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    terms:
+                      enum:
+                      - BestEffort
+                      - AllOrNone
+                      - CheckOnly
+                      - Booked
+                      type: string
+                  type: object
+                type: array
               steps:
                 description: Those after step 0.
                 items:

@@ -23,6 +23,7 @@ use crate::mirror::Pulse;
 use crate::observe::{Observed, Observer, View};
 use crate::overview::Overview;
 use crate::publish::events::Recorder;
+use crate::publish::reservations::Answers;
 use crate::publish::{Publisher, Verdict};
 
 /// What says when the next round is due.
@@ -46,6 +47,7 @@ pub struct Rounds {
     /// Absent while a step has it.
     state: Option<State>,
     replies: Vec<Reply>,
+    answers: Answers,
     /// With the mirror's revision and the provider's pools that it came from.
     observed: Option<(Arc<Observed>, u64, Vec<Pool>)>,
     /// Of the step's input, and the parts of that which a provider changes.
@@ -61,8 +63,8 @@ impl Rounds {
         publisher: Publisher,
         recorder: Recorder,
     ) -> Self {
-        let (state, replies, observed, revision, bound) = Default::default();
-        Self { shared, observer, client, gate, publisher, recorder, state, replies, observed, revision, bound }
+        let (state, replies, answers, observed, revision, bound) = Default::default();
+        Self { shared, observer, client, gate, publisher, recorder, state, replies, answers, observed, revision, bound }
     }
 
     pub async fn play(&mut self, supply: Option<(&dyn Provider, &Survey)>) -> Next {
@@ -80,10 +82,16 @@ impl Rounds {
             (self.revision, self.bound) = (self.revision + 1, (input.constraint.clone(), input.cluster.nodes.clone()));
         }
         let (groups, now) = (binding.as_ref().map(|binding| &binding.groups), Time::now());
-        let Outcome { actions, wake, status, decision } = self.step(input, groups.cloned(), now).await;
+        let Outcome { actions, mut wake, status, decision } = self.step(input, groups.cloned(), now).await;
 
         if let Some(decision) = decision {
             block_in_place(|| self.announce(view, decision, binding.as_ref().map_or(&[], |binding| &binding.notices)));
+        }
+        // To call a request provisioned is to start its job, which is not for an operator that only advises.
+        if supply.is_some() {
+            let (patches, due) = self.answers.statuses(view.reservations(), now);
+            self.publisher.reservations(patches);
+            wake = wake.into_iter().chain(due).min();
         }
         self.declare(&observed.currency());
         let overview = Overview::new(status, &self.bound.0, &self.bound.1, groups.map(Vec::as_slice));
@@ -154,7 +162,7 @@ impl Rounds {
     }
 
     /// Every decision comes through here.
-    fn announce(&self, view: &View, Decision { input, options, plan }: Decision, of_provider: &[Notice]) {
+    fn announce(&mut self, view: &View, Decision { input, options, plan }: Decision, of_provider: &[Notice]) {
         let now = Time(input.now);
         if self.shared.settings.snapshots {
             let decided = Decided::new(Arc::clone(&view.objects), &view.input, &input, options);
@@ -163,6 +171,7 @@ impl Rounds {
         let mut scenario = view.scenario(input);
         scenario.notices.extend_from_slice(of_provider);
         let advice = advice::build(&scenario, &plan, Detail::default());
+        self.answers.note(view.reservations(), &advice);
         self.shared.metrics.set_advice(&advice);
         self.publisher.advice(advice, now);
     }

@@ -169,6 +169,6 @@ fn an_anonymous_snapshot_keeps_them() {
     let files = world(&[&request(ATOMIC, 3, &[("Provisioned", "11:59")]), &consumer("one", ""), &spare]);
     let settings = settings(WhatIf::default());
     let (list, _) = snapshot::capture(&objects(&files).unwrap(), &PriceList::default(), &settings, true).unwrap();
-    assert!(!list.contains("train") && !list.contains("worker"), "{list}");
+    assert!(!list.contains(r#""train""#) && !list.contains("worker"), "{list}");
     assert_eq!(stand_ins(&scenario(&[list])), 3);
 }

@@ -12,7 +12,7 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 
 /// They matter only to manifests and what-if questions.
-const UNWATCHED: [Kind; 4] = [Kind::Deployment, Kind::Job, Kind::CronJob, Kind::HorizontalPodAutoscaler];
+const UNWATCHED: [Kind; 3] = [Kind::Job, Kind::CronJob, Kind::HorizontalPodAutoscaler];
 
 #[derive(Debug, Clone, Default)]
 pub struct Pulse {

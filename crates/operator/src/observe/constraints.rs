@@ -55,6 +55,7 @@ impl Written {
                 resource: Kind::ScalingConstraint.into(),
                 namespace: text(constraint, "namespace"),
                 name: text(constraint, "name"),
+                uid: text(constraint, "uid"),
                 status: json!(wanted),
             })
         };

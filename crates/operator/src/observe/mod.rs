@@ -37,6 +37,10 @@ impl View {
     pub fn scenario(&self, input: Input) -> Scenario {
         Scenario { input, ..self.rest.clone() }
     }
+
+    pub fn reservations(&self) -> &[lower::Reservation] {
+        &self.rest.reservations
+    }
 }
 
 pub struct Observed {

@@ -55,6 +55,7 @@ fn cut_status(status: &mut Status) {
         keep(&mut entry.blockers, 4 * MAX_PART);
     }
     status.warnings.iter_mut().for_each(|warning| cut(&mut warning.message, &mut warning.objects));
+    status.reservations.iter_mut().for_each(|reservation| shorten(&mut reservation.message, MAX_PART));
     status.holdups.iter_mut().for_each(|holdup| shorten(&mut holdup.message, MAX_PART));
 
     // The most useful come first, and each leaves some room for the rest.
@@ -62,6 +63,7 @@ fn cut_status(status: &mut Status) {
     room -= keep(&mut status.prices, room / 8);
     room -= keep(&mut status.warnings, room / 4);
     room -= keep(&mut status.unsatisfied, room / 2);
+    room -= keep(&mut status.reservations, room / 4);
     room -= keep(&mut status.holdups, room / 4);
     room -= keep(&mut status.steps, room / 2);
     keep(&mut status.kept, room);

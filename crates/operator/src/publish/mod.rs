@@ -3,6 +3,7 @@
 mod advice;
 pub mod events;
 mod fit;
+pub mod reservations;
 pub mod status_map;
 
 use std::sync::Arc;
@@ -68,6 +69,8 @@ pub struct StatusPatch {
     pub resource: Resource,
     pub namespace: String,
     pub name: String,
+    /// It must not reach a later object of the same name.
+    pub uid: String,
     pub status: Value,
 }
 
@@ -93,9 +96,9 @@ impl Wanted for Vec<StatusPatch> {
 
     async fn write(&self, desk: &Desk) -> Result<(), Error> {
         let mut outcome = Ok(());
-        for StatusPatch { resource, namespace, name, status } in self {
+        for StatusPatch { resource, namespace, name, uid, status } in self {
             let path = resource.path_of(namespace, name) + "/status";
-            match api::patch(&desk.client, &path, &json!({"status": status})).await {
+            match api::patch(&desk.client, &path, &json!({"metadata": {"uid": uid}, "status": status})).await {
                 Err(error) if api::status(&error) != Some(404) => outcome = Err(error),
                 _ => {}
             }
@@ -109,6 +112,7 @@ pub struct Publisher {
     advice: Sender<advice::Published>,
     status_map: Sender<status_map::Published>,
     statuses: Sender<Vec<StatusPatch>>,
+    reservations: Sender<Vec<StatusPatch>>,
     _writers: JoinSet<()>,
 }
 
@@ -119,6 +123,7 @@ impl Publisher {
             advice: keep(desk, &mut writers),
             status_map: keep(desk, &mut writers),
             statuses: keep(desk, &mut writers),
+            reservations: keep(desk, &mut writers),
             _writers: writers,
         }
     }
@@ -149,6 +154,11 @@ impl Publisher {
     /// All that differ from what is stored.
     pub fn statuses(&self, patches: Vec<StatusPatch>) {
         self.statuses.send_if_modified(|wanted| change(wanted, patches));
+    }
+
+    /// Likewise, of requests and buffers.
+    pub fn reservations(&self, patches: Vec<StatusPatch>) {
+        self.reservations.send_if_modified(|wanted| change(wanted, patches));
     }
 }
 

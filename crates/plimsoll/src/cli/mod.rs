@@ -10,7 +10,6 @@ mod failure;
 mod gates;
 mod init;
 mod inputs;
-mod interruption;
 mod live;
 mod logging;
 mod operator;

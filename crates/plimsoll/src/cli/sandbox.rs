@@ -9,7 +9,7 @@ use plimsoll_formats::Error;
 use plimsoll_formats::expand::{WhatIf, expand};
 
 use super::inputs::Sources;
-use super::{Failure, interruption, terminal};
+use super::{Failure, signals, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,8 +47,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     };
     let (base, notices) = terminal::with_progress("Reading", || None, read)?;
     terminal::warnings(&notices);
-    interruption::runtime()?.block_on(async {
-        let interruption = interruption::catch()?;
+    signals::run_tidily(async |mut signals| {
         let port = args.port.unwrap_or(0);
         let server =
             Server::start(base, port).map_err(|why| Failure::other(format!("cannot listen on port {port}: {why}")))?;
@@ -58,7 +57,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         let kubeconfig = Kubeconfig::write(args.write_kubeconfig.as_deref(), &server.kubeconfig(BASE_VIEW))?;
         terminal::note(&format!("serving at {} until Ctrl-C, with the kubeconfig", server.url()));
         terminal::print(format!("{}\n", kubeconfig.path.display()))?;
-        interruption.await;
+        signals.next().await;
         Ok(())
     })
 }

@@ -2,20 +2,29 @@
 
 use std::io;
 
+use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub struct Signals([Signal; 2]);
+use super::Failure;
+
+pub struct Signals(Vec<Signal>);
 
 impl Signals {
     pub fn new() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        Ok(Self(vec![signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
     }
 
     pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }
+}
+
+/// Runs work that has to tidy up however it is asked to stop, by a closed terminal too.
+pub fn run_tidily<T>(work: impl AsyncFnOnce(Signals) -> Result<T, Failure>) -> Result<T, Failure> {
+    let failed = |error| Failure::other(format!("cannot start the network runtime: {error}"));
+    tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?.block_on(async {
+        let mut signals = Signals::new().map_err(failed)?;
+        signals.0.push(signal(SignalKind::hangup()).map_err(failed)?);
+        work(signals).await
+    })
 }

@@ -13,7 +13,7 @@ use plimsoll_formats::time::Span;
 
 use super::inputs::Inputs;
 use super::planning::Planning;
-use super::{Failure, interruption, terminal};
+use super::{Failure, signals, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -98,8 +98,9 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     };
     let stage = stage(args)?;
     let schedule = || {
-        interruption::runtime()?
-            .block_on(async { verify::run(&stage, &settings, interruption::catch()?).await.map_err(Failure::Other) })
+        signals::run_tidily(async |mut signals| {
+            verify::run(&stage, &settings, signals.next()).await.map_err(Failure::Other)
+        })
     };
     let report = terminal::with_progress("Scheduling", || None, schedule)?;
     terminal::warnings(&report.warnings);

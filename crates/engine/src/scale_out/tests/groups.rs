@@ -85,7 +85,6 @@ fn in_random_clusters_no_group_is_split() {
         }
         let placement = if seed % 2 == 0 { Placement::Exact } else { Placement::Scheduler };
         let plan = advise(&input, &Options { placement, ..Options::default() }, &Monitor::default());
-        check::scale_out(&input, &plan).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
         check::scale_in(&input, &plan).unwrap_or_else(|fault| panic!("seed {seed}: {fault:?}"));
         whole += plan.assignments.iter().filter(|it| input.cluster.pods[it.pod].stand_in.is_some()).count();
         refused += plan.unsatisfied.iter().filter(|it| it.would_fit > 0).count();

@@ -3,6 +3,7 @@
 mod advising;
 mod discovery;
 mod faults;
+mod reservations;
 mod scaling;
 mod stage;
 mod usage;
