@@ -3,6 +3,7 @@
 //! This crate is internal and has no stable API. It does no I/O, reads no clock and knows no wire format.
 
 pub mod cancel;
+pub mod catalogue;
 pub mod check;
 mod draft;
 mod groups;
@@ -79,7 +80,8 @@ fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Pl
     };
     hooks.announce(&plan);
     if scales_in {
-        scale_in::extend(&mut plan, after, &market, options, monitor);
+        let thinned = options.brisk.then(|| market.thinned());
+        scale_in::extend(&mut plan, after, thinned.as_ref().unwrap_or(&market), options, monitor);
     }
     plan.warnings.extend(scale_out::start::warnings(&market));
     plan

@@ -2,8 +2,10 @@
 //! against.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::index::{Amounts, Index, MachineId, PodId};
@@ -96,6 +98,12 @@ impl<'a> Market<'a> {
         Self { index: self.index, offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone() }
     }
 
+    /// The same market without the offers that others make pointless.
+    pub fn thinned(&self) -> Self {
+        let offers = undominated(self.offers.iter(), |_| ()).into_iter().cloned().collect();
+        Self { index: self.index, offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone() }
+    }
+
     /// The same market with each priority group split in two, its favourites first.
     pub fn favouring(&self, is_favourite: impl Fn(&Offer) -> bool) -> Self {
         let mut market = self.clone();
@@ -175,6 +183,29 @@ impl<'a> Market<'a> {
         let (maximum, &limit) = self.maximums.get_index(at)?;
         Some(Obstacle::Limit { maximum: maximum.clone(), limit, used: limit.saturating_sub(allowance.0[at]), needed })
     }
+}
+
+/// The offers, less those that another of their family beats or equals in price, room and use of maximums.
+///
+/// They come in the market's order. Offers that `apart` tells apart are not compared.
+pub(crate) fn undominated<'o, 'a, K: Hash + Eq>(
+    offers: impl Iterator<Item = &'o Offer<'a>>,
+    apart: impl Fn(&Offer) -> K,
+) -> Vec<&'o Offer<'a>> {
+    let mut fronts = FxHashMap::<_, Vec<&Offer>>::default();
+    let is_undominated = |offer: &&'o Offer<'a>| {
+        let maximums: SmallVec<[usize; 2]> = offer.uses.iter().map(|&(maximum, _)| maximum).collect();
+        let front = fronts.entry((offer.class, offer.tier, maximums, apart(offer))).or_default();
+        // Offers come by rising price, so all in the front cost no more.
+        let beats =
+            |other: &&Offer| fit(offer.room, other.room) && other.uses.iter().zip(&offer.uses).all(|(a, b)| a.1 <= b.1);
+        let beaten = front.iter().rev().any(beats);
+        if !beaten {
+            front.push(offer);
+        }
+        !beaten
+    };
+    offers.filter(is_undominated).collect()
 }
 
 fn maximums(input: &Input) -> IndexMap<Maximum, i64> {

@@ -13,7 +13,7 @@ pub struct Options {
     pub require_preferences: bool,
     /// Record the greedy strategies' simulations.
     pub diagnostics: bool,
-    /// Scale-in skips its deeper searches, for callers that plan thousands of times.
+    /// For callers that plan thousands of times: no deeper searches, no lower bound, and no search for why nodes stay.
     pub brisk: bool,
 }
 

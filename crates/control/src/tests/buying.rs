@@ -105,8 +105,8 @@ fn a_machine_that_never_comes_is_given_up_whatever_stage_it_is_stuck_at() {
         stage.boot();
         stage.node("n0").ready = false;
     };
-    let stuck: [(fn(&mut Stage), &str); 3] =
-        [(|_| {}, "resize small 1>0"), (Stage::launch, "delete n0"), (never_ready, "delete n0")];
+    let never_launched: fn(&mut Stage) = |_| {};
+    let stuck = [(never_launched, "resize small 1>0"), (Stage::launch, "delete n0"), (never_ready, "delete n0")];
     for (get_stuck, undoing) in stuck {
         let mut stage = Stage::new();
         stage.add_pod("web-0", 4, None);

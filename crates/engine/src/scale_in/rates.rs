@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PODS_DIMENSION};
-use crate::market::Offer;
+use crate::market::{Offer, undominated};
 
 /// A price for one unit of each dimension.
 type Prices = SmallVec<[f64; 6]>;
@@ -13,6 +13,8 @@ pub(super) struct Rates(Vec<Prices>);
 
 impl Rates {
     pub fn new(offers: &[&Offer], dimensions: usize) -> Self {
+        // An offer that another beats can never be the one that stops a price from rising.
+        let offers = &undominated(offers.iter().copied(), |_| ());
         let only = |dimension: usize| (0..dimensions).map(|at| f64::from(at == dimension)).collect::<Prices>();
         // From a GiB that is worth a fortieth of a core to one that is worth a whole core.
         let mixes = (0..12).map(|step| {

@@ -25,7 +25,7 @@ use start::Start;
 use crate::hooks::Hooks;
 use crate::index::{Index, PodId};
 use crate::market::Market;
-use crate::model::Name;
+use crate::model::{Money, Name};
 use crate::options::{Monitor, Options, Placement, Strategy};
 use crate::plan::{Assignment, AwaitedNode, NewNode, Plan, Target};
 use crate::scheduler;
@@ -51,13 +51,15 @@ pub(crate) fn plan<'a>(
     };
     let (weights, diagnostics) = (options.weights, options.diagnostics);
     let hooks = if goal.is_some() { hooks } else { Hooks::default() };
-    let search = Search { goal, depth: Depth::Thorough, weights, hooks, diagnostics, monitor };
+    let depth = if options.brisk { Depth::Quick } else { Depth::Thorough };
+    let search = Search { goal, depth, weights, hooks, diagnostics, monitor };
     monitor.reach(0.1);
     let Found { draft: exact, passes, policy } = search.run(&start.draft);
     monitor.reach(0.5);
 
     let mut plan = Plan { passes, ..Plan::default() };
-    let bound = || shape::lower_bound(&exact, &policy, monitor).max(minimums::least_cost(&exact));
+    let prove = || shape::lower_bound(&exact, &policy, monitor).max(minimums::least_cost(&exact));
+    let bound = || if options.brisk { Money::ZERO } else { prove() };
     let draft;
     (plan.lower_bound, (draft, plan.expected_leftover)) = rayon::join(bound, || match options.placement {
         Placement::Exact => (search.prefer(&exact), 0),

@@ -13,7 +13,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use plimsoll_control::Settings;
+use plimsoll_engine::catalogue;
 use plimsoll_engine::model::{Name, STEERING_TAINT, Taint, TaintEffect};
+use plimsoll_engine::options::Strategy;
 use plimsoll_formats::advice::PriceSource;
 use plimsoll_formats::kind::OWN_API_VERSION;
 use plimsoll_formats::time::Time;
@@ -150,6 +152,9 @@ fn setup(trace: &str, policy: &Policy, conditions: &Conditions) -> Setup {
     };
     let span = conditions.duration.unwrap_or_else(|| setup.span());
     setup.episodes = Episode::draw(conditions.seed, &conditions.faults, span, FAULT_GAP.min(span / 2));
+    if conditions.faults.is_empty() && setup.settings.options.strategy == Strategy::Optimal {
+        catalogue::drop_pointless_templates(&mut setup.input, setup.tasks.iter().map(|task| task.pod.clone()));
+    }
     if setup.settings.steering {
         let taint = Taint { key: STEERING_TAINT.into(), value: Name::default(), effect: TaintEffect::NoSchedule };
         let lacking = setup.input.constraint.pools.iter_mut().filter(|pool| !pool.startup_taints.contains(&taint));

@@ -2,13 +2,13 @@
 
 use fixedbitset::FixedBitSet;
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::{SmallVec, smallvec};
+use rustc_hash::FxBuildHasher;
+use smallvec::smallvec;
 
 use super::tokens::TokenTable;
 use crate::draft::Draft;
 use crate::index::{ClassId, MachineId, PodId};
-use crate::market::Offer;
+use crate::market::undominated;
 use crate::packing::Kind;
 use crate::rules::resources::fit;
 use crate::scale_out::room;
@@ -55,7 +55,7 @@ impl Bins {
             bins.kinds.push(Kind { family, ..kind });
             bins.sites.push(site);
         };
-        for offer in undominated(draft) {
+        for offer in undominated(draft.affordable(), |_| ()) {
             let marked = tokens.on(draft.index(), &draft.index().classes[offer.class].daemons);
             let kind = Kind {
                 room: offer.room.clone(),
@@ -120,24 +120,6 @@ impl Bins {
             }
         }
     }
-}
-
-/// The affordable offers, less those that another of their family beats or equals in price, room and use of maximums.
-fn undominated<'a>(draft: &Draft<'a>) -> Vec<&'a Offer<'a>> {
-    let mut fronts = FxHashMap::<_, Vec<&Offer>>::default();
-    let is_undominated = |offer: &&'a Offer<'a>| {
-        let maximums: SmallVec<[usize; 2]> = offer.uses.iter().map(|&(maximum, _)| maximum).collect();
-        let front = fronts.entry((offer.class, offer.tier, maximums)).or_default();
-        // Offers come by rising price, so all in the front cost no more.
-        let beats =
-            |other: &&Offer| fit(offer.room, other.room) && other.uses.iter().zip(&offer.uses).all(|(a, b)| a.1 <= b.1);
-        let beaten = front.iter().rev().any(beats);
-        if !beaten {
-            front.push(offer);
-        }
-        !beaten
-    };
-    draft.affordable().filter(is_undominated).collect()
 }
 
 /// The nodes whose size and labels suit some waiting pod.
