@@ -92,12 +92,7 @@ impl Term {
             }
             sleep(AFTER_FAILURE).await;
         };
-        let observer = Observer::new(
-            Arc::clone(&shared.mirror),
-            Arc::clone(&settings.prices),
-            settings.lowering.clone(),
-            last_valid,
-        );
+        let observer = Observer::new(shared, last_valid);
         let rounds = Rounds::new(
             Arc::clone(shared),
             observer,

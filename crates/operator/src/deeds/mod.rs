@@ -2,6 +2,8 @@
 
 mod nodes;
 mod pods;
+#[cfg(test)]
+mod tests;
 
 use std::mem::discriminant;
 

@@ -64,12 +64,13 @@ impl Written {
 }
 
 /// The constraint with the provider's pools, if it has none of its own. Absent if they are left to be inferred.
-pub fn completed(manifest: Option<&Value>, discovered: &[Pool]) -> Option<Value> {
+pub fn completed(manifest: Option<&Value>, discovered: &[Pool], namespace: &str) -> Option<Value> {
     let has_pools = manifest.is_some_and(|it| it.pointer("/spec/nodePools/0").is_some());
     if has_pools || discovered.is_empty() {
         return manifest.cloned();
     }
-    let mut manifest = manifest.cloned().unwrap_or_else(|| json!({"metadata": {"name": "discovered"}}));
+    let mut manifest =
+        manifest.cloned().unwrap_or_else(|| json!({"metadata": {"name": "discovered", "namespace": namespace}}));
     manifest["spec"]["nodePools"] = json!(discovered);
     Some(manifest)
 }

@@ -15,6 +15,7 @@ use plimsoll_formats::wire::constraint::Pool;
 use plimsoll_formats::{Error, Object, Objects};
 use serde_json::Value;
 
+use crate::Shared;
 use crate::mirror::Mirror;
 use crate::publish::{StatusPatch, Verdict};
 
@@ -68,6 +69,7 @@ pub struct Observer {
     mirror: Arc<Mirror>,
     prices: Arc<PriceList>,
     settings: lower::Settings,
+    namespace: String,
     /// The last constraint that could be lowered, as a manifest.
     last_valid: Option<Value>,
     failures: feedback::FirstSeen,
@@ -80,13 +82,15 @@ enum Blame {
 }
 
 impl Observer {
-    pub fn new(
-        mirror: Arc<Mirror>,
-        prices: Arc<PriceList>,
-        settings: lower::Settings,
-        last_valid: Option<Value>,
-    ) -> Self {
-        Self { mirror, prices, settings, last_valid, failures: feedback::FirstSeen::default() }
+    pub fn new(shared: &Shared, last_valid: Option<Value>) -> Self {
+        Self {
+            mirror: Arc::clone(&shared.mirror),
+            prices: Arc::clone(&shared.settings.prices),
+            settings: shared.settings.lowering.clone(),
+            namespace: shared.settings.namespace.clone(),
+            last_valid,
+            failures: feedback::FirstSeen::default(),
+        }
     }
 
     pub fn last_valid(&self) -> Option<&Value> {
@@ -120,7 +124,8 @@ impl Observer {
     }
 
     fn lower(&mut self, mut objects: Objects, manifest: Option<&Value>, discovered: &[Pool]) -> Result<View, Blame> {
-        let constraint = constraints::completed(manifest, discovered).map(|it| object(Kind::ScalingConstraint, &it));
+        let constraint = constraints::completed(manifest, discovered, &self.namespace)
+            .map(|it| object(Kind::ScalingConstraint, &it));
         let constraint: Vec<Object> = constraint.transpose().map_err(Blame::Constraint)?.into_iter().collect();
         let mut set_aside = 0;
         loop {

@@ -44,7 +44,7 @@ fn a_cluster_api_group_grows_from_zero_to_its_maximum() {
     }
     let operator =
         stage.operator("--provider clusterapi --clusterapi-namespace default --provider-interval 1s --snapshotz");
-    let reason = || stage.get(ADVICE)["status"]["conditions"][0]["reason"].take();
+    let reason = || stage.get(ADVICE)["status"]["conditions"][0]["reason"].clone();
     stage.until_true("word that Cluster API is missing", || reason() == "ProviderFailed");
 
     ["Machine", "MachineSet", "MachineDeployment"].iter().for_each(|kind| define(&stage, kind));

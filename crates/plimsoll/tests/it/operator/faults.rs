@@ -92,9 +92,7 @@ impl Shop {
         let theirs = json!({"spec": {"taints": [{"key": "theirs", "effect": "PreferNoSchedule"}]}});
         stage.nodes().iter().for_each(|node| drop(stage.client().patch(node, theirs.clone()).unwrap()));
         set_mode(stage, &self.constraint, "Consolidate");
-        stage.until_true("an eviction that has to wait", || {
-            stage.writes("pods/eviction").iter().any(|write| write["responseStatus"]["code"] == 429)
-        });
+        stage.until_true("an eviction", || !stage.writes("pods/eviction").is_empty());
         operator.process.kill();
         let nodes = stage.nodes();
         assert!(

@@ -155,6 +155,7 @@ impl Stage {
 
     /// The snapshot must give the plan that the advice has. It is asked for again if a decision comes between.
     pub fn assert_replays(&self, operator: &Operator) -> Value {
+        let mut attempts = 0;
         let (snapshot, advice) = self.until("a decision that stands", || {
             let ((status, snapshot), advice) = (operator.get("/snapshotz"), self.get(ADVICE));
             let flags =
@@ -162,8 +163,10 @@ impl Stage {
                     .take();
             let flags: Vec<String> = serde_json::from_value(flags).unwrap();
             let replayed = run(&format!("advise -f - -o json {}", flags.join(" ")), &snapshot).json();
-            let same = |pointer| numbers(&replayed, pointer) == numbers(&advice, pointer);
-            (same("/spec") && same("/status/cost") && same("/status/summary")).then_some((snapshot, advice))
+            let parts = |advice| ["/spec", "/status/cost", "/status/summary"].map(|pointer| numbers(advice, pointer));
+            attempts += 1;
+            assert!(attempts < 100, "the advice is {:?}, and the replay {:?}", parts(&advice), parts(&replayed));
+            (parts(&advice) == parts(&replayed)).then(|| (snapshot, advice.clone()))
         });
         assert!(!snapshot.contains("hunter2"), "the snapshot has an environment value");
         advice
