@@ -4,6 +4,7 @@ mod apply;
 mod operator;
 mod replay;
 mod rows;
+mod start_up;
 mod trial;
 
 use std::path::PathBuf;

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use plimsoll_testbed::{Binaries, Client, ControlPlane, Process, Result, chart, wait_for};
 use serde_json::{Value, json};
 
+use super::start_up;
+
 const NAMESPACE: &str = "default";
 const ADVICE: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/scalingadvices/plimsoll";
 const PATIENCE: Duration = Duration::from_mins(20);
@@ -20,13 +22,13 @@ const PODS: usize = 50_000;
 
 /// Scales with the virtual provider until every pod of the workload is bound, and gives `hourlyAfter`.
 pub fn settle(binary: &Path, folder: &Path, steering: bool) -> Result<Value> {
-    let mut plane = ControlPlane::start(Binaries::find()?, &[])?;
+    let mut plane = ControlPlane::start(Binaries::find()?, &start_up::API_FLAGS)?;
     let kubeconfig = chart::install(&plane, NAMESPACE, &["provider=virtual", &format!("steering={steering}")])?;
+    start_up::taint_new_nodes(plane.client())?;
     let mut constraint = read(folder, "constraint")?;
-    if steering {
-        constraint["spec"]["nodePools"][0]["startupTaints"] =
-            json!([{"key": "plimsoll.dev/starting", "effect": "NoSchedule"}]);
-    }
+    let keys = [start_up::TAINT].into_iter().chain(steering.then_some("plimsoll.dev/starting"));
+    constraint["spec"]["nodePools"][0]["startupTaints"] =
+        keys.map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
     plane.client().create(&constraint)?;
     load(plane.client(), &objects(folder)?)?;
     plane.start_scheduler(json!({}))?;
@@ -37,6 +39,7 @@ pub fn settle(binary: &Path, folder: &Path, steering: bool) -> Result<Value> {
     let client = plane.client();
     wait_for("every pod to be bound and every order to have come", PATIENCE, || {
         operator.check()?;
+        start_up::open_started_nodes(client)?;
         let status = client.get("/api/v1/namespaces/default/configmaps/plimsoll-status").unwrap_or_default();
         let is_calm = status["data"]["status"].as_str().is_some_and(|text| !text.contains("InProgress"));
         Ok((is_calm && client.list("/api/v1/pods?fieldSelector=spec.nodeName%3D&limit=1")?.is_empty()).then_some(()))

@@ -19,10 +19,10 @@ fn pod(name: &str, node: &str) -> Value {
 async fn budgets_make_it_wait_and_a_stale_view_harms_no_pod() {
     let Some(plane) = ControlPlane::for_test() else { return };
     let admin = plane.client();
-    let config =
-        kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(plane.kubeconfig()).unwrap(), &Default::default())
-            .await;
-    let client = Client::try_from(kube::Config { default_retry: false, proxy_url: None, ..config.unwrap() }).unwrap();
+    let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    (config.default_retry, config.proxy_url) = (false, None);
+    let client = Client::try_from(config).unwrap();
     let mut store = Store::default();
     let [running, replaced, waiting] = [("running", "n"), ("replaced", "m"), ("waiting", "")].map(|(name, node)| {
         let pod = admin.create_with_status(&pod(name, node)).unwrap();
