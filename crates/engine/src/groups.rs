@@ -3,14 +3,18 @@
 //! The planner itself places as many pods as it can. So it is asked, in turn, which groups it can place whole, and
 //! the plan is then made without the others.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use fixedbitset::FixedBitSet;
 use indexmap::IndexMap;
 
-use crate::index::PodId;
+use crate::index::{Index, PodId};
+use crate::market::Market;
 use crate::model::{Input, Pod, Terms};
+use crate::options::Monitor;
 use crate::plan::{Plan, Unsatisfied};
+use crate::scale_out;
 
 /// The pods of each owner with these terms. Higher priority comes first, and then the older.
 pub(crate) fn on_terms(pods: &[Pod], terms: Terms) -> Vec<Vec<PodId>> {
@@ -45,9 +49,7 @@ pub(crate) fn keep_whole(
     if groups.is_empty() {
         return plan_for(input);
     }
-    let mut round = Round { input: input.clone(), admitted: Vec::new(), refused: Vec::new() };
-    groups.iter().for_each(|group| round.withhold(group, true));
-    round.admit(groups, &try_for);
+    let mut round = Round::hold(input, groups, &try_for);
     loop {
         let mut plan = plan_for(&round.input);
         let placed = placed(&plan);
@@ -59,6 +61,25 @@ pub(crate) fn keep_whole(
         round.withhold(group, true);
         round.refuse(group, &plan);
     }
+}
+
+/// The input without the groups that do not fit whole in the room that `seen` has, which is the same cluster.
+///
+/// Where nothing is bought, such a group would otherwise keep nodes that are of no use to it.
+pub(crate) fn without_misfits<'a>(input: &'a Input, seen: impl FnOnce() -> Input, monitor: &Monitor) -> Cow<'a, Input> {
+    let groups = on_terms(&input.cluster.pods, Terms::AllOrNone);
+    if groups.is_empty() {
+        return Cow::Borrowed(input);
+    }
+    let seat = |input: &Input| {
+        let index = Index::new(input, |_| false);
+        scale_out::seat_only(&Market::new(&index).narrowed(|_| false), monitor).0
+    };
+    let mut input = input.clone();
+    for refusal in Round::hold(&seen(), &groups, &seat).refused {
+        refusal.pods.iter().for_each(|&pod| input.cluster.pods[pod].gated = true);
+    }
+    Cow::Owned(input)
 }
 
 fn placed(plan: &Plan) -> FixedBitSet {
@@ -77,6 +98,13 @@ struct Round<'g> {
 }
 
 impl<'g> Round<'g> {
+    fn hold(input: &Input, groups: &'g [Vec<PodId>], try_for: &impl Fn(&Input) -> Plan) -> Self {
+        let mut round = Self { input: input.clone(), admitted: Vec::new(), refused: Vec::new() };
+        groups.iter().for_each(|group| round.withhold(group, true));
+        round.admit(groups, try_for);
+        round
+    }
+
     fn withhold(&mut self, group: &[PodId], is_withheld: bool) {
         group.iter().for_each(|&pod| self.input.cluster.pods[pod].gated = is_withheld);
     }

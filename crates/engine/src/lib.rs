@@ -45,8 +45,8 @@ pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
 
 /// As [`advise`], with the caller's hooks.
 pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
-    // Where nothing is bought, a group keeps what room it has.
     let buys = options.only != Some(Direction::ScaleIn);
+    let input = if buys { input } else { &*groups::without_misfits(input, || input.clone(), monitor) };
     let groups = if buys { groups::on_terms(&input.cluster.pods, Terms::AllOrNone) } else { Vec::new() };
     let mut plan = if options.require_preferences || !groups.is_empty() {
         // Any of these plans may yet be discarded, so none is announced early.

@@ -7,6 +7,7 @@ use super::ground::Ground;
 use super::rehearse::rehearse;
 use super::walk::{Stage, Walk};
 use crate::draft::Draft;
+use crate::groups;
 use crate::index::{Index, PodId};
 use crate::market::Market;
 use crate::model::{DRAINING_TAINT, Input};
@@ -25,7 +26,9 @@ pub fn recheck(
     nodes: &[NodeId],
     planned: &[(PodId, NodeId)],
 ) -> Result<Vec<PodId>, Blocker> {
-    let (closed, monitor) = (with_cordons(input, nodes, true), Monitor::default());
+    let monitor = Monitor::default();
+    let input = &*groups::without_misfits(input, || with_cordons(input, nodes, false), &monitor);
+    let closed = with_cordons(input, nodes, true);
     let index = Index::new(&closed, is_evicted);
     let market = Market::new(&index).narrowed(|_| false);
     let (seating, start) = scale_out::seat_only(&market, &monitor);

@@ -21,6 +21,7 @@ use fixedbitset::FixedBitSet;
 use greedy::Goal;
 use search::{Depth, Found, Search};
 use start::Start;
+use unbought::Turn;
 
 use crate::hooks::Hooks;
 use crate::index::{Index, PodId};
@@ -40,8 +41,15 @@ pub(crate) fn plan<'a>(
     hooks: Hooks,
     monitor: &Monitor,
 ) -> (Plan, Snapshot<'a>) {
-    let index = market.index;
-    let mut start = Start::new(market);
+    let (plan, end) = plan_from(Start::new(market, Turn::First), options, hooks, monitor);
+    if unbought::bookings_hold(&plan, &end) {
+        return (plan, end);
+    }
+    plan_from(Start::new(market, Turn::LastIfFragile), options, hooks, monitor)
+}
+
+fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+    let index = start.draft.index();
     let mut placed = std::mem::take(&mut start.promised);
     placed.extend(start.seat_patient_pods());
     let goal = match options.strategy {
@@ -73,7 +81,7 @@ pub(crate) fn plan<'a>(
     let mut names = NodeNames::new(index, "new");
     plan.new_nodes = draft.new_nodes().map(|(node, _)| new_node(&draft.snapshot, node, names.next(), 0)).collect();
     let (mut last, not_helped) = memory::seat_unhelped(&draft, &start.unhelped);
-    let not_found = unbought::seat_checks(&mut last);
+    let not_found = unbought::seat_last(&mut last, &start.put_off);
     placed.extend(draft.placed.iter().chain(&last.placed));
     plan.assignments = placed.iter().map(|&(pod, node)| Assignment { pod, node: target(index, &plan, node) }).collect();
     plan.unsatisfied = explain::unsatisfied(&draft, monitor.cut_short());

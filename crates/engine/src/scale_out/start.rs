@@ -27,12 +27,14 @@ pub(crate) struct Start<'a> {
     pub unhelped: Vec<PodId>,
     /// Booked pods whose room is gone.
     pub overbooked: Vec<Unsatisfied>,
+    /// Booked pods that get their turn once the plan is made.
+    pub put_off: Vec<PodId>,
     /// Running pods that were taken off their nodes.
     lifted: Vec<(PodId, NodeId)>,
 }
 
 impl<'a> Start<'a> {
-    pub fn new(market: &'a Market<'a>) -> Self {
+    pub(super) fn new(market: &'a Market<'a>, bookings: unbought::Turn) -> Self {
         let index = market.index;
         let mut base = Snapshot::new(index);
         let ordered = index.input.feedback.ordered.iter().filter(|&&(place, _)| market.backed_off(place).is_none());
@@ -45,7 +47,7 @@ impl<'a> Start<'a> {
         let mut awaited = awaited.collect();
 
         let pods = &index.input.cluster.pods;
-        let (booked, overbooked) = unbought::seat_bookings(market, &mut base);
+        let unbought::Bookings { booked, overbooked, put_off } = unbought::seat_bookings(market, &mut base, bookings);
         let waiting =
             (0..pods.len()).filter(|&pod| pods[pod].asks_for_node() && !unbought::is_one(&pods[pod])).collect();
         let mut first = memory::keep_promises(market, base, waiting, &mut awaited);
@@ -58,7 +60,7 @@ impl<'a> Start<'a> {
         lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
         let mut draft = Draft::new(market, base, waiting);
         draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
-        Self { draft, awaited, promised: [booked, promised].concat(), unhelped, overbooked, lifted }
+        Self { draft, awaited, promised: [booked, promised].concat(), unhelped, overbooked, put_off, lifted }
     }
 
     /// Seats pods that may not preempt in the room that cleared nodes have without it, and makes that part of the base.

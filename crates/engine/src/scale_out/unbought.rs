@@ -3,53 +3,104 @@
 use super::{explain, room};
 use crate::draft::Draft;
 use crate::groups;
-use crate::index::PodId;
+use crate::index::{Index, PodId};
 use crate::market::Market;
 use crate::model::{Pod, Terms};
-use crate::plan::Unsatisfied;
+use crate::plan::{Plan, Target, Unsatisfied};
 use crate::snapshot::{NodeId, Snapshot};
 
 pub(super) fn is_one(pod: &Pod) -> bool {
     pod.stand_in.as_ref().is_some_and(|owner| matches!(owner.terms, Terms::Booked | Terms::AllOrNoneUnbought))
 }
 
-/// Seats as many booked pods as fit `base`, and explains the others.
-pub(super) fn seat_bookings<'a>(
-    market: &'a Market<'a>,
-    base: &mut Snapshot<'a>,
-) -> (Vec<(PodId, NodeId)>, Vec<Unsatisfied>) {
-    let booked = groups::on_terms(&market.index.input.cluster.pods, Terms::Booked).concat();
-    if booked.is_empty() {
-        return Default::default();
-    }
-    let mut draft = Draft::new(market, base.fork(), booked);
-    room::fill(&mut draft);
-    let unsatisfied = without_pools(&draft);
-    *base = draft.snapshot;
-    (draft.placed, unsatisfied)
+/// When booked pods are seated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turn {
+    First,
+    LastIfFragile,
 }
 
-/// Seats on `plan` each group that fits whole on nodes that are up now, and explains the others.
-pub(super) fn seat_checks(plan: &mut Draft) -> Vec<Unsatisfied> {
+#[derive(Default)]
+pub(super) struct Bookings {
+    pub booked: Vec<(PodId, NodeId)>,
+    pub overbooked: Vec<Unsatisfied>,
+    pub put_off: Vec<PodId>,
+}
+
+/// A new node can add a domain to such a pod's spread, and a preemption can take away the pod that it must be near.
+fn is_fragile(index: &Index, pod: PodId) -> bool {
+    index.profile(pod).can_be_unblocked()
+}
+
+/// Seats as many booked pods as fit `base`, and explains the others.
+pub(super) fn seat_bookings<'a>(market: &'a Market<'a>, base: &mut Snapshot<'a>, turn: Turn) -> Bookings {
+    let all = groups::on_terms(&market.index.input.cluster.pods, Terms::Booked).concat();
+    if all.is_empty() {
+        return Bookings::default();
+    }
+    let (put_off, now) = all.into_iter().partition(|&pod| turn == Turn::LastIfFragile && is_fragile(market.index, pod));
+    let mut draft = Draft::new(market, base.fork(), now);
+    room::fill(&mut draft);
+    let overbooked = without_pools(&draft);
+    *base = draft.snapshot;
+    Bookings { booked: draft.placed, overbooked, put_off }
+}
+
+/// Whether the booked pods that were seated first can still go there, once the plan's nodes have come.
+pub(super) fn bookings_hold(plan: &Plan, end: &Snapshot) -> bool {
+    let index = end.index();
+    let is_booked = |pod: PodId| index.pod(pod).stand_in.as_ref().is_some_and(|owner| owner.terms == Terms::Booked);
+    let seats = || plan.assignments.iter().take_while(|seat| is_booked(seat.pod));
+    if !seats().any(|seat| is_fragile(index, seat.pod)) {
+        return true;
+    }
+    let (mut replay, existing) = (Snapshot::new(index), index.input.cluster.nodes.len());
+    (existing..end.next_node()).for_each(|node| _ = replay.add_node(end.host(node).machine));
+    let victims = plan.preempted.iter().filter_map(|&pod| Some((pod, index.home(pod)?)));
+    victims.for_each(|(pod, node)| replay.unbind(pod, node));
+    seats().all(|seat| {
+        let node = match seat.node {
+            Target::Existing(node) => node,
+            Target::Awaited(node) => existing + node,
+            Target::New(_) => return false,
+        };
+        replay.check(seat.pod, node).map(|()| replay.bind(seat.pod, node)).is_ok()
+    })
+}
+
+/// Seats on `plan` the bookings that were put off, and then each check that fits whole on nodes that are up now.
+pub(super) fn seat_last(plan: &mut Draft, put_off: &[PodId]) -> Vec<Unsatisfied> {
     let index = plan.index();
-    let is_up = |node: NodeId| node < index.input.cluster.nodes.len() && !index.machines[node].starting;
+    let is_there = |node: NodeId| node < index.input.cluster.nodes.len();
     let mut unsatisfied = Vec::new();
+    if !put_off.is_empty() {
+        let trial = try_seating(plan, put_off, is_there);
+        trial.placed.iter().for_each(|&(pod, node)| plan.place(pod, node));
+        unsatisfied = without_pools(&trial);
+    }
     for group in groups::on_terms(&index.input.cluster.pods, Terms::AllOrNoneUnbought) {
-        let mut trial = plan.continued();
-        trial.waiting.clear();
-        trial.wait_for(group.iter().copied());
-        (0..trial.snapshot.next_node()).filter(|&node| !is_up(node)).for_each(|node| trial.snapshot.seal(node));
-        room::fill(&mut trial);
+        let trial = try_seating(plan, &group, |node| is_there(node) && !index.machines[node].starting);
         if trial.waiting.is_empty() {
             trial.placed.iter().for_each(|&(pod, node)| plan.place(pod, node));
         } else {
-            trial.base = Snapshot::new(index);
-            (0..trial.snapshot.next_node()).for_each(|node| trial.snapshot.unseal(node));
             let culprits = trial.waiting.iter().copied().collect();
             unsatisfied.push(groups::refusal(&group, trial.placed.len(), &without_pools(&trial), &culprits));
         }
     }
     unsatisfied
+}
+
+fn try_seating<'a>(plan: &Draft<'a>, pods: &[PodId], is_open: impl Fn(NodeId) -> bool) -> Draft<'a> {
+    let mut trial = plan.continued();
+    trial.waiting.clear();
+    trial.wait_for(pods.iter().copied());
+    let closed: Vec<NodeId> = (0..trial.snapshot.next_node()).filter(|&node| !is_open(node)).collect();
+    closed.iter().for_each(|&node| trial.snapshot.seal(node));
+    room::fill(&mut trial);
+    closed.iter().for_each(|&node| trial.snapshot.unseal(node));
+    // Refusals are then told of the cluster's own nodes only.
+    trial.base = Snapshot::new(plan.index());
+    trial
 }
 
 /// What a pool could offer is beside the point.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::{Input, Pod, StandIn, Terms, Timestamp};
-use crate::options::{Monitor, Options, Placement};
+use crate::options::{Direction, Monitor, Options, Placement};
 use crate::plan::Plan;
 use crate::refusal::Obstacle;
 use crate::testing::*;
@@ -74,9 +74,28 @@ fn booked_room_is_not_given_twice_and_is_not_bought_again() {
 }
 
 #[test]
+fn a_group_that_cannot_be_whole_keeps_no_node() {
+    for (pods, is_kept) in [(2, true), (3, false)] {
+        let mut input = cluster(2, 2, &[group("a", Terms::AllOrNone, pods)]);
+        input.cluster.nodes.iter_mut().for_each(|node| (node.pool, node.template) = (Some(0), Some(0)));
+        input
+            .cluster
+            .nodes
+            .iter_mut()
+            .for_each(|node| node.price = input.constraint.pools[0].templates[0].prices[0].unwrap());
+        for only in [None, Some(Direction::ScaleIn)] {
+            let plan = advise(&input, &Options { only, ..Options::default() }, &Monitor::default());
+            check::scale_in(&input, &plan).unwrap();
+            assert_eq!(plan.scale_in.steps.is_empty(), is_kept, "{pods} pods, {only:?}");
+        }
+        assert_eq!(crate::recheck(&input, &Options::default(), &[0], &[]).is_err(), is_kept, "{pods} pods");
+    }
+}
+
+#[test]
 fn in_random_clusters_no_group_is_split() {
     let (mut whole, mut refused) = (0, 0);
-    for seed in 0..150 {
+    for seed in 0..super::seeds(120) {
         let mut input = random_input(seed);
         let all_terms = [Terms::AllOrNone, Terms::AllOrNone, Terms::AllOrNoneUnbought, Terms::Booked];
         let asking = input.cluster.pods.iter_mut().filter(|pod| pod.asks_for_node());
