@@ -4,6 +4,7 @@ use std::mem::discriminant;
 
 use indexmap::IndexMap;
 
+use crate::cancel::checkpoint;
 use crate::draft::Draft;
 use crate::index::{MachineId, Offering, PodId};
 use crate::packing::share;
@@ -20,6 +21,7 @@ pub(crate) fn unsatisfied(plan: &Draft, cut_short: bool) -> Vec<Unsatisfied> {
     let runs: Vec<&[PodId]> = plan.waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
     let mut alike = IndexMap::<_, Vec<PodId>>::new();
     for run in &runs {
+        checkpoint();
         let group = index.group(run[0]);
         let too_large = || !plan.market.offers.iter().rev().any(|offer| plan.market.suits(offer, run[0]));
         let size = if runs.len() <= MOST_GROUPS { index.group_id(run[0]) } else { usize::from(too_large()) };
@@ -57,6 +59,7 @@ fn nodes(plan: &Draft, pod: PodId) -> Vec<(Refusal, u32)> {
 }
 
 fn refusal_on(plan: &Draft, pod: PodId, node: usize) -> Option<Refusal> {
+    checkpoint();
     if plan.may_use(pod, node) {
         return plan.snapshot.check(pod, node).err();
     }
@@ -70,6 +73,7 @@ fn refusal_on(plan: &Draft, pod: PodId, node: usize) -> Option<Refusal> {
 }
 
 fn pools(plan: &Draft, pod: PodId, cut_short: bool) -> Vec<PoolVerdict> {
+    checkpoint();
     let index = plan.index();
     let mut nearest: Vec<Option<(Nearness, MachineId)>> = vec![None; index.input.constraint.pools.len()];
     for (machine, offering) in index.offerings() {

@@ -9,6 +9,7 @@ use rand_pcg::Pcg64Mcg;
 
 use super::resources::Seat;
 use super::score::Scorer;
+use crate::cancel::checkpoint;
 use crate::index::PodId;
 use crate::rules::resources::fit;
 use crate::snapshot::{NodeId, Site, Snapshot};
@@ -132,6 +133,7 @@ struct Cycle<'a, F> {
 
 impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
     fn schedule(&mut self, pod: PodId) -> Option<NodeId> {
+        checkpoint();
         let index = self.snapshot.index();
         self.turn += 1;
         let nominated = index.pod(pod).nominated_node.as_deref().and_then(|name| index.node_named(name));

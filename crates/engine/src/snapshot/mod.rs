@@ -109,6 +109,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn fork(&self) -> Self {
+        checkpoint();
         self.clone()
     }
 

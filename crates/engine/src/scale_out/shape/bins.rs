@@ -6,6 +6,7 @@ use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
 
 use super::tokens::TokenTable;
+use crate::cancel::checkpoint;
 use crate::draft::Draft;
 use crate::index::{ClassId, MachineId, PodId};
 use crate::market::undominated;
@@ -108,6 +109,7 @@ impl Bins {
     }
 
     pub fn those(&self, test: impl Fn(&Family) -> bool) -> FixedBitSet {
+        checkpoint();
         let mut chosen = FixedBitSet::with_capacity(self.families.len());
         chosen.extend((0..self.families.len()).filter(|&family| test(&self.families[family])));
         chosen
@@ -130,6 +132,7 @@ fn useful_nodes(draft: &Draft) -> Vec<NodeId> {
     smallest_first.reverse();
     let mut nodes = room::roomy_nodes(draft);
     nodes.retain(|&node| {
+        checkpoint();
         let (free, class) = (&draft.snapshot.host(node).free, draft.snapshot.machine(node).class);
         smallest_first
             .iter()
