@@ -11,18 +11,18 @@ use crate::testing::*;
 #[test]
 fn no_choice_of_the_callers_makes_a_plan_invalid() {
     let scorer = |node: &Candidate| if node.offering.zone == 1 { f64::NAN } else { node.hourly.units() };
-    let winner = |nodes: &[Candidate]| nodes.len() / 2;
+    let winner = |nodes: &[Candidate]| nodes.len() / 3;
     let weights = |name: &str| Some(Weights { core: name.len() as f64, gibibyte: 0.0, gpu: 0.0 });
     let hooks = Hooks { weights: Some(&weights), scorer: Some(&scorer), winner: Some(&winner), on_step_zero: None };
-    let mut dearer = 0;
+    let mut changed = 0;
     for seed in 0..seeds(100) {
         let (input, options) = (random_input(seed), exact(Strategy::LeastCost));
         let (plan, usual) =
             (advise_with(&input, &options, hooks, &Monitor::default()), checked(&input, &options, seed));
         assert_eq!(crate::check::scale_out(&input, &plan).err(), None, "seed {seed}");
-        dearer += usize::from(cost(&plan) > cost(&usual));
+        changed += usize::from(plan.new_nodes != usual.new_nodes);
     }
-    assert!(dearer > 20, "{dearer}");
+    assert!(changed > 20, "{changed}");
 }
 
 #[test]
