@@ -70,7 +70,8 @@ pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Mon
 
 fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
     let scales_in = options.only != Some(Direction::ScaleOut);
-    let index = Index::new(input, |pod| scales_in && scale_in::is_evicted(pod));
+    let unmarked = scales_in.then(|| scale_in::unmarked(input)).flatten();
+    let index = Index::new(unmarked.as_ref().unwrap_or(input), |pod| scales_in && scale_in::is_evicted(pod));
     let market = Market::new(&index);
     let no_market = market.narrowed(|_| false);
     let (mut plan, after) = if options.only == Some(Direction::ScaleIn) {

@@ -19,6 +19,7 @@ mod rehearse;
 mod rehouse;
 mod route;
 mod shortlist;
+mod spare_room;
 mod staging;
 mod sweep;
 #[cfg(test)]
@@ -34,22 +35,33 @@ use walk::{Stage, Walk};
 
 use crate::index::PodId;
 use crate::market::Market;
-use crate::model::Clocks;
+use crate::model::{CANDIDATE_TAINT, Clocks, Input, Taint};
 use crate::options::{Monitor, Options, Placement};
 use crate::plan::{Assignment, Plan};
 use crate::removal::{Blocker, Kept, Reason, Removal, ScaleIn, Step};
 use crate::scale_out::{self, NodeNames};
 use crate::snapshot::{NodeId, Snapshot};
 
+/// The input without the marks that an earlier plan's nodes were given, if it has any.
+///
+/// Pods shun a marked node, which can turn the next plan against other nodes, and so on without end.
+pub(crate) fn unmarked(input: &Input) -> Option<Input> {
+    let is_mark = |taint: &Taint| &*taint.key == CANDIDATE_TAINT;
+    let mut input = input.cluster.nodes.iter().flat_map(|node| &node.taints).any(is_mark).then(|| input.clone())?;
+    input.cluster.nodes.iter_mut().for_each(|node| node.taints.retain(|taint| !is_mark(taint)));
+    Some(input)
+}
+
 /// Adds the steps after step 0 to `plan`. `start` is the cluster as step 0 leaves it.
 pub(crate) fn extend<'a>(
     plan: &mut Plan,
-    start: Snapshot<'a>,
+    mut start: Snapshot<'a>,
     market: &'a Market<'a>,
     options: &'a Options,
     monitor: &'a Monitor,
 ) {
     let (index, mut clocks) = (market.index, Clocks::default());
+    spare_room::gather(plan, &mut start);
     let mut ground = Ground::new(market, (plan, start), options, monitor);
     let mut stages = Vec::new();
     if let Some((walk, since)) = idle::release(&mut ground, &mut clocks) {

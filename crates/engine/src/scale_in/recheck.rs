@@ -2,10 +2,10 @@
 
 use super::blockers::{is_evicted, of_pod};
 use super::budgets::Budgets;
-use super::drain;
 use super::ground::Ground;
 use super::rehearse::rehearse;
 use super::walk::{Stage, Walk};
+use super::{drain, spare_room};
 use crate::draft::Draft;
 use crate::groups;
 use crate::index::{Index, PodId};
@@ -31,7 +31,7 @@ pub fn recheck(
     let closed = with_cordons(input, nodes, true);
     let index = Index::new(&closed, is_evicted);
     let market = Market::new(&index).narrowed(|_| false);
-    let (seating, start) = scale_out::seat_only(&market, &monitor);
+    let (mut seating, mut start) = scale_out::seat_only(&market, &monitor);
     if seating.assignments.len() < input.cluster.pods.iter().filter(|pod| pod.asks_for_node()).count() {
         let open = with_cordons(input, nodes, false);
         let index = Index::new(&open, |_| false);
@@ -45,6 +45,7 @@ pub fn recheck(
         }
     }
 
+    spare_room::gather(&mut seating, &mut start);
     let ground = Ground::new(&market, (&seating, start), options, &monitor);
     if let Some(blocker) = nodes.iter().find_map(|&node| ground.blockers[node].first()) {
         return Err(blocker.clone());

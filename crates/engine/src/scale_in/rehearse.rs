@@ -6,11 +6,11 @@
 
 use rayon::prelude::*;
 
-use super::drain;
 use super::ground::Ground;
 use super::rehouse::house;
 use super::route::{Ids, Route};
 use super::walk::{Stage, Walk};
+use super::{drain, spare_room};
 use crate::index::{MachineId, PodId};
 use crate::market::Market;
 use crate::model::Money;
@@ -177,8 +177,11 @@ impl<'a> Rehearsal<'_, 'a> {
                 self.doomed.iter().find(takes).inspect(|&&node| snapshot.bind(pod, node)).is_some()
             })
         };
+        let keeps_spare_room =
+            |((world, _), seed): (&(Snapshot, _), u64)| spare_room::survives(self.ground, world, &trial.pods, seed);
         trial.leaves_at_most_one_in(PODS_PER_STOPOVER)
             && trial.worlds.iter().filter(|(_, outcome)| !outcome.leftover.is_empty()).all(stop_over)
+            && trial.worlds.iter().zip(0..).all(keeps_spare_room)
     }
 
     /// Nodes for the pods that the worst world left, in rising sizes, since other pods will take their share of them.

@@ -1,6 +1,7 @@
 mod blockers;
 mod consolidate;
 mod idle;
+mod over_time;
 mod properties;
 
 use crate::model::*;

@@ -1,0 +1,80 @@
+//! Room that is kept for pods that do not exist. The scheduler knows nothing of it, and any node's will do.
+
+use super::blockers::is_evicted;
+use super::ground::Ground;
+use crate::index::{CPU_DIMENSION, PodId};
+use crate::model::{ScaleInMode, Terms};
+use crate::plan::{Plan, Target};
+use crate::scheduler::simulate;
+use crate::snapshot::{NodeId, Snapshot};
+
+/// Whether a pod only holds room, and no other pod's rules care where.
+fn is_loose(snapshot: &Snapshot, pod: PodId) -> bool {
+    let index = snapshot.index();
+    index.pod(pod).stand_in.as_ref().is_some_and(|owner| owner.terms == Terms::BestEffort)
+        && index.pod(pod).claims.is_empty()
+        && snapshot.is_easygoing(pod)
+        && index.profile(pod).counted_by.is_empty()
+}
+
+/// Moves stand-ins to the nodes that are least likely to go. Step 0 spreads them out, where they would keep the emptiest.
+pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
+    let (index, input) = (start.index(), start.index().input);
+    let seats = plan.assignments.iter().enumerate().filter_map(|(at, assignment)| match assignment.node {
+        Target::Existing(node) if is_loose(start, assignment.pod) => Some((at, assignment.pod, node)),
+        _ => None,
+    });
+    let seats: Vec<(usize, PodId, NodeId)> = seats.collect();
+    if seats.is_empty() || !plan.preempted.is_empty() {
+        return;
+    }
+    let mut gathered = start.fork();
+    seats.iter().for_each(|&(_, pod, node)| gathered.unbind(pod, node));
+    let mut nodes: Vec<NodeId> = (0..input.cluster.nodes.len()).collect();
+    nodes.sort_by_cached_key(|&node| {
+        let (own, host) = (&input.cluster.nodes[node], gathered.host(node));
+        let mode = own.pool.map(|pool| input.constraint.pools[pool].scale_in.mode);
+        let may_go = own.protection.is_none() && mode.is_some_and(|mode| mode != ScaleInMode::Never);
+        let is_empty = !host.pods.iter().any(|&pod| is_evicted(index.pod(pod)));
+        let free_share =
+            host.free[CPU_DIMENSION] as f64 / index.machines[node].allocatable[CPU_DIMENSION].max(1) as f64;
+        // Of empty nodes the roomiest come first, so that few are kept.
+        (may_go, is_empty, if is_empty { -host.free[CPU_DIMENSION] } else { (1e6 * free_share) as i64 })
+    });
+    let pods: Vec<PodId> = seats.iter().map(|&(_, pod, _)| pod).collect();
+    if let Some(homes) = first_fit(&mut gathered, &pods, &nodes) {
+        seats.iter().zip(homes).for_each(|(&(at, ..), node)| plan.assignments[at].node = Target::Existing(node));
+        start.commit(gathered);
+    }
+}
+
+/// Whether the stand-ins still have room once the scheduler has placed `pods` as if theirs were free.
+pub(super) fn survives(ground: &Ground, world: &Snapshot, pods: &[PodId], seed: u64) -> bool {
+    let is_open = |node: NodeId| world.contains(node) && !world.is_sealed(node);
+    let mut seats = ground.seated.clone();
+    seats.retain(|&(pod, node)| ground.origin(pod).is_none() && is_loose(world, pod) && is_open(node));
+    if seats.is_empty() || pods.is_empty() {
+        return true;
+    }
+    let mut world = world.fork();
+    seats.iter().for_each(|&(pod, node)| world.unbind(pod, node));
+    simulate(&world, pods, seed, |_, _| true).placed.into_iter().for_each(|(pod, node)| world.bind(pod, node));
+    seats.retain(|&(pod, node)| first_fit(&mut world, &[pod], &[node]).is_none());
+    let (ousted, nodes): (Vec<_>, Vec<_>) =
+        (seats.iter().map(|seat| seat.0).collect(), world.nodes().map(|it| it.0).collect());
+    first_fit(&mut world, &ousted, &nodes).is_some()
+}
+
+/// Binds each pod to the first node that takes it. Absent if one finds none.
+fn first_fit(snapshot: &mut Snapshot, pods: &[PodId], nodes: &[NodeId]) -> Option<Vec<NodeId>> {
+    let (index, mut homes) = (snapshot.index(), Vec::new());
+    for alike in pods.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)) {
+        let mut at = 0;
+        for &pod in alike {
+            at += nodes[at..].iter().position(|&node| snapshot.fits(pod, node))?;
+            snapshot.bind(pod, nodes[at]);
+            homes.push(nodes[at]);
+        }
+    }
+    Some(homes)
+}

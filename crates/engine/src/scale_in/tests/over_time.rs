@@ -1,0 +1,36 @@
+//! What a caller that plans again and again depends on.
+
+use super::*;
+
+fn with_headroom(mut input: Input, millicores: i64, pods: u32) -> Input {
+    input.constraint.headroom.push(Headroom { shape: pod("spare", millicores, 1), size: HeadroomSize::Pods(pods) });
+    crate::headroom::add_stand_ins(&mut input);
+    input
+}
+
+#[test]
+fn the_marks_on_candidates_do_not_change_the_plan() {
+    for seed in 0..6 {
+        let (mut input, options) = (sprawling_input(seed, 6), Options { brisk: true, ..Options::default() });
+        let first = checked(&input, &options, seed);
+        for node in removed(&first).concat() {
+            let mark = Taint { effect: TaintEffect::PreferNoSchedule, ..taint(CANDIDATE_TAINT) };
+            input.cluster.nodes[node].taints.push(mark);
+        }
+        assert_eq!(checked(&input, &options, seed), first);
+    }
+}
+
+#[test]
+fn headroom_keeps_no_empty_node_while_another_has_the_room() {
+    let input = with_headroom(fleet(vec![medium()], &[0, 0], vec![pod("web", 2000, 1).owned().on("n0")]), 500, 2);
+    assert_eq!(removed(&plan(&input)), [[1]]);
+}
+
+#[test]
+fn no_pod_is_evicted_that_the_scheduler_would_put_into_the_headroom() {
+    let pods = vec![pod("a", 1700, 1).owned().on("n0"), pod("b", 1700, 1).owned().on("n1")];
+    let input = with_headroom(fleet(vec![medium()], &[0, 0, 0], pods), 3000, 1);
+    assert_eq!(removed(&checked(&input, &options(Placement::Exact), "steered")).len(), 1);
+    assert!(removed(&checked(&input, &options(Placement::Scheduler), "unsteered")).is_empty());
+}
