@@ -22,6 +22,8 @@ pub(crate) struct Fleet {
     condemned: BTreeMap<Name, String>,
     /// One for each machine that is given up and still counts towards a target.
     doomed: Vec<Offering>,
+    /// The nodes of instances that are given up, since when, and why.
+    closing: BTreeMap<Name, (Timestamp, String)>,
 }
 
 #[derive(Debug, Clone)]
@@ -37,6 +39,8 @@ struct Order {
 #[derive(Debug, Clone, Default)]
 struct Wait {
     instances: BTreeMap<Name, Timestamp>,
+    /// Those of them that the provider knows no Node of.
+    nameless: BTreeSet<Name>,
     /// Those that have no instance yet, oldest first.
     unlaunched: VecDeque<Timestamp>,
 }
@@ -104,6 +108,11 @@ impl Fleet {
         &self.doomed
     }
 
+    /// The nodes that should be cordoned.
+    pub fn closing(&self) -> impl Iterator<Item = (&Name, &str)> {
+        self.closing.iter().map(|(node, (_, reason))| (node, &**reason))
+    }
+
     pub fn is_calm(&self) -> bool {
         self.orders.is_empty() && self.doomed.is_empty()
     }
@@ -130,6 +139,8 @@ impl Fleet {
             let strangers = strangers.remove(&group.offering).unwrap_or_default();
             self.survey_group(&mut survey, group, (wait, strangers), &mut condemned);
         }
+        let is_condemned = |node: &Name| view.owner(node).is_some_and(|(_, it)| self.condemned.contains_key(&it.id));
+        self.closing.retain(|node, _| is_condemned(node));
         survey.roll
     }
 
@@ -210,14 +221,17 @@ impl Fleet {
         for instance in group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting) {
             let since = wait.instances.get(&instance.id).copied();
             let may_be_late = instance.node.is_some() || presumed.is_empty();
-            let verdict = condemned.remove(&instance.id).or_else(|| {
+            let earlier = condemned.remove(&instance.id).filter(|_| since != Some(view.input.now));
+            let verdict = earlier.or_else(|| {
                 let (event, cause) = self.judge(survey, offering, instance, since.filter(|_| may_be_late))?;
                 survey.fail(offering, event, cause.clone());
                 Some(cause)
             });
             // One that has come up and taken pods after all can only be removed by a drain.
             let is_in_use = || instance.node.as_ref().is_some_and(|node| view.work(node).next().is_some());
-            match verdict.filter(|_| !is_in_use()) {
+            let node = instance.node.as_ref().and_then(|node| view.node(node)).filter(|_| instance.is_alive());
+            let has_come_up = || node.is_some_and(|node| view.condition(node) == Condition::Usable);
+            match verdict.filter(|_| !is_in_use() && !has_come_up()) {
                 Some(cause) => self.delete(survey, offering, instance, cause),
                 None => awaited += usize::from(since.is_some()),
             }
@@ -281,15 +295,25 @@ impl Fleet {
     }
 
     fn delete(&mut self, survey: &mut Survey, offering: &Offering, instance: &Instance, cause: String) {
-        if self.is_settled(offering) {
+        let reason = format!("Machine {} is given up, because {cause}.", instance.id);
+        if self.close(survey, instance, &reason) && self.is_settled(offering) {
             let deed =
                 Deed::Delete { offering: offering.clone(), instance: instance.id.clone(), node: instance.node.clone() };
-            survey.turn.want(deed, || format!("Machine {} is given up, because {cause}.", instance.id));
+            survey.turn.want(deed, || reason);
         }
         if instance.node.as_ref().is_none_or(|node| survey.view.position(node).is_none()) {
             self.doomed.push(offering.clone());
         }
         self.condemned.insert(instance.id.clone(), cause);
+    }
+
+    /// A node can come up and take pods while the view lags, so it is deleted only once its cordon shows.
+    fn close(&mut self, survey: &mut Survey, instance: &Instance, reason: &str) -> bool {
+        let view = survey.view;
+        let node = instance.node.as_ref().and_then(|node| view.node(node));
+        let Some(node) = node.filter(|node| view.is_managed(node)) else { return true };
+        let (since, _) = self.closing.entry(node.name.clone()).or_insert_with(|| (view.input.now, reason.into()));
+        has_taint(node, DRAINING_TAINT) || survey.turn.has_reached(*since + view.policy.drain_timeout)
     }
 
     /// Takes back the orders that never became instances. Returns how many those are.
@@ -314,12 +338,17 @@ impl Order {
 }
 
 impl Wait {
-    /// A new instance has waited since the oldest order that had none.
+    /// A new instance has waited since the oldest order that had none. One that has just got a Node waits afresh,
+    /// because that Node may be at work by the time that the view shows it.
     fn updated(mut self, view: &View, group: &Group, target: u32) -> Self {
         let now = view.input.now;
         let staying = || group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
         let unlaunched = (target as usize).saturating_sub(staying().count());
         let mut instances = BTreeMap::new();
+        for instance in staying().filter(|it| it.node.is_some() && self.nameless.contains(&it.id)) {
+            self.instances.insert(instance.id.clone(), now);
+        }
+        self.nameless = staying().filter(|it| it.node.is_none()).map(|it| it.id.clone()).collect();
         for instance in staying().filter(|it| it.node.as_ref().is_none_or(|node| view.position(node).is_none())) {
             let inherited = || (self.unlaunched.len() > unlaunched).then(|| self.unlaunched.pop_front()).flatten();
             instances.insert(

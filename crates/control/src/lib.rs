@@ -154,7 +154,7 @@ impl State {
             }
             let options = self.settings.options_for(planning::Purpose::Review, view.input);
             self.retirement.advance(view, &options, (&self.fleet, &mut self.berths), turn);
-            taints::reconcile(view, &self.retirement, turn);
+            taints::reconcile(view, &self.retirement, &self.fleet, turn);
         }
         if self.retirement.take_news() {
             self.cadence.review_by(turn.now);

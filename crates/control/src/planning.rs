@@ -131,12 +131,17 @@ impl State {
                 let plan = advise(input, &options, monitor);
                 return (options, plan);
             }
-        } else if view.is_acting && (buys || !self.fleet.is_calm()) {
+        } else if view.is_acting && (buys || !self.fleet.is_calm() || self.may_replace_twice(&plan)) {
             self.cadence.review_by(now + view.policy.scale_in_interval.max(SOON));
         } else if view.is_acting {
             self.retirement.begin(view, (&plan, &options), (&mut self.fleet, &mut self.berths), turn);
         }
         (options, plan)
+    }
+
+    /// A node on its way may be the replacement of a step that was undone or forgotten.
+    fn may_replace_twice(&self, plan: &Plan) -> bool {
+        self.berths.are_awaited() && plan.new_nodes.iter().any(|node| node.step == 1)
     }
 }
 

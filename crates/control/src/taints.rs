@@ -1,19 +1,22 @@
 //! Makes our taints on nodes match what scale-in wants. After a restart it wants none, which undoes a drain.
 
+use std::collections::BTreeMap;
+
 use plimsoll_engine::model::{CANDIDATE_TAINT, DRAINING_TAINT};
 
 use crate::Deed;
+use crate::fleet::Fleet;
 use crate::retirement::Retirement;
 use crate::turn::Turn;
 use crate::view::{View, has_taint};
 
-pub(crate) fn reconcile(view: &View, retirement: &Retirement, turn: &mut Turn) {
-    let closing = retirement.closing();
+pub(crate) fn reconcile(view: &View, retirement: &Retirement, fleet: &Fleet, turn: &mut Turn) {
+    let (closing, given_up) = (retirement.closing(), BTreeMap::from_iter(fleet.closing()));
     let mut to_cordon = Vec::new();
     for node in view.input.cluster.nodes.iter().filter(|node| view.is_managed(node)) {
         let name = &node.name;
         let (is_marked, is_cordoned) = (has_taint(node, CANDIDATE_TAINT), has_taint(node, DRAINING_TAINT));
-        if closing.contains(name) {
+        if closing.contains(name) || given_up.contains_key(name) {
             to_cordon.extend((!is_cordoned || !node.unschedulable).then_some(name));
         } else if is_cordoned || (is_marked && !retirement.is_candidate(name)) {
             turn.want(Deed::Restore { node: name.clone() }, || format!("Node {name} is no longer to be removed."));
@@ -24,6 +27,7 @@ pub(crate) fn reconcile(view: &View, retirement: &Retirement, turn: &mut Turn) {
     }
     // The marks come first, so that no evicted pod lands on a node that a later step removes.
     for name in to_cordon {
-        turn.want(Deed::Cordon { node: name.clone() }, || retirement.reason_to_remove(name));
+        let reason = || given_up.get(name).map_or_else(|| retirement.reason_to_remove(name), |&reason| reason.into());
+        turn.want(Deed::Cordon { node: name.clone() }, reason);
     }
 }

@@ -121,6 +121,35 @@ fn a_machine_that_never_comes_is_given_up_whatever_stage_it_is_stuck_at() {
 }
 
 #[test]
+fn a_late_node_is_deleted_only_once_its_cordon_shows_and_stays_if_it_has_come_up() {
+    let mut stage = Stage::new();
+    stage.hindrance = |deed| matches!(deed, Deed::Cordon { .. }).then_some(Answer::Done);
+    stage.add_pod("web-0", 4, None);
+    stage.run(5);
+    stage.boot();
+    stage.node("n0").ready = false;
+    stage.run(16 * MINUTE);
+    assert!(stage.has_done("cordon n0"));
+    stage.node("n0").ready = true;
+    stage.run(5);
+    assert!(!stage.has_done("delete n0"), "{:?}", stage.deeds());
+}
+
+#[test]
+fn a_machine_whose_node_the_view_has_yet_to_show_is_not_given_up() {
+    let mut stage = Stage::new();
+    stage.add_pod("web-0", 4, None);
+    stage.run(5);
+    stage.launch();
+    stage.run(14 * MINUTE);
+    stage.group("small").instances[0].node = Some("n0".into());
+    stage.run(14 * MINUTE);
+    assert_eq!(stage.deeds().len(), 1);
+    stage.run(2 * MINUTE);
+    assert!(stage.has_done("delete n0"));
+}
+
+#[test]
 fn a_failed_machine_counts_against_a_maximum_until_it_has_gone() {
     let mut stage = Stage::new();
     stage.input.constraint.limits.max_nodes = Some(1);

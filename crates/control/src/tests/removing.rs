@@ -183,3 +183,16 @@ fn a_short_job_restarts_the_clock_of_an_idle_node() {
     stage.run(3 * MINUTE);
     assert!(stage.has_done("delete n0"));
 }
+
+#[test]
+fn a_restart_does_not_buy_a_replacement_that_is_still_starting_again() {
+    let mut stage = Stage::with_nodes(0, 1);
+    stage.input.constraint.control.provisioning_timeout = std::time::Duration::from_hours(2);
+    stage.add_pod("web-0", 2, Some("n0"));
+    stage.run_until(3600, |stage| stage.has_done("resize"));
+    stage.boot();
+    stage.node("n1").ready = false;
+    stage.state = crate::State::default();
+    stage.run(3600);
+    assert_eq!(stage.targets(), [1, 1], "{:?}", stage.deeds());
+}
