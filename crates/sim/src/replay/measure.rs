@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_control::Event;
 use plimsoll_engine::model::Timestamp;
 use plimsoll_formats::Notice;
 use plimsoll_formats::text::{count, some_of};
@@ -39,7 +38,7 @@ pub(super) fn measure(policy: &Policy, world: &World) -> Run {
     }
     let mut waits: Vec<u64> = tasks.values().filter(|(is_placed, _)| *is_placed).map(|&(_, waited)| waited).collect();
     waits.sort_unstable();
-    let unplaced = tasks.iter().filter(|(_, (is_placed, _))| !is_placed).map(|(&task, _)| setup.tasks[task].pod.key());
+    let unplaced = tasks.iter().filter(|(_, (is_placed, _))| !is_placed).map(|(&task, _)| task);
 
     let step_seconds = length.div_ceil(POINTS).max(1);
     let means = |stretches: &[Stretch]| means(stretches, step_seconds, length);
@@ -71,11 +70,14 @@ pub(super) fn measure(policy: &Policy, world: &World) -> Run {
     }
 }
 
-fn warnings(policy: &Policy, world: &World, unplaced: Vec<String>) -> Vec<Notice> {
+fn warnings(policy: &Policy, world: &World, unplaced: Vec<usize>) -> Vec<Notice> {
     let (scenario, reports) = (&policy.load.scenario, &world.history().reports);
     let mut warnings: Vec<Notice> = scenario.notices.iter().chain(&scenario.caveats.withheld).cloned().collect();
     if !unplaced.is_empty() {
-        let cause = reports.get(&Event::NotTriggerScaleUp).map(|(_, words)| format!(". The loop first said: {words}"));
+        let key = |task: &usize| world.setup().tasks[*task].pod.key();
+        let explained = unplaced.iter().find_map(|task| Some((key(task), world.history().refusals.get(task)?)));
+        let cause = explained.map(|(pod, words)| format!(". Of {pod} the loop said: {words}"));
+        let unplaced: Vec<String> = unplaced.iter().map(key).collect();
         let pods = format!("{} never got a node: {}", count(unplaced.len(), "pod"), some_of(&unplaced, 3));
         warnings.push(Notice::new("PodsNotPlaced", pods + &cause.unwrap_or_default()).about(unplaced));
     }

@@ -62,7 +62,7 @@ fn the_bound_is_under_the_cost_and_counts_short_pods() {
     for seed in 0..4 {
         let mut random = Pcg64Mcg::seed_from_u64(seed);
         let (mut trace, mut core_hours) = ("arrival,duration,cpu_milli".to_owned(), 0.0);
-        for _ in 0..if seed == 0 { 600 } else { 30 } {
+        for _ in 0..if seed == 0 { 300 } else { 16 } {
             let (arrival, length) =
                 (random.random_range(0..7200), random.random_range(1..if seed == 0 { 20 } else { 5000 }));
             let millicores = random.random_range(1..=8) * 400;

@@ -17,6 +17,8 @@ pub struct History {
     pub plans: u64,
     /// How often the loop reported each event, and its first words for it.
     pub reports: BTreeMap<Event, (u64, String)>,
+    /// By task, why the loop last bought nothing for it.
+    pub refusals: BTreeMap<usize, String>,
 }
 
 /// One pod of a task.

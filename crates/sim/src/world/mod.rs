@@ -20,7 +20,7 @@ use agenda::Agenda;
 use driver::Driver;
 pub use driver::{Step, View, Witness, the_loop};
 pub use history::{History, Lease, Life};
-use plimsoll_control::{Offering, PodName, Reply};
+use plimsoll_control::{Event, Offering, PodName, Reply, Subject};
 use plimsoll_engine::model::{self, Input, Name, Timestamp};
 use pods::Controllers;
 pub use provider::{Machine, Provider};
@@ -183,7 +183,10 @@ impl<'a> World<'a> {
         while let Ok(change) = self.changes.try_recv() {
             match change {
                 Change::Pod(event) => self.follow_pod(event),
-                Change::Cluster(ClusterEvent::Reported { event, message, .. }) => {
+                Change::Cluster(ClusterEvent::Reported { event, about, message }) => {
+                    if let (Event::NotTriggerScaleUp, Subject::Pod(pod)) = (event, about) {
+                        self.note_refusal(&pod, &message);
+                    }
                     self.history.reports.entry(event).or_insert((0, message)).0 += 1;
                 }
                 Change::Cluster(_) => self.is_round_due = true,

@@ -94,6 +94,12 @@ impl World<'_> {
         }
     }
 
+    pub(super) fn note_refusal(&mut self, pod: &PodName, words: &str) {
+        if let Some(&life) = self.controllers.lives.get(pod) {
+            self.history.refusals.insert(self.history.lives[life].task, words.into());
+        }
+    }
+
     fn create_pod(&mut self, task: usize) {
         let (now, progress) = (self.now(), &self.controllers.progress[task]);
         let mut pod = self.setup.tasks[task].pod.clone();
