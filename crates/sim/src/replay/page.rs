@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use plimsoll_formats::advice::report::{bar, page, warnings};
 use plimsoll_formats::advice::table::money;
-use plimsoll_formats::text::printable;
+use plimsoll_formats::text::{grouped, printable};
 
 use super::chart::{Line, chart};
 use super::figures::{amount, length};
@@ -43,7 +43,7 @@ impl Replay {
                     (chart(&costs, step, self.seconds, |value, decimals| money(value, if decimals == 1 { 2 } else { decimals }, false)))
                 }
                 section #figures { h2 { "Figures" } (self.figure_table()) }
-                section #totals { h2 { "Cost of the whole trace" } (self.totals()) }
+                section #totals { h2 { "Cost of the whole trace" } (self.totals()) h2 { "Evictions" } (self.evictions()) }
                 section #nodes { h2 { "Nodes" } (chart(&self.lines(|series| &series.nodes), step, self.seconds, plain)) }
                 section #pending {
                     h2 { "Pending pods" }
@@ -67,6 +67,21 @@ impl Replay {
             table {
                 tr { th {} @for run in &self.runs { th.number { (printable(&run.name)) } } }
                 @for (title, cells) in self.figures() { tr { th { (title) } @for cell in cells { td.number { (cell) } } } }
+            }
+        }
+    }
+
+    fn evictions(&self) -> Markup {
+        let most = self.runs.iter().map(|run| run.evictions).max().unwrap_or(0);
+        html! {
+            table {
+                @for (at, run) in self.runs.iter().enumerate() {
+                    tr {
+                        th { (printable(&run.name)) }
+                        td.wide { (bar(&[(&colour(at), run.evictions as f64)], most as f64)) }
+                        td.number { b { (grouped(run.evictions)) } }
+                    }
+                }
             }
         }
     }

@@ -124,8 +124,9 @@ impl<'a> Cell<'a> {
     }
 
     pub fn signed(self) -> Parsed<i32> {
+        let malformed = |_| "not a whole number like 100 or -5";
         let digits = self.text.strip_prefix(['-', '\u{2212}']);
-        let size = i64::from(Self { text: digits.unwrap_or(self.text), ..self }.whole()?);
+        let size = i64::from(Self { text: digits.unwrap_or(self.text), ..self }.whole().map_err(malformed)?);
         i32::try_from(if digits.is_some() { -size } else { size }).map_err(|_| "too large".into())
     }
 

@@ -59,6 +59,9 @@ const HEADINGS: &[(Column, &[&str], Units)] = &[
     (Column::Phase, &["podphase"], &[]),
 ];
 
+/// From 2000 to 2050.
+const DAY_NUMBERS: std::ops::Range<f64> = 36_526.0..54_789.0;
+
 const FORMS: &str = "a table of pods has the headings `arrival,duration,cpu,memory`, and one of replica changes \
                      `at,workload,replicas`";
 
@@ -98,7 +101,23 @@ impl<'a> Table<'a> {
             return Err(Error::new("the trace has headings, and nothing under them").at(name));
         }
         table.decimal_mark = table.shown_decimal_mark();
+        table.refuse_day_numbers()?;
         Ok(table)
+    }
+
+    /// A spreadsheet may save a date as the days since 1900, which would pass for seconds.
+    fn refuse_day_numbers(&self) -> Result<()> {
+        let Some(&(position, None)) = self.columns.get(&Column::Arrival) else { return Ok(()) };
+        let value = |(_, cells): &Record| {
+            let numeral = Numeral::parse(cells.get(position)?).filter(|numeral| numeral.unit.is_empty())?;
+            numeral.value(self.decimal_mark?).filter(|days| DAY_NUMBERS.contains(days))
+        };
+        let values: Option<Vec<f64>> = self.sheet.records.iter().map(value).collect();
+        if values.is_none_or(|values| values.iter().all(|days| days.fract() == 0.0)) {
+            return Ok(());
+        }
+        let error = Error::new("the arrivals look like a spreadsheet's numbers for dates").at(self.name);
+        Err(error.with_hint("save them like 2026-06-01 12:00:00, or if they are seconds call the column `arrival (s)`"))
     }
 
     fn shown_decimal_mark(&self) -> Option<char> {
@@ -178,6 +197,11 @@ impl<'a> Line<'a> {
         if needed.any(|(_, (position, _))| *position >= cells.len()) {
             let error = Error::new(format!("{} cells under {} headings", cells.len(), sheet.header.len()));
             return Err(error.with_hint("the file may have been cut short"));
+        }
+        if ["total", "totals", "sum", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(&cells[0])) {
+            return Err(
+                Error::new(format!("`{}` looks like a line of sums", cells[0])).with_hint("remove it, or rename it")
+            );
         }
         sheet.check_width(cells)
     }

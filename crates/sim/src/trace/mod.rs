@@ -57,6 +57,8 @@ impl Trace {
 
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
         let text = decode::decompress(bytes).and_then(sheet::decode).map_err(|error| error.at(name))?;
+        // Lines are counted by their line feeds.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let (content, start, notices) = if script::is_document(&text) {
             (Content::Script(script::from_document(name, text)?), None, Vec::new())
         } else {

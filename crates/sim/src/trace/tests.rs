@@ -84,6 +84,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "\u{feff}Load in June\r\n\r\nName;Arrival;Duration;CPU;Memory\r\na;0;1,5 h;0,5;1,5 GiB\r\n;;;;\r\nb;3600;48h;2;4 Gi\r\n",
         "pod\tstart (min)\tduration_hours\tcpu_milli\tmemory_mib\na\t0\t1.5\t500\t1536\nb\t60\t48\t2000\t4096",
         "name,arrival,end,cpu,memory\na,2026-06-01 12:00:00,2026-06-01T15:30+02:00,500m,1.5Gi\nb,2026-06-01T13:00Z,1780491600,2,4Gi",
+        "# plimsoll.dev/v1alpha1\rname,arrival,duration,cpu,memory\ra,0,90m,0.5,1536Mi\rb,1h,2d,2,4Gi",
         "memory,cpu,duration,arrival,name\n1610612736,.5,01:30:00,0,a\n4Gi,2.0,1d24h,\"3 600\",b",
     ] {
         assert_eq!(outline(&load(text, "")), plain, "{text}");
@@ -116,6 +117,8 @@ fn mistakes_are_named_with_their_place() {
         ("at,arrival,duration,cpu\n0,0,1,1".into(), "trace: `at` and `arrival` are the same column"),
         ("# plimsoll.dev/v2\narrival\n0".into(), "trace: this Plimsoll reads traces of plimsoll.dev/v1alpha1, not"),
         ("arrival,end,cpu\n5,4,1".into(), "trace:2: the pod ends before it starts"),
+        ("arrival,end,cpu\n46186.5,46187,1".into(), "trace: the arrivals look like a spreadsheet's"),
+        ("name,arrival,end,cpu\r\na,0,1,1\r\nTotal,0,1,1".into(), "trace:3: `Total` looks like a line of sums"),
         (pods(",1,1,1Gi"), "trace:3: arrival: needs a value"),
         (pods("-5,1,1,1Gi"), "trace:3: arrival: `-5` is negative"),
         (pods("01/02/2026,1,1,1Gi"), "trace:3: arrival: `01/02/2026` is not a time"),
