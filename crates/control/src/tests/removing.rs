@@ -122,7 +122,7 @@ fn a_restart_undoes_a_drain_and_only_delays_the_removal() {
 fn nothing_is_cordoned_until_its_replacement_is_ready() {
     let mut stage = Stage::with_nodes(0, 1);
     stage.add_pod("web-0", 2, Some("n0"));
-    stage.run(25 * MINUTE);
+    stage.run_until(25 * MINUTE, |stage| stage.has_done("resize"));
     stage.boot();
     stage.node("n1").ready = false;
     stage.run(MINUTE);
