@@ -26,7 +26,6 @@
 {{- if .Values.provider }}
 # To taint, cordon and drain, and to answer requests for capacity.
 - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
-- {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status, provisioningrequests/status], verbs: [patch]}
 {{- end }}
