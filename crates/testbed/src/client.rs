@@ -77,18 +77,21 @@ impl Client {
 
     /// A `PATCH` is a JSON merge patch. An answer of 300 or more is an [`ApiError`].
     pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
-        Ok(serde_json::from_str(&self.call_for_text(method, path, body)?)?)
+        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        Ok(serde_json::from_str(&self.send(method, path, media_type, body)?)?)
     }
 
-    pub(crate) fn call_for_text(&self, method: &str, path: &str, body: Option<&Value>) -> Result<String> {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.send("GET", "/readyz", "application/json", None).is_ok()
+    }
+
+    /// As [`call`](Self::call), with any `Content-Type`, and giving the answer's text.
+    pub fn send(&self, method: &str, path: &str, media_type: &str, body: Option<&Value>) -> Result<String> {
         let request = ureq::http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.server))
             .header("Authorization", &self.authorization)
-            .header(
-                "Content-Type",
-                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
-            );
+            .header("Content-Type", media_type);
         let mut answer = self.agent.run(request.body(body.map(Value::to_string).unwrap_or_default())?)?;
         let (status, bytes) = (answer.status().as_u16(), answer.body_mut().with_config().read_to_vec()?);
         if status >= 300 {

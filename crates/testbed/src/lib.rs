@@ -164,7 +164,7 @@ impl ControlPlane {
         server.restart()?;
         wait_for("the API server", START_UP, || {
             server.check()?;
-            Ok(self.client.call_for_text("GET", "/readyz", None).ok().map(drop))
+            Ok(self.client.is_ready().then_some(()))
         })
     }
 
@@ -199,6 +199,8 @@ impl ControlPlane {
 
     /// Starts kube-controller-manager with only these controllers, such as `daemonset-controller`, in place of any.
     pub fn start_controllers(&mut self, names: &[&str]) -> Result<()> {
+        // It ends if the API server is not healthy within ten seconds.
+        wait_for("the API server", START_UP, || Ok(self.client.is_ready().then_some(())))?;
         let flags = [
             format!("--kubeconfig={}", self.kubeconfig().display()),
             format!("--controllers={}", names.join(",")),
