@@ -111,10 +111,15 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.name() == name && (api_version.is_empty() || in_group(kind)))
     }
 
-    /// The kinds to ask a live cluster for: its state, which is the table up to other tools' pools, and our own.
+    /// The kinds to ask a live cluster for: its state, and our own.
     pub fn of_a_cluster() -> impl Iterator<Item = Self> {
-        let state = Self::ALL.iter().copied().take_while(|kind| *kind != Self::NodePool);
+        let state = Self::ALL.iter().copied().filter(|kind| kind.is_state());
         state.chain([Self::ScalingConstraint, Self::ScalingFeedback])
+    }
+
+    /// Whether it is part of a cluster's state, which is the table up to other tools' pools.
+    pub fn is_state(self) -> bool {
+        self < Self::NodePool
     }
 
     fn facts(self) -> &'static Facts {

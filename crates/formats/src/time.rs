@@ -73,9 +73,10 @@ impl FromStr for Span {
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.0.as_secs();
-        let millis = self.0.subsec_millis().into();
-        let parts = [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s"), (millis, "ms")];
-        let mut parts = parts.into_iter().filter(|(amount, _)| *amount > 0).peekable();
+        let nanos = u64::from(self.0.subsec_nanos());
+        let whole = [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s")];
+        let fraction = [(nanos / 1_000_000, "ms"), (nanos % 1_000_000, "ns")];
+        let mut parts = whole.into_iter().chain(fraction).filter(|(amount, _)| *amount > 0).peekable();
         if parts.peek().is_none() {
             return out.write_str("0s");
         }
@@ -95,6 +96,7 @@ mod tests {
             assert_eq!(text.parse(), Ok(Span(Duration::from_secs(seconds))));
         }
         assert_eq!(Span(Duration::from_millis(3_601_500)).to_string(), "1h1s500ms");
+        assert_eq!(Span(Duration::from_micros(100)).to_string(), "100000ns");
         for text in ["5", "-5m", "", "soon"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
         }

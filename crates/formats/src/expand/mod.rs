@@ -23,6 +23,8 @@ use crate::{Error, Object, Objects, Result};
 /// Twice the pods that Kubernetes supports in one cluster.
 pub const MAX_PODS: usize = 300_000;
 const MAX_TEXT: usize = 256 << 20;
+/// Copies of a pod share their text, but each is parsed.
+const MAX_COPIED_TEXT: usize = 4 << 30;
 
 /// Borrows the objects if there is nothing to do.
 pub fn expand<'a>(objects: &'a Objects, what_if: &WhatIf) -> Result<Cow<'a, Objects>> {
@@ -43,6 +45,8 @@ struct Edits {
     removed: BTreeMap<Kind, BTreeSet<(Text, Text)>>,
     added: Vec<Object>,
     text_size: usize,
+    copied_size: usize,
+    claims: usize,
     notices: Vec<crate::Notice>,
 }
 
@@ -59,11 +63,7 @@ impl Edits {
     fn make(&mut self, kind: Kind, name: &str, content: &Value, origin: &Object) -> Result<Object> {
         let json = content.to_string();
         self.text_size += json.len();
-        if self.text_size > MAX_TEXT {
-            return Err(
-                origin.blame(Error::new(format!("expands to more than {} MiB, which is the limit", MAX_TEXT >> 20)))
-            );
-        }
+        check_size(self.text_size, MAX_TEXT, origin)?;
         Ok(Object {
             kind,
             api_version: kind.api_version().into(),
@@ -94,6 +94,11 @@ impl Edits {
         objects.edit(is_removed, self.added);
         objects.notices.extend(self.notices);
     }
+}
+
+fn check_size(bytes: usize, most: usize, origin: &Object) -> Result<()> {
+    let too_large = || origin.blame(Error::new(format!("expands to more than {} MiB, which is the limit", most >> 20)));
+    if bytes > most { Err(too_large()) } else { Ok(()) }
 }
 
 /// Takes a member out of the object at `pointer`, if both are there.

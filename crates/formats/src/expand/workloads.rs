@@ -6,7 +6,7 @@ use plimsoll_engine::cancel::checkpoint;
 
 use super::template::{Blueprint, HASH_LABEL, schedules_alike};
 use super::what_if::SCALABLE;
-use super::{Edits, MAX_PODS, Scale, WhatIf, take, unbind};
+use super::{Edits, MAX_COPIED_TEXT, MAX_PODS, MAX_TEXT, Scale, WhatIf, check_size, take, unbind};
 use crate::kind::Kind;
 use crate::text::{count, grouped, some_of};
 use crate::wire::Text;
@@ -212,7 +212,7 @@ impl<'a> Expander<'a> {
                 let mut pod = sibling.to_value()?;
                 unbind(&mut pod);
                 let model = self.edits.make(Kind::Pod, name, &pod, sibling)?;
-                self.add_copies(&model, missing);
+                self.add_copies(&model, missing, origin)?;
             }
             (_, None) => self.add_from_template(origin, missing)?,
         }
@@ -283,12 +283,13 @@ impl<'a> Expander<'a> {
             self.edits.added.push(set);
         }
         let model = self.edits.make(Kind::Pod, &workload.name, &pod, workload)?;
-        self.add_copies(&model, number);
-        Ok(())
+        self.add_copies(&model, number, workload)
     }
 
     /// The copies share the model's text, and are named after it with the first free numbers.
-    fn add_copies(&mut self, model: &Object, number: usize) {
+    fn add_copies(&mut self, model: &Object, number: usize, origin: &Object) -> Result<()> {
+        self.edits.copied_size += number * model.json().len();
+        check_size(self.edits.copied_size, MAX_COPIED_TEXT, origin)?;
         let names = (0..).map(|index| Text::from(format!("{}-{index}", model.name)));
         let is_free = |name: &Text| {
             checkpoint();
@@ -296,10 +297,19 @@ impl<'a> Expander<'a> {
                 && self.made.insert((model.namespace.clone(), name.clone()))
         };
         self.edits.added.extend(names.filter(is_free).take(number).map(|name| Object { name, ..model.clone() }));
+        Ok(())
     }
 
     fn add_stateful_pods(&mut self, set: &Object, names: impl Iterator<Item = Text>) -> Result<()> {
-        let blueprint = Blueprint::of(set)?;
+        let (blueprint, names) = (Blueprint::of(set)?, Vec::from_iter(names));
+        // Refuse at once what would pass a limit only after many seconds.
+        let (example, claims) = blueprint.stateful_pod(&set.name);
+        self.edits.claims += names.len() * claims.len();
+        if self.edits.claims > MAX_PODS {
+            let most = grouped(MAX_PODS as u64);
+            return Err(set.blame(Error::new(format!("its pods pass the limit of {most} volume claims in all"))));
+        }
+        check_size(self.edits.text_size + names.len() * example.to_string().len(), MAX_TEXT, set)?;
         for name in names {
             checkpoint();
             let (pod, claims) = blueprint.stateful_pod(&name);

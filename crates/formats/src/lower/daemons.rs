@@ -6,11 +6,13 @@ use std::sync::Arc;
 use plimsoll_engine::model::{Node, NodeSelector, Pod, PodRules, Role, Taint, TaintEffect};
 
 use super::pods::{self, Context, Lowerer, Remarks};
+use crate::expand::MAX_PODS;
 use crate::kind::Kind;
+use crate::text::grouped;
 use crate::wire::meta::{Bare, OwnerReference};
 use crate::wire::pod::{PodSpec, Toleration};
 use crate::wire::workload::Workload;
-use crate::{Objects, Result};
+use crate::{Error, Objects, Result};
 
 /// From the DaemonSet objects, and for sets that are not in the input from their newest pod.
 pub fn lower(objects: &Objects, context: &Context, pods: &[Pod], remarks: &mut Remarks) -> Result<Vec<Pod>> {
@@ -64,6 +66,10 @@ pub fn roll_out(objects: &Objects, daemons: &[Pod], nodes: &[Node], pods: &mut V
         for node in nodes.iter().filter(|node| !served.contains(&node.name) && selects(&daemon.rules, node)) {
             let name = format!("{}-{}", daemon.name, node.name).into();
             pods.push(Pod { name, node: Some(node.name.clone()), ..daemon.clone() });
+        }
+        if pods.len() - before > MAX_PODS {
+            let most = grouped(MAX_PODS as u64);
+            return Err(object.blame(Error::new(format!("DaemonSets' pods pass the limit of {most} in all"))));
         }
     }
     if pods.len() > before {

@@ -21,6 +21,8 @@ use crate::{Error, Notice, Object, Objects, Result};
 const DEFAULT_POD_SLOTS: Quantity = Quantity::from_whole(110);
 /// The most nodes that a minimum or an order may ask for: twenty times what Kubernetes supports.
 pub const MAX_NODES: u32 = 100_000;
+/// Fifty pools of every type in the largest region, on demand and spot, have about 800,000.
+const MAX_OFFERINGS: usize = 1_000_000;
 
 /// The pools to plan with, and where they come from.
 #[derive(Debug, Default)]
@@ -83,6 +85,7 @@ impl<'a> Declared<'a> {
         let spec = &self.spec;
         check_names(spec.node_pools.iter().map(|pool| &*pool.name), "pool")
             .map_err(|error| blame(error.at("spec.nodePools")))?;
+        check_totals(&spec.node_pools, nodes).map_err(|error| blame(error.at("spec.nodePools")))?;
         let lower = |pool: &wire::Pool| {
             lower_pool(pool, spec, nodes, pricing).map_err(|error| blame(error.at(format_args!("pool {}", pool.name))))
         };
@@ -97,6 +100,21 @@ impl<'a> Declared<'a> {
             headroom: control::headroom(&spec.headroom).map_err(blame)?,
         })
     }
+}
+
+fn check_totals(pools: &[wire::Pool], nodes: &[SeenNode]) -> Result<()> {
+    let least: u64 = pools.iter().map(|pool| u64::from(pool.min_nodes)).sum();
+    if least > MAX_NODES.into() {
+        return Err(Error::new(format!("minNodes add up to {least}, which is above the limit of {MAX_NODES}")));
+    }
+    let seen = nodes.iter().map(|node| node_labels::zone(node.labels())).collect::<BTreeSet<_>>().len().max(1);
+    let zones = |pool: &wire::Pool| Some(pool.availability_zones.len()).filter(|stated| *stated > 0).unwrap_or(seen);
+    let offerings: usize = pools.iter().map(|pool| pool.node_templates.len() * zones(pool)).sum();
+    if offerings > MAX_OFFERINGS {
+        let what = format!("templates times zones add up to {offerings}");
+        return Err(Error::new(format!("{what}, which is above the limit of {MAX_OFFERINGS}")));
+    }
+    Ok(())
 }
 
 fn check_names<'a>(names: impl Iterator<Item = &'a str>, noun: &str) -> Result<()> {
@@ -128,9 +146,6 @@ fn lower_pool(pool: &wire::Pool, spec: &ConstraintSpec, nodes: &[SeenNode], pric
     }
     if let Some(position) = pool.node_templates.iter().position(|template| template.instance_type.is_empty()) {
         return Err(Error::new(format!("nodeTemplates[{position}]: `instanceType` is required")));
-    }
-    if pool.min_nodes > MAX_NODES {
-        return Err(Error::new(format!("minNodes: {} is above the limit of {MAX_NODES}", pool.min_nodes)));
     }
     check_names(pool.node_templates.iter().map(wire::Template::name), "template")?;
     check_names(pool.availability_zones.iter().map(Text::as_str), "zone")?;

@@ -31,6 +31,9 @@ use crate::wire::capture::Capture;
 use crate::wire::supply::Supply;
 use crate::{Error, Gap, Notice, Object, Objects, Result};
 
+/// For Kubernetes' own kinds, of which etcd holds none above 1.5 MiB. Parsed, one can take far more than its text.
+const MAX_OBJECT: usize = 4 << 20;
+
 /// Collects objects from any number of inputs.
 #[derive(Debug, Default)]
 pub struct Reader {
@@ -257,6 +260,10 @@ impl Reader {
             }
             self.gaps.extend(spec.gaps());
             return Ok(());
+        }
+        if header.span.len() > MAX_OBJECT && kind.is_state() {
+            let most = MAX_OBJECT >> 20;
+            return Err(at_header(Error::new(format!("a {kind} of more than {most} MiB, which is the limit"))));
         }
         let namespace = match kind.scope() {
             Scope::Namespaced if header.namespace.is_empty() => {

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 /// Keeps the cost of thousands of nodes within the engine's integers.
 pub const MAX_HOURLY: f64 = 1e6;
+const MAX_BYTES: u64 = 10u64.pow(18);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,7 +75,7 @@ fn up_to<'de, D: Deserializer<'de>>(most: f64, deserializer: D) -> Result<f64, D
 
 /// Older files give GiB.
 fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    let amount = up_to(1e18, deserializer)?;
+    let amount = up_to(MAX_BYTES as f64, deserializer)?;
     Ok(Some(if amount < MIB as f64 { amount * GIB as f64 } else { amount } as u64))
 }
 
@@ -163,7 +164,7 @@ impl Row {
             return Err(Error::new("instanceType is empty"));
         } else if !(0.0..=MAX_HOURLY).contains(&self.hourly_price) {
             format!("hourlyPrice {} is not between 0 and {MAX_HOURLY}", self.hourly_price)
-        } else if self.memory.is_some_and(|bytes| bytes > 1 << 60) || self.vcpu.is_some_and(|cpus| cpus > 1_000_000) {
+        } else if self.memory.max(self.gpu_memory) > Some(MAX_BYTES) || self.vcpu.max(self.gpu) > Some(1_000_000) {
             "its size is beyond that of any machine".into()
         } else if self.count.is_some() && self.capacity_type != CapacityType::Reserved {
             "only a reserved price can have a count".into()

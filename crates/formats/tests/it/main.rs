@@ -4,6 +4,7 @@
 mod bad_input;
 mod control;
 mod expansion;
+mod fuzz;
 mod inference;
 mod pods;
 mod pools;

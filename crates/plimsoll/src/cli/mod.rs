@@ -89,15 +89,21 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    run(parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let outcome = match parse() {
+        Ok(cli) => run(cli),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        // clap would pass over a failure to write the help.
+        Err(help) => terminal::unless_reader_left(help.print()).map_err(Failure::from),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 /// kubectl runs a plug-in under the name `kubectl-NAME`, and usage lines should show what the user typed.
-fn parse() -> Cli {
+fn parse() -> Result<Cli, clap::Error> {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-plimsoll");
     let command = Cli::command().bin_name(if is_plugin { "kubectl plimsoll" } else { "plimsoll" });
-    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
 fn run(cli: Cli) -> Result<(), Failure> {

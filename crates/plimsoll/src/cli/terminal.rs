@@ -23,10 +23,14 @@ pub enum Form {
     Yaml,
 }
 
-/// A reader that has gone away, as `head` does, has had all it wanted.
 pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+    unless_reader_left(stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has gone away, as `head` does, has had all it wanted.
+pub fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }

@@ -5,6 +5,7 @@ mod advise;
 mod crds;
 mod explain;
 mod library;
+mod limits;
 mod live;
 mod operator;
 mod plugin;

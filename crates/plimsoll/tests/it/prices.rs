@@ -8,7 +8,7 @@ use std::thread;
 
 use serde_json::json;
 
-use crate::support::{Outcome, command, finish, run};
+use crate::support::{Outcome, command, finish, run, under_ulimit};
 
 const OFFER: &str = "\"Publication Date\",\"2026-05-01T00:00:00Z\"\n\
     SKU,OfferTermCode,TermType,Unit,PricePerUnit,Currency,Instance Type,Region Code,Operating System,vCPU,Memory\n\
@@ -37,11 +37,16 @@ impl Server {
     }
 
     fn fetch(&self, cache: &Path, words: &str) -> Outcome {
+        finish(&mut self.command(cache, words), "")
+    }
+
+    fn command(&self, cache: &Path, words: &str) -> std::process::Command {
         let mut command = command(&format!("prices fetch {words} --endpoint {}", self.url));
         for proxy in ["ALL_PROXY", "all_proxy", "HTTP_PROXY", "http_proxy"] {
             command.env_remove(proxy);
         }
-        finish(command.arg("--cache-dir").arg(cache), "")
+        command.arg("--cache-dir").arg(cache);
+        command
     }
 
     fn paths(&self) -> Vec<String> {
@@ -84,6 +89,14 @@ fn aws_is_retried_then_cached_and_an_old_copy_stands_in() {
     let stale = server.fetch(cache.path(), "aws --region eu-west-1 --max-age 0 --retries 0");
     assert_eq!((stale.json(), server.paths().len()), (rows, 4));
     assert!(stale.stderr.contains("using the copy"), "{}", stale.stderr);
+}
+
+#[test]
+fn a_full_disk_leaves_no_part_of_a_cache() {
+    let (server, cache) = (Server::start(|_| vec![reply(200, OFFER)]), tempfile::tempdir().unwrap());
+    let outcome = finish(&mut under_ulimit("-f 0", &server.command(cache.path(), "aws --region eu-west-1")), "");
+    assert!(outcome.json()[0].is_object() && outcome.stderr.contains("warning: cannot"), "{}", outcome.stderr);
+    assert_eq!(cache.path().read_dir().unwrap().count(), 0);
 }
 
 #[test]

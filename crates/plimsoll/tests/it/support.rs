@@ -5,6 +5,7 @@ use serde_json::Value;
 
 #[derive(Debug)]
 pub struct Outcome {
+    /// -1 if a signal ended it.
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -35,13 +36,28 @@ pub fn command(words: &str) -> Command {
     command
 }
 
+/// The same command under a limit such as `-f 0`, past which a write fails as on a full disk.
+pub fn under_ulimit(limit: &str, plain: &Command) -> Command {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(format!(r#"trap "" XFSZ; ulimit {limit} && exec "$0" "$@""#));
+    command.arg(plain.get_program()).args(plain.get_args()).current_dir(env!("CARGO_MANIFEST_DIR"));
+    for (name, value) in plain.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
 pub fn finish(command: &mut Command, stdin: &str) -> Outcome {
     let mut child = command.spawn().unwrap();
     // A command that fails early never reads its input.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Outcome { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Outcome { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
 pub fn run(words: &str, stdin: &str) -> Outcome {

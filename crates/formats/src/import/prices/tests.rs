@@ -30,6 +30,14 @@ fn refusal(outcome: Result<Collected>) -> String {
     outcome.expect_err("bad input").to_string()
 }
 
+#[test]
+fn a_size_that_a_price_list_cannot_hold_is_refused() {
+    for column in ["memory", "gpuMemory"] {
+        let sheet = format!("instanceType,region,price,{column}\nm,r,1,1100000000000000000");
+        assert!(refusal(from_csv(sheet)).contains("beyond that of any machine"), "{column}");
+    }
+}
+
 fn aws_entry(tenancy: &str) -> Value {
     let term = |length: &str, option: &str, hourly: &str, fee: &str| {
         json!({

@@ -1,0 +1,10 @@
+//! Seeded fuzzing. `PROPTEST_CASES` sets the number of cases, and `PROPTEST_RNG_SEED` another seed.
+
+mod parsers;
+mod plans;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn config(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
