@@ -128,7 +128,7 @@ fn nothing_is_cordoned_until_its_replacement_is_ready() {
     stage.run(MINUTE);
     assert_eq!(stage.deeds(), ["mark n0", "resize small 0>1"]);
     stage.node("n1").ready = true;
-    stage.run(MINUTE);
+    stage.run_until(MINUTE, |stage| stage.has_done("delete"));
     assert_eq!(stage.deeds()[2..], ["cordon n0", "evict web-0", "delete n0"]);
 }
 
