@@ -5,12 +5,12 @@ mod dist;
 mod generate;
 mod service;
 mod shell;
+mod table;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use plimsoll_testbed::Result;
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]

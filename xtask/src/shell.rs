@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use serde_json::Value;
+
 use crate::Result;
 
 /// The workspace's folder.
@@ -26,9 +28,9 @@ pub fn cargo() -> Command {
     command
 }
 
-/// Builds `plimsoll` without optimisation.
+/// Builds `plimsoll` as the tests do. Built alone, its dependencies would have other features and be compiled again.
 pub fn debug_binary() -> Result<PathBuf> {
-    run(cargo().args(["build", "--quiet", "--package", "plimsoll"]))?;
+    run(cargo().args(["test", "--quiet", "--workspace", "--no-run"]))?;
     Ok(target_folder().join("debug/plimsoll"))
 }
 
@@ -50,4 +52,8 @@ pub fn output(command: &mut Command) -> Result<String> {
         return Err(format!("{command:?} failed: {}\n{}", output.status, complaint.trim()).into());
     }
     Ok(String::from_utf8(output.stdout)?)
+}
+
+pub fn json(command: &mut Command) -> Result<Value> {
+    Ok(serde_json::from_str(&output(command)?)?)
 }

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::rig::{read, write};
 use crate::Result;
 
 /// Writes to `after` the workload in `before` with its nodes added and removed, and its pods where `advice` puts them.
 pub fn write_outcome(before: &Path, advice: &Value, after: &Path) -> Result<()> {
-    let read = |name: &str| -> Result<Value> { Ok(serde_json::from_slice(&fs::read(before.join(name))?)?) };
-    let (cluster, constraint, plan) = (read("cluster.json")?, read("constraint.json")?, &advice["spec"]);
+    let (cluster, constraint, plan) = (read(before, "cluster")?, read(before, "constraint")?, &advice["spec"]);
     let removed: BTreeSet<&str> =
         list(&plan["scaleInPlan"]["items"]).iter().map(|item| text(&item["nodeName"])).collect();
     let moves: BTreeMap<&str, &Value> =
@@ -33,8 +33,7 @@ pub fn write_outcome(before: &Path, advice: &Value, after: &Path) -> Result<()> 
         let sets = list(&cluster["items"]).iter().filter(|item| item["kind"] == "DaemonSet");
         items.extend(sets.map(|set| daemon_pod(set, &node["name"])));
     }
-    fs::create_dir_all(after)?;
-    fs::write(after.join("cluster.json"), json!({"kind": "List", "items": items}).to_string())?;
+    write(after, "cluster", &json!({"kind": "List", "items": items}))?;
     for name in ["constraint.json", "prices.json"] {
         fs::copy(before.join(name), after.join(name))?;
     }

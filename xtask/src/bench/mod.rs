@@ -2,16 +2,22 @@
 
 mod apply;
 mod operator;
+mod packing;
 mod replay;
+mod rig;
 mod rows;
+mod scaling;
 mod start_up;
 mod trial;
 
 use std::path::PathBuf;
 
+use rig::Rig;
 use rows::{Figure, ROWS, Row};
-use trial::{Bench, Trial};
+use trial::Trial;
 
+use crate::service::load;
+use crate::table::{Measurement, Table};
 use crate::{Result, shell};
 
 #[derive(Debug, clap::Args)]
@@ -32,13 +38,7 @@ pub struct Args {
     tools: PathBuf,
 }
 
-struct Measurement {
-    heading: &'static str,
-    decimals: usize,
-    value: f64,
-    /// Infinite for a figure that has no target.
-    most: f64,
-}
+type Measure = Box<dyn Fn(&Rig) -> Result<Vec<Measurement>>>;
 
 pub fn run(args: &Args) -> Result<()> {
     let tools = shell::root().join(&args.tools);
@@ -51,46 +51,55 @@ pub fn run(args: &Args) -> Result<()> {
         )
         .into());
     }
-    let is_named = |name: &str| args.filters.is_empty() || args.filters.iter().any(|part| name.contains(part));
-    let is_chosen = |row: &&Row| is_named(&row.name());
-    let is_due = |(figure, _): &&(Figure, f64)| args.referee || !figure.needs_referee();
-    let rows: Vec<&Row> =
-        ROWS.iter().filter(is_chosen).filter(|row| row.targets.iter().any(|target| is_due(&target))).collect();
-    if rows.is_empty() && !is_named(replay::NAME) {
-        let names: Vec<String> = ROWS.iter().map(Row::name).chain([replay::NAME.into()]).collect();
-        return Err(format!("nothing to run; some need --referee. The benchmarks are {}", names.join(", ")).into());
+    let is_chosen = |name: &str| args.filters.is_empty() || args.filters.iter().any(|part| name.contains(part));
+    let (chosen, others): (Vec<_>, Vec<_>) =
+        benchmarks(args.referee).into_iter().partition(|(name, _)| is_chosen(name));
+    if chosen.is_empty() {
+        let names: Vec<String> = others.into_iter().map(|(name, _)| name).collect();
+        return Err(format!("no benchmark has such a name. --referee adds some to these: {}", names.join(", ")).into());
     }
-    let bench = Bench {
-        tools,
-        binary: shell::release_binary()?,
-        scratch: shell::target_folder().join("bench"),
-        seed: args.seed,
-    };
+    let scratch = shell::target_folder().join("bench");
+    let rig = Rig { tools, binary: shell::release_binary()?, scratch, seed: args.seed };
 
-    println!("{:<30}{:<28}{:>10}{:>9}", format!("BENCHMARK, SEED {}", args.seed), "FIGURE", "MEASURED", "AT MOST");
-    let (mut measured, mut missed) = (0, 0);
-    let mut show = |name: &mut String, Measurement { heading, decimals, value, most }| {
-        let verdict = if value <= most { "" } else { "  MISSED" };
-        let target = if most.is_finite() { most.to_string() } else { String::new() };
-        println!("{:<30}{heading:<28}{value:>10.decimals$}{target:>9}{verdict}", std::mem::take(name));
-        measured += usize::from(most.is_finite());
-        missed += usize::from(!verdict.is_empty());
-    };
-    for row in rows {
-        let mut trial = Trial::new(&bench, row)?;
-        let mut name = row.name();
-        for &(figure, most) in row.targets.iter().filter(is_due) {
-            let (value, (heading, decimals)) = (trial.measure(figure)?, figure.heading());
-            show(&mut name, Measurement { heading, decimals, value, most });
-        }
-    }
-    if is_named(replay::NAME) {
-        let mut name = replay::NAME.into();
-        replay::measure(&bench)?.into_iter().for_each(|measurement| show(&mut name, measurement));
+    let mut table = Table::start(&format!("BENCHMARK, SEED {}", args.seed));
+    for (name, measure) in chosen {
+        table.show(&name, measure(&rig).map_err(|error| format!("{name}: {error}"))?);
     }
     println!("\nA yardstick is the time that Python takes to parse the workload's cluster.json, in the same run.");
     if !args.referee {
         println!("Add --referee for the figures that need a real scheduler.");
     }
-    if missed == 0 { Ok(()) } else { Err(format!("{missed} of {measured} targets missed").into()) }
+    table.verdict()
+}
+
+fn benchmarks(with_referee: bool) -> Vec<(String, Measure)> {
+    let mut all: Vec<(String, Measure)> = Vec::new();
+    for row in ROWS {
+        let due: Vec<_> =
+            row.targets.iter().copied().filter(|(figure, _)| with_referee || !figure.needs_referee()).collect();
+        if !due.is_empty() {
+            all.push((row.name(), Box::new(move |rig| measure_row(rig, row, &due))));
+        }
+    }
+    all.push(("packing".into(), Box::new(packing::measure)));
+    for workload in scaling::WORKLOADS {
+        all.push((format!("growth-{workload}"), Box::new(move |rig| scaling::growth(rig, workload))));
+    }
+    all.push(("growth-catalogue".into(), Box::new(scaling::catalogue)));
+    all.push(("threads".into(), Box::new(scaling::threads)));
+    if with_referee {
+        all.push(("baseline".into(), Box::new(scaling::baseline)));
+    }
+    all.push(("replay-alibaba".into(), Box::new(replay::measure)));
+    all.push(("service".into(), Box::new(|rig| load::measure(&rig.binary, &load::Args::default()))));
+    all
+}
+
+fn measure_row(rig: &Rig, row: &Row, targets: &[(Figure, f64)]) -> Result<Vec<Measurement>> {
+    let mut trial = Trial::new(rig, row)?;
+    let measure = |&(figure, most): &(Figure, f64)| {
+        let (heading, decimals) = figure.heading();
+        Ok(Measurement::new(heading, decimals, trial.measure(figure)?).at_most(most))
+    };
+    targets.iter().map(measure).collect()
 }

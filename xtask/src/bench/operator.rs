@@ -5,10 +5,12 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use plimsoll_testbed::{Binaries, Client, ControlPlane, Process, Result, chart, wait_for};
+use plimsoll_testbed::{Binaries, Client, ControlPlane, Process, chart, wait_for};
 use serde_json::{Value, json};
 
+use super::rig::read;
 use super::start_up;
+use crate::Result;
 
 const NAMESPACE: &str = "default";
 const ADVICE: &str = "/apis/plimsoll.dev/v1alpha1/namespaces/default/scalingadvices/plimsoll";
@@ -112,10 +114,6 @@ fn peak_mib(process: &Process) -> Result<f64> {
     let kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
     Ok(kib.ok_or("the system does not tell a process's peak memory")? / 1024.0)
-}
-
-fn read(folder: &Path, stem: &str) -> Result<Value> {
-    Ok(serde_json::from_slice(&fs::read(folder.join(stem).with_extension("json"))?)?)
 }
 
 fn objects(folder: &Path) -> Result<Vec<Value>> {

@@ -4,8 +4,10 @@
 
 use std::time::Duration;
 
-use plimsoll_testbed::{Client, Result, wait_for};
+use plimsoll_testbed::{Client, wait_for};
 use serde_json::{Value, json};
+
+use crate::Result;
 
 pub const TAINT: &str = "example.com/agents-not-ready";
 pub const API_FLAGS: [&str; 2] =

@@ -1,25 +1,15 @@
 //! Measures one benchmark. Each program runs at most once, however many figures come from it.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Instant;
 
 use serde_json::Value;
 
+use super::rig::{self, Rig};
 use super::rows::{Figure, Row};
 use super::{apply, operator};
 use crate::{Result, shell};
-
-pub struct Bench {
-    pub tools: PathBuf,
-    pub binary: PathBuf,
-    /// Workloads and their floors are kept here between runs.
-    pub scratch: PathBuf,
-    pub seed: u32,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Run {
@@ -38,7 +28,7 @@ enum Run {
 }
 
 pub struct Trial<'a> {
-    bench: &'a Bench,
+    rig: &'a Rig,
     row: &'a Row,
     folder: PathBuf,
     results: BTreeMap<Run, Value>,
@@ -46,15 +36,9 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(bench: &'a Bench, row: &'a Row) -> Result<Self> {
-        let folder = bench.scratch.join(format!("{}-{}-seed{}", row.workload, row.pods, bench.seed));
-        let trial = Self { bench, row, folder, results: BTreeMap::new(), seconds: BTreeMap::new() };
-        // The prices are written last.
-        if !trial.folder.join("prices.json").exists() {
-            let size = [format!("--pods={}", row.pods), format!("--seed={}", bench.seed)];
-            shell::output(trial.tool("workload").arg(row.workload).arg(&trial.folder).args(size))?;
-        }
-        Ok(trial)
+    pub fn new(rig: &'a Rig, row: &'a Row) -> Result<Self> {
+        let folder = rig.workload(row.workload, row.pods)?;
+        Ok(Self { rig, row, folder, results: BTreeMap::new(), seconds: BTreeMap::new() })
     }
 
     pub fn measure(&mut self, figure: Figure) -> Result<f64> {
@@ -107,8 +91,7 @@ impl<'a> Trial<'a> {
     }
 
     fn number(&mut self, run: Run, pointer: &str) -> Result<f64> {
-        let number = self.result(run)?.pointer(pointer).and_then(Value::as_f64);
-        Ok(number.ok_or_else(|| format!("{run:?} gave no number at `{pointer}`"))?)
+        rig::number(self.result(run)?, pointer)
     }
 
     fn time(&mut self, run: Run) -> Result<f64> {
@@ -123,81 +106,52 @@ impl<'a> Trial<'a> {
                 self.result(Run::Advice)?;
             }
             let started = Instant::now();
-            let result = serde_json::from_str(&self.execute(run)?)?;
+            let result = self.execute(run)?;
             self.seconds.insert(run, started.elapsed().as_secs_f64());
             self.results.insert(run, result);
         }
         Ok(&self.results[&run])
     }
 
-    fn execute(&mut self, run: Run) -> Result<String> {
-        let folder = self.folder.clone();
+    fn execute(&mut self, run: Run) -> Result<Value> {
+        let (rig, folder) = (self.rig, self.folder.clone());
+        let placement = format!("--placement={}", self.row.placement);
+        let flags: &[&str] = if self.row.both_ways { &[&placement] } else { &[&placement, "--only=scale-out"] };
+        let and = |flag| [flags, &[flag]].concat();
+        let advice_file = folder.join("advice.json");
         match run {
-            Run::Advice => self.advise(&folder),
+            Run::Advice => rig.plimsoll("advise", &folder, &and("--assignments")),
             Run::SecondAdvice => {
                 let after = folder.join("after");
                 apply::write_outcome(&folder, self.result(Run::Advice)?, &after)?;
-                self.advise(&after)
+                rig.plimsoll("advise", &after, flags)
             }
-            Run::Floor => fs::read_to_string(folder.join("floor")).or_else(|_| {
-                let floor = shell::output(self.tool("floor").arg(&folder))?;
-                fs::write(folder.join("floor"), &floor)?;
-                Ok(floor)
+            Run::Floor => rig::read(&folder, "floor").or_else(|_| {
+                let floor = shell::json(rig.tool("floor").arg(&folder))?;
+                rig::write(&folder, "floor", &floor).map(|()| floor)
             }),
-            Run::Race => shell::output(self.tool("race").arg(&folder).args(self.command_line(&folder))),
+            Run::Race => rig.race(&folder, flags),
             Run::Fits | Run::Holds => {
-                let advice = folder.join("advice.json");
-                fs::write(&advice, self.result(Run::Advice)?.to_string())?;
-                shell::output(
-                    self.tool("referee").arg(if run == Run::Fits { "fits" } else { "holds" }).args([folder, advice]),
-                )
+                rig::write(&folder, "advice", self.result(Run::Advice)?)?;
+                let check = if run == Run::Fits { "fits" } else { "holds" };
+                shell::json(rig.tool("referee").arg(check).args([folder, advice_file]))
             }
-            Run::Operate => printed(operator::settle(&self.bench.binary, &folder, self.row.placement == "steering")),
-            Run::Respond => printed(operator::respond(&self.bench.binary, &folder)),
+            Run::Operate => operator::settle(&rig.binary, &folder, self.row.placement == "steering"),
+            Run::Respond => operator::respond(&rig.binary, &folder),
             Run::Verify | Run::VerifyShort => {
-                let (mut advice, path) = (self.result(Run::Advice)?.clone(), folder.join("verified.json"));
+                let mut advice = self.result(Run::Advice)?.clone();
                 if run == Run::VerifyShort {
                     apply::drop_every_fifth_node(&mut advice);
                 }
-                fs::write(&path, advice.to_string())?;
-                let words = self.command_line(&folder);
-                shell::output(with_kubernetes(&words[0]).arg("verify").args(&words[2..]).arg("--advice").arg(path))
+                rig::write(&folder, "advice", &advice)?;
+                rig.plimsoll("verify", &folder, &and(&format!("--advice={}", advice_file.display())))
             }
             Run::Settle => {
                 let quoted = |word: &String| format!("'{}'", word.replace('\'', r"'\''"));
-                let words: Vec<String> = self.command_line(Path::new("{}")).iter().map(quoted).collect();
-                shell::output(self.tool("referee").arg("settle").arg(folder).arg(words.join(" ")))
+                let words: Vec<String> =
+                    rig.command_line("advise", Path::new("{}"), flags).iter().map(quoted).collect();
+                shell::json(rig.tool("referee").arg("settle").arg(folder).arg(words.join(" ")))
             }
         }
     }
-
-    fn advise(&self, folder: &Path) -> Result<String> {
-        let words = self.command_line(folder);
-        shell::output(Command::new(&words[0]).args(&words[1..]).arg("--assignments"))
-    }
-
-    fn command_line(&self, folder: &Path) -> Vec<String> {
-        let files = [("filename", "cluster"), ("filename", "constraint"), ("prices", "prices")];
-        let mut words = vec![self.bench.binary.display().to_string(), "advise".into(), "--output=json".into()];
-        words.extend(files.map(|(flag, stem)| format!("--{flag}={}/{stem}.json", folder.display())));
-        words.push(format!("--placement={}", self.row.placement));
-        words.extend((!self.row.both_ways).then(|| "--only=scale-out".into()));
-        words
-    }
-
-    fn tool(&self, name: &str) -> Command {
-        with_kubernetes(self.bench.tools.join(name))
-    }
-}
-
-fn printed(result: plimsoll_testbed::Result<Value>) -> Result<String> {
-    Ok(result.map_err(|error| error.to_string())?.to_string())
-}
-
-fn with_kubernetes(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    // Where the tests install Kubernetes' binaries.
-    let installed = std::env::home_dir().map(|home| home.join(".cache/kube/bin")).filter(|folder| folder.is_dir());
-    command.envs(installed.filter(|_| std::env::var_os("KUBE_BIN").is_none()).map(|folder| ("KUBE_BIN", folder)));
-    command
 }

@@ -6,12 +6,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use clap::Parser;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::Value;
 
 use super::clusters::{self, scatter};
 use super::{Call, PATIENCE, Server, resident_mib};
+use crate::table::{Measurement, Table};
 use crate::{Result, shell};
 
 const NOW: &str = "2026-06-01T12:00:00Z";
@@ -19,7 +21,7 @@ const MAX_BODY: usize = 4 << 20;
 /// How many times one request is sent into a full queue.
 const TRIES: usize = 60;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Parser)]
 pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=256))]
     clients: u16,
@@ -45,11 +47,20 @@ pub struct Args {
     binary: Option<PathBuf>,
 }
 
-/// A name, a value, and the most that it may be.
-type Figure = (&'static str, f64, Option<f64>);
+impl Default for Args {
+    fn default() -> Self {
+        Self::parse_from(["load"])
+    }
+}
 
 pub fn run(args: &Args) -> Result<()> {
     let binary = args.binary.clone().map_or_else(shell::release_binary, Ok)?;
+    let mut table = Table::start("BENCHMARK");
+    table.show("service", measure(&binary, args)?);
+    table.verdict()
+}
+
+pub fn measure(binary: &Path, args: &Args) -> Result<Vec<Measurement>> {
     let made_up = |seed: usize, pending, nodes| {
         let folder = shell::target_folder().join(format!("load/{seed}"));
         clusters::write(&folder, seed, pending, nodes).map(|()| folder)
@@ -60,19 +71,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let large = args.large.clone().map_or_else(|| made_up(0, 10_000, 1_000), Ok)?;
 
-    println!("{:<44}{:>10}{:>9}", "FIGURE", "MEASURED", "AT MOST");
-    let missed = print(&under_load(&binary, &small, args)?) + print(&hang_ups(&binary, &large, args.hang_ups)?);
-    if missed == 0 { Ok(()) } else { Err(format!("{missed} targets missed").into()) }
-}
-
-fn print(figures: &[Figure]) -> usize {
-    let is_missed = |(_, value, most): &&Figure| most.is_some_and(|most| value.is_nan() || *value > most);
-    for figure @ (name, value, most) in figures {
-        let (most, decimals) =
-            (most.map_or(String::new(), |most| most.to_string()), 2 * usize::from(value.fract() != 0.0));
-        println!("{name:<44}{value:>10.decimals$}{most:>9}{}", if is_missed(&figure) { "  MISSED" } else { "" });
-    }
-    figures.iter().filter(is_missed).count()
+    let mut measurements = under_load(binary, &small, args)?;
+    measurements.extend(hang_ups(binary, &large, args.hang_ups)?);
+    Ok(measurements)
 }
 
 fn body_of(folder: &Path) -> Result<Vec<u8>> {
@@ -94,7 +95,7 @@ impl Case {
         let mut command = Command::new(binary);
         command.args(["advise", "--assignments", "-o=json", "--now", NOW, "--prices", prices]);
         command.arg("-f").arg(folder.join("cluster.json")).arg("-f").arg(folder.join("constraint.json"));
-        Ok(Self { body: body_of(folder)?, advice: serde_json::from_str(&shell::output(&mut command)?)? })
+        Ok(Self { body: body_of(folder)?, advice: shell::json(&mut command)? })
     }
 }
 
@@ -156,7 +157,7 @@ impl Traffic<'_> {
     }
 }
 
-fn under_load(binary: &Path, folders: &[PathBuf], args: &Args) -> Result<Vec<Figure>> {
+fn under_load(binary: &Path, folders: &[PathBuf], args: &Args) -> Result<Vec<Measurement>> {
     let prices = folders[0].join("prices.json").display().to_string();
     let cases = folders.iter().map(|folder| Case::new(binary, folder, &prices)).collect::<Result<_>>()?;
     let server = Server::start(binary, &["--prices", &prices, "--timeout=10m", &format!("--max-body={MAX_BODY}")])?;
@@ -184,7 +185,7 @@ fn under_load(binary: &Path, folders: &[PathBuf], args: &Args) -> Result<Vec<Fig
     Ok(summarise(&endings, started.elapsed(), &memory))
 }
 
-fn summarise(endings: &[Ending], taken: Duration, memory: &[f64]) -> Vec<Figure> {
+fn summarise(endings: &[Ending], taken: Duration, memory: &[f64]) -> Vec<Measurement> {
     let (mut times, mut wrong) = (Vec::new(), 0.0);
     for ending in endings {
         match ending {
@@ -200,15 +201,15 @@ fn summarise(endings: &[Ending], taken: Duration, memory: &[f64]) -> Vec<Figure>
     // The first quarter warms up.
     let quarter = |number: usize| percentile(&memory[(number - 1) * memory.len() / 4..number * memory.len() / 4], 50);
     vec![
-        ("requests advised", times.len() as f64, None),
-        ("malformed or oversized, and refused", count(Ending::Refused), None),
-        ("abandoned", count(Ending::Abandoned), None),
-        ("replies unlike the command line's", wrong, Some(0.0)),
-        ("advice a second", times.len() as f64 / taken.as_secs_f64(), None),
-        ("latency with the wait in the queue, p50 ms", percentile(&times, 50), None),
-        ("latency with the wait in the queue, p99 ms", percentile(&times, 99), None),
-        ("peak memory, MiB", percentile(memory, 100), None),
-        ("median memory, last quarter over second", quarter(4) / quarter(2), Some(1.1)),
+        Measurement::new("requests advised", 0, times.len() as f64),
+        Measurement::new("malformed or oversized, and refused", 0, count(Ending::Refused)),
+        Measurement::new("abandoned", 0, count(Ending::Abandoned)),
+        Measurement::new("replies unlike the command line's", 0, wrong).at_most(0.0),
+        Measurement::new("advice a second", 1, times.len() as f64 / taken.as_secs_f64()),
+        Measurement::new("latency with the wait in the queue, p50 ms", 0, percentile(&times, 50)),
+        Measurement::new("latency with the wait in the queue, p99 ms", 0, percentile(&times, 99)),
+        Measurement::new("peak memory, MiB", 0, percentile(memory, 100)),
+        Measurement::new("median memory, last quarter over second", 2, quarter(4) / quarter(2)).at_most(1.1),
     ]
 }
 
@@ -220,7 +221,7 @@ fn percentile(values: &[f64], percent: usize) -> f64 {
 }
 
 /// Measures from the close of the socket to the server's word that the work has ended and its memory is free.
-fn hang_ups(binary: &Path, folder: &Path, moments: u32) -> Result<Vec<Figure>> {
+fn hang_ups(binary: &Path, folder: &Path, moments: u32) -> Result<Vec<Measurement>> {
     let prices = folder.join("prices.json").display().to_string();
     let server = Server::start(binary, &["--prices", &prices, "--timeout=10m", "--max-body=1Gi"])?;
     let body = body_of(folder)?;
@@ -247,9 +248,9 @@ fn hang_ups(binary: &Path, folder: &Path, moments: u32) -> Result<Vec<Figure>> {
         }
     }
     Ok(vec![
-        ("large request, whole, ms", 1000.0 * whole.as_secs_f64(), None),
-        ("hang-ups during its work", times.len() as f64, None),
-        ("hang-up to end of work, p50 ms", percentile(&times, 50), None),
-        ("hang-up to end of work, most ms", percentile(&times, 100), Some(100.0)),
+        Measurement::new("large request, whole, ms", 0, 1000.0 * whole.as_secs_f64()),
+        Measurement::new("hang-ups during its work", 0, times.len() as f64),
+        Measurement::new("hang-up to end of work, p50 ms", 0, percentile(&times, 50)),
+        Measurement::new("hang-up to end of work, most ms", 0, percentile(&times, 100)).at_most(100.0),
     ])
 }
