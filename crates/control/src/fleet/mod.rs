@@ -1,16 +1,18 @@
 //! The provider's machines: which orders it has yet to show, which machines are coming, and which never will.
-//!
-//! An order names the target that it starts from, so repeating it cannot buy twice. A group has one order at a time,
-//! and none of its instances is deleted meanwhile, since that could bring the target back to where the order began.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod orders;
+mod wait;
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use orders::Order;
 use plimsoll_engine::model::{DRAINING_TAINT, Name, Timestamp};
+use wait::Wait;
 
 use crate::backoff::Backoffs;
 use crate::turn::Turn;
 use crate::view::{Condition, View, has_taint};
-use crate::{Answer, Deed, Event, Group, Instance, InstanceState, Offering, Reply, words};
+use crate::{Deed, Event, Group, Instance, InstanceState, Offering, Reply, words};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Fleet {
@@ -24,25 +26,6 @@ pub(crate) struct Fleet {
     doomed: Vec<Offering>,
     /// The nodes of instances that are given up, since when, and why.
     closing: BTreeMap<Name, (Timestamp, String)>,
-}
-
-#[derive(Debug, Clone)]
-struct Order {
-    from: u32,
-    to: u32,
-    since: Timestamp,
-    is_accepted: bool,
-    reason: String,
-}
-
-/// Since when each of a group's machines has been without a Node.
-#[derive(Debug, Clone, Default)]
-struct Wait {
-    instances: BTreeMap<Name, Timestamp>,
-    /// Those of them that the provider knows no Node of.
-    nameless: BTreeSet<Name>,
-    /// Those that have no instance yet, oldest first.
-    unlaunched: VecDeque<Timestamp>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -89,21 +72,6 @@ impl Survey<'_, '_> {
 }
 
 impl Fleet {
-    /// Raises a group's target, unless it is in the middle of a change.
-    pub fn order(&mut self, view: &View, offering: &Offering, count: u32, reason: String) -> bool {
-        let is_free = self.is_settled(offering);
-        if is_free {
-            let (from, since) = (view.target(offering), view.input.now);
-            self.orders.insert(offering.clone(), Order { from, to: from + count, since, is_accepted: false, reason });
-            self.waits.entry(offering.clone()).or_default().unlaunched.extend((0..count).map(|_| since));
-        }
-        is_free
-    }
-
-    pub fn is_settled(&self, offering: &Offering) -> bool {
-        !self.orders.contains_key(offering)
-    }
-
     pub fn doomed(&self) -> &[Offering] {
         &self.doomed
     }
@@ -115,12 +83,6 @@ impl Fleet {
 
     pub fn is_calm(&self) -> bool {
         self.orders.is_empty() && self.doomed.is_empty()
-    }
-
-    pub fn place_orders(&self, turn: &mut Turn) {
-        for (offering, order) in self.orders.iter().filter(|(_, order)| !order.is_accepted) {
-            turn.want(order.deed(offering), || order.reason.clone());
-        }
     }
 
     pub fn observe(&mut self, view: &View, replies: &[Reply], backoffs: &mut Backoffs, turn: &mut Turn) -> Roll {
@@ -142,35 +104,6 @@ impl Fleet {
         let is_condemned = |node: &Name| view.owner(node).is_some_and(|(_, it)| self.condemned.contains_key(&it.id));
         self.closing.retain(|node, _| is_condemned(node));
         survey.roll
-    }
-
-    fn settle_orders(&mut self, survey: &mut Survey, replies: &[Reply]) {
-        self.orders.retain(|offering, order| {
-            let deed = order.deed(offering);
-            let target = survey.view.target(offering);
-            let mut is_open = target == order.from;
-            for reply in replies.iter().filter(|reply| reply.deed == deed) {
-                match &reply.answer {
-                    Answer::Done => order.is_accepted = true,
-                    Answer::Refused(words) if is_open && !order.is_accepted && order.to > order.from => {
-                        survey.fail(offering, Event::FailedToScaleUpGroup, format!("the provider refused: {words}"));
-                        is_open = false;
-                    }
-                    Answer::Refused(_) | Answer::NotNow | Answer::Unknown => {}
-                }
-            }
-            if is_open && order.to > order.from && survey.is_overdue(order.since) {
-                let cause = format!("the provider did not show an order within {}", survey.timeout());
-                survey.fail(offering, Event::ScaleUpTimedOut, cause);
-                is_open = false;
-            }
-            // An instance that has come after all makes the cancellation moot.
-            is_open &= order.to > order.from || launched(survey.view, offering) <= order.to;
-            if !is_open {
-                survey.turn.forget(&deed);
-            }
-            is_open
-        });
     }
 
     /// Returns the nodes that look like an offering's and have never been any instance's, with when they came.
@@ -315,54 +248,4 @@ impl Fleet {
         let (since, _) = self.closing.entry(node.name.clone()).or_insert_with(|| (view.input.now, reason.into()));
         has_taint(node, DRAINING_TAINT) || survey.turn.has_reached(*since + view.policy.drain_timeout)
     }
-
-    /// Takes back the orders that never became instances. Returns how many those are.
-    fn cancel_overdue(&mut self, survey: &mut Survey, group: &Group, wait: &Wait) -> usize {
-        let late = wait.unlaunched.iter().take_while(|&&since| survey.is_overdue(since)).count();
-        if late > 0 && self.is_settled(&group.offering) {
-            let cause = format!("the provider launched no machine within {}", survey.timeout());
-            let reason = format!("The order for {} is cancelled, because {cause}.", words::count(late, "node"));
-            survey.fail(&group.offering, Event::ScaleUpTimedOut, cause);
-            let (from, to) = (group.target, group.target.saturating_sub(late as u32));
-            self.orders
-                .insert(group.offering.clone(), Order { from, to, since: survey.turn.now, is_accepted: false, reason });
-        }
-        late
-    }
-}
-
-impl Order {
-    fn deed(&self, offering: &Offering) -> Deed {
-        Deed::Resize { offering: offering.clone(), from: self.from, to: self.to }
-    }
-}
-
-impl Wait {
-    /// A new instance has waited since the oldest order that had none. One that has just got a Node waits afresh,
-    /// because that Node may be at work by the time that the view shows it.
-    fn updated(mut self, view: &View, group: &Group, target: u32) -> Self {
-        let now = view.input.now;
-        let staying = || group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting);
-        let unlaunched = (target as usize).saturating_sub(staying().count());
-        let mut instances = BTreeMap::new();
-        for instance in staying().filter(|it| it.node.is_some() && self.nameless.contains(&it.id)) {
-            self.instances.insert(instance.id.clone(), now);
-        }
-        self.nameless = staying().filter(|it| it.node.is_none()).map(|it| it.id.clone()).collect();
-        for instance in staying().filter(|it| it.node.as_ref().is_none_or(|node| view.position(node).is_none())) {
-            let inherited = || (self.unlaunched.len() > unlaunched).then(|| self.unlaunched.pop_front()).flatten();
-            instances.insert(
-                instance.id.clone(),
-                self.instances.get(&instance.id).copied().or_else(inherited).unwrap_or(now),
-            );
-        }
-        self.unlaunched.drain(..self.unlaunched.len().saturating_sub(unlaunched));
-        self.unlaunched.resize(unlaunched, now);
-        Self { instances, ..self }
-    }
-}
-
-fn launched(view: &View, offering: &Offering) -> u32 {
-    let instances = view.groups.iter().filter(|group| group.offering == *offering).flat_map(|group| &group.instances);
-    instances.filter(|instance| instance.state != InstanceState::Deleting).count() as u32
 }

@@ -1,0 +1,98 @@
+//! Changes of a group's target that the provider has yet to show.
+//!
+//! An order names the target that it starts from, so repeating it cannot buy twice. A group has one order at a time,
+//! and none of its instances is deleted meanwhile, since that could bring the target back to where the order began.
+
+use plimsoll_engine::model::Timestamp;
+
+use super::wait::Wait;
+use super::{Fleet, Survey};
+use crate::turn::Turn;
+use crate::view::View;
+use crate::{Answer, Deed, Event, Group, InstanceState, Offering, Reply, words};
+
+#[derive(Debug, Clone)]
+pub(super) struct Order {
+    pub from: u32,
+    pub to: u32,
+    since: Timestamp,
+    is_accepted: bool,
+    reason: String,
+}
+
+impl Fleet {
+    /// Raises a group's target, unless it is in the middle of a change.
+    pub fn order(&mut self, view: &View, offering: &Offering, count: u32, reason: String) -> bool {
+        let is_free = self.is_settled(offering);
+        if is_free {
+            let (from, since) = (view.target(offering), view.input.now);
+            self.orders.insert(offering.clone(), Order { from, to: from + count, since, is_accepted: false, reason });
+            self.waits.entry(offering.clone()).or_default().unlaunched.extend((0..count).map(|_| since));
+        }
+        is_free
+    }
+
+    pub fn is_settled(&self, offering: &Offering) -> bool {
+        !self.orders.contains_key(offering)
+    }
+
+    pub fn place_orders(&self, turn: &mut Turn) {
+        for (offering, order) in self.orders.iter().filter(|(_, order)| !order.is_accepted) {
+            turn.want(order.deed(offering), || order.reason.clone());
+        }
+    }
+
+    pub(super) fn settle_orders(&mut self, survey: &mut Survey, replies: &[Reply]) {
+        self.orders.retain(|offering, order| {
+            let deed = order.deed(offering);
+            let target = survey.view.target(offering);
+            let mut is_open = target == order.from;
+            for reply in replies.iter().filter(|reply| reply.deed == deed) {
+                match &reply.answer {
+                    Answer::Done => order.is_accepted = true,
+                    Answer::Refused(words) if is_open && !order.is_accepted && order.to > order.from => {
+                        survey.fail(offering, Event::FailedToScaleUpGroup, format!("the provider refused: {words}"));
+                        is_open = false;
+                    }
+                    Answer::Refused(_) | Answer::NotNow | Answer::Unknown => {}
+                }
+            }
+            if is_open && order.to > order.from && survey.is_overdue(order.since) {
+                let cause = format!("the provider did not show an order within {}", survey.timeout());
+                survey.fail(offering, Event::ScaleUpTimedOut, cause);
+                is_open = false;
+            }
+            // An instance that has come after all makes the cancellation moot.
+            is_open &= order.to > order.from || launched(survey.view, offering) <= order.to;
+            if !is_open {
+                survey.turn.forget(&deed);
+            }
+            is_open
+        });
+    }
+
+    /// Takes back the orders that never became instances. Returns how many those are.
+    pub(super) fn cancel_overdue(&mut self, survey: &mut Survey, group: &Group, wait: &Wait) -> usize {
+        let late = wait.unlaunched.iter().take_while(|&&since| survey.is_overdue(since)).count();
+        if late > 0 && self.is_settled(&group.offering) {
+            let cause = format!("the provider launched no machine within {}", survey.timeout());
+            let reason = format!("The order for {} is cancelled, because {cause}.", words::count(late, "node"));
+            survey.fail(&group.offering, Event::ScaleUpTimedOut, cause);
+            let (from, to) = (group.target, group.target.saturating_sub(late as u32));
+            self.orders
+                .insert(group.offering.clone(), Order { from, to, since: survey.turn.now, is_accepted: false, reason });
+        }
+        late
+    }
+}
+
+impl Order {
+    fn deed(&self, offering: &Offering) -> Deed {
+        Deed::Resize { offering: offering.clone(), from: self.from, to: self.to }
+    }
+}
+
+fn launched(view: &View, offering: &Offering) -> u32 {
+    let instances = view.groups.iter().filter(|group| group.offering == *offering).flat_map(|group| &group.instances);
+    instances.filter(|instance| instance.state != InstanceState::Deleting).count() as u32
+}
