@@ -33,7 +33,7 @@ pub use scale_in::{Evictions, recheck};
 use hooks::Hooks;
 use index::Index;
 use market::Market;
-use model::{Input, Terms};
+use model::{Input, Money, Terms};
 use options::{Direction, Monitor, Options, Placement};
 use plan::{Plan, Warning};
 pub use scheduler::{Binding, schedule};
@@ -66,6 +66,12 @@ pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Mon
     plan.warnings.extend(monitor.cut_short().then_some(Warning::CutShort));
     monitor.reach(1.0);
     plan
+}
+
+/// What the nodes for the pending pods cost at the least, without the search for the best plan.
+pub fn lower_bound(input: &Input) -> Money {
+    let index = Index::new(input, |_| false);
+    scale_out::lower_bound(&Market::new(&index), &Monitor::default())
 }
 
 fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {

@@ -23,6 +23,8 @@ pub(crate) struct Market<'a> {
     pub offers: Vec<Offer<'a>>,
     pub maximums: IndexMap<Maximum, i64>,
     backoffs: BTreeMap<(usize, &'a Name, &'a Name), Timestamp>,
+    /// No offer is dominated, and so none is in any part of it.
+    is_thin: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -58,7 +60,8 @@ impl Allowance {
 impl<'a> Market<'a> {
     pub fn new(index: &'a Index<'a>) -> Self {
         let input = index.input;
-        let mut market = Self { index, offers: Vec::new(), maximums: maximums(input), backoffs: backoffs(input) };
+        let (maximums, backoffs) = (maximums(input), backoffs(input));
+        let mut market = Self { index, offers: Vec::new(), maximums, backoffs, is_thin: false };
         let precedence = |machine: MachineId| {
             let offering = index.offering(machine);
             let pool = &input.constraint.pools[offering.place.pool];
@@ -94,14 +97,21 @@ impl<'a> Market<'a> {
 
     /// The same market with only some of its offers.
     pub fn narrowed(&self, keep: impl Fn(&Offer) -> bool) -> Self {
-        let offers = self.offers.iter().filter(|offer| keep(offer)).cloned().collect();
-        Self { index: self.index, offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone() }
+        self.with(self.offers.iter().filter(|offer| keep(offer)).cloned().collect())
     }
 
     /// The same market without the offers that others make pointless.
     pub fn thinned(&self) -> Self {
-        let offers = undominated(self.offers.iter(), |_| ()).into_iter().cloned().collect();
-        Self { index: self.index, offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone() }
+        Self { is_thin: true, ..self.with(self.best_of(self.offers.iter()).into_iter().cloned().collect()) }
+    }
+
+    /// Of some of its offers, in its order, those that no other of them dominates.
+    pub fn best_of<'o>(&self, offers: impl Iterator<Item = &'o Offer<'a>>) -> Vec<&'o Offer<'a>> {
+        if self.is_thin { offers.collect() } else { undominated(offers, |_| ()) }
+    }
+
+    fn with(&self, offers: Vec<Offer<'a>>) -> Self {
+        Self { offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone(), ..*self }
     }
 
     /// The same market with each priority group split in two, its favourites first.

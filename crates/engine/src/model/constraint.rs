@@ -12,6 +12,12 @@ pub struct Constraint {
     pub headroom: Vec<Headroom>,
 }
 
+impl Constraint {
+    pub fn has_minimums(&self) -> bool {
+        !self.limits.min.is_empty() || self.pools.iter().any(|pool| pool.min_nodes > 0)
+    }
+}
+
 /// Bounds on the whole cluster, over node capacity, existing nodes included.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Limits {

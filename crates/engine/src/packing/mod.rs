@@ -8,6 +8,7 @@ mod bound;
 mod coarse;
 mod columns;
 mod dive;
+mod few;
 mod greedy;
 mod improve;
 mod knapsack;
@@ -25,6 +26,7 @@ use std::cell::Cell;
 pub(crate) use bound::lower_bound;
 pub(crate) use coarse::roomiest;
 use fixedbitset::FixedBitSet;
+use load::Load;
 pub(crate) use load::{bulk, share};
 pub(crate) use mix::Mix;
 use rayon::prelude::*;
@@ -34,6 +36,7 @@ use stock::Stock;
 use crate::cancel::checkpoint;
 use crate::index::Amounts;
 use crate::options::Monitor;
+use crate::rules::resources::fit;
 
 /// Something that is counted bin by bin, such as the replicas of one service.
 pub(crate) type Token = usize;
@@ -131,6 +134,26 @@ impl<'m> Work<'m> {
 impl Problem {
     fn allows(&self, item: usize, kind: usize) -> bool {
         self.sets[self.items[item].allowed].contains(self.kinds[kind].family)
+    }
+
+    /// The position of the first of the kinds whose bin holds all of these items.
+    fn first_holding(&self, mut kinds: impl Iterator<Item = usize>, items: &[(usize, u32)]) -> Option<usize> {
+        let total = |dimension: usize| -> i64 {
+            let sizes =
+                items.iter().map(|&(item, count)| self.items[item].size[dimension].saturating_mul(count.into()));
+            sizes.fold(0, i64::saturating_add)
+        };
+        let totals: Amounts = (0..self.items[items.first()?.0].size.len()).map(total).collect();
+        let has_caps = items.iter().any(|&(item, _)| !self.items[item].tokens.caps.is_empty());
+        let keeps_caps = |kind: usize| {
+            let mut load = Load::new(&self.items, &self.kinds[kind]);
+            items.iter().all(|&(item, count)| load.add_up_to(item, count) == count)
+        };
+        kinds.position(|kind| {
+            fit(&totals, &self.kinds[kind].room)
+                && items.iter().all(|&(item, _)| self.allows(item, kind))
+                && (!has_caps || keeps_caps(kind))
+        })
     }
 
     fn cost(&self, bins: &[Bin]) -> i64 {

@@ -2,7 +2,6 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::load::Load;
 use super::{Bin, Problem};
 
 #[derive(Debug, Clone)]
@@ -40,7 +39,7 @@ impl<'p> Stock<'p> {
     }
 
     /// The kinds that the limits allow one more of, cheapest first.
-    pub fn affordable(&self) -> impl Iterator<Item = usize> {
+    pub fn affordable(&self) -> impl Iterator<Item = usize> + Clone {
         self.kinds.iter().copied().filter(|&kind| self.can_afford(kind))
     }
 
@@ -71,21 +70,8 @@ impl<'p> Stock<'p> {
 
     /// The cheapest affordable kind under `below` that holds all of these items.
     pub fn cheapest_holding(&self, items: &[(usize, u32)], below: i64) -> Option<usize> {
-        let problem = self.problem;
-        let total = |dimension: usize| -> i64 {
-            let sizes =
-                items.iter().map(|&(item, count)| problem.items[item].size[dimension].saturating_mul(count.into()));
-            sizes.fold(0, i64::saturating_add)
-        };
-        let totals: Vec<i64> = (0..problem.items[items.first()?.0].size.len()).map(total).collect();
-        let holds = |&kind: &usize| {
-            if !crate::rules::resources::fit(&totals, &problem.kinds[kind].room) {
-                return false;
-            }
-            let mut load = Load::new(&problem.items, &problem.kinds[kind]);
-            items.iter().all(|&(item, count)| problem.allows(item, kind) && load.add_up_to(item, count) == count)
-        };
-        self.affordable().take_while(|&kind| problem.kinds[kind].cost < below).find(holds)
+        let mut cheaper = self.affordable().take_while(|&kind| self.problem.kinds[kind].cost < below);
+        cheaper.nth(self.problem.first_holding(cheaper.clone(), items)?)
     }
 
     /// Moves a paid bin's items to the cheapest kind that holds them.

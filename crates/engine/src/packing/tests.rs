@@ -1,6 +1,5 @@
 use smallvec::smallvec;
 
-use super::load::Load;
 use super::relaxation::{Candidate, relax};
 use super::*;
 use crate::testing::Dice;
@@ -60,10 +59,16 @@ fn optimum(problem: &Problem) -> i64 {
 
 #[test]
 fn small_problems_are_bounded_and_nearly_always_solved() {
+    assert_eq!(solved_of_a_hundred(9), 100);
+    let solved = solved_of_a_hundred(11);
+    assert!(solved >= 90, "{solved}");
+}
+
+fn solved_of_a_hundred(items: usize) -> usize {
     let mut solved = 0;
     for seed in 0..100 {
         let mut dice = Dice::new(seed);
-        let items = (0..9).map(|_| (random_amounts(&mut dice, 1, 60), 1)).collect();
+        let items = (0..items).map(|_| (random_amounts(&mut dice, 1, 60), 1)).collect();
         let kinds = (0..3).map(|_| (random_amounts(&mut dice, 60, 160), dice.between(700, 1600) as i64)).collect();
         let mut problem = problem(items, kinds);
         problem
@@ -76,7 +81,15 @@ fn small_problems_are_bounded_and_nearly_always_solved() {
         assert!(bound * 10 >= optimum * 7, "seed {seed}: {bound}, {optimum}");
         solved += usize::from(cost == optimum);
     }
-    assert!(solved >= 90, "{solved}");
+    solved
+}
+
+#[test]
+fn a_limit_that_forbids_the_cheapest_grouping_is_kept() {
+    let mut problem = problem(vec![(smallvec![6], 4)], vec![(smallvec![6], 10), (smallvec![12], 25)]);
+    assert_eq!(packed_cost(&problem), 40);
+    (problem.kinds[0].uses, problem.limits) = (smallvec![(0, 1)], vec![2]);
+    assert_eq!(packed_cost(&problem), 45);
 }
 
 #[test]

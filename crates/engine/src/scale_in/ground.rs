@@ -107,7 +107,7 @@ impl<'a> Ground<'a> {
             node_budgets: (pools.iter().zip(pool_sizes))
                 .map(|(pool, size)| pool.scale_in.node_budget.rounded_down(size).max(1))
                 .collect(),
-            rates: Rates::new(&market.offers.iter().collect::<Vec<_>>(), index.dimensions.len()),
+            rates: Rates::new(market, |_| true),
             gone: Vec::new(),
             index,
             market,

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PODS_DIMENSION};
-use crate::market::{Offer, undominated};
+use crate::market::{Market, Offer};
 
 /// A price for one unit of each dimension.
 type Prices = SmallVec<[f64; 6]>;
@@ -12,9 +12,10 @@ type Prices = SmallVec<[f64; 6]>;
 pub(super) struct Rates(Vec<Prices>);
 
 impl Rates {
-    pub fn new(offers: &[&Offer], dimensions: usize) -> Self {
+    pub fn new(market: &Market, is_open: impl Fn(&Offer) -> bool) -> Self {
+        let dimensions = market.index.dimensions.len();
         // An offer that another beats can never be the one that stops a price from rising.
-        let offers = &undominated(offers.iter().copied(), |_| ());
+        let offers = &market.best_of(market.offers.iter().filter(|offer| is_open(offer)));
         let only = |dimension: usize| (0..dimensions).map(|at| f64::from(at == dimension)).collect::<Prices>();
         // From a GiB that is worth a fortieth of a core to one that is worth a whole core.
         let mixes = (0..12).map(|step| {

@@ -57,8 +57,8 @@ pub(super) fn appraise(ground: &Ground) -> Vec<Appraisal> {
             largest.and_then(|pod| offers.iter().find(|offer| ground.market.suits(offer, pod))).map(|it| it.tier);
         let rates = rates_by_rules.entry((admitted, tier)).or_insert_with(|| {
             let is_open =
-                |offer: &&Offer| admitted.is_none_or(|it| it.contains(offer.class) && Some(offer.tier) == tier);
-            Rates::new(&offers.iter().filter(is_open).collect::<Vec<_>>(), index.dimensions.len())
+                |offer: &Offer| admitted.is_none_or(|it| it.contains(offer.class) && Some(offer.tier) == tier);
+            Rates::new(ground.market, is_open)
         });
         let target = if ground.may_replace(node) { ground.allowed_cost(&[node]).0 as f64 } else { 0.0 };
         let (fullness, floor) = (share(&demand, &room), rates.floor(&demand));

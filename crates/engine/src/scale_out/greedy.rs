@@ -64,6 +64,9 @@ pub(super) struct Outcome<'a> {
 impl Greedy<'_> {
     /// Stops when no node helps, or when the monitor says so.
     pub fn buy(&mut self, draft: &mut Draft) {
+        if draft.waiting.is_empty() {
+            return;
+        }
         let units = Units::new(draft.index(), self.weights);
         // Of offers that no pod and no maximum can tell apart, the first would win every tie.
         let mut seen = FxHashSet::default();

@@ -59,6 +59,11 @@ impl<'a> Margins<'a> {
         margins.map(|margin| -margin.min(0)).collect()
     }
 
+    /// Whether the draft meets every minimum. Most constraints have none, and then nothing is counted.
+    pub fn are_met_by(draft: &Draft) -> bool {
+        !draft.index().input.constraint.has_minimums() || Margins::of(draft).are_met()
+    }
+
     pub fn are_met(&self) -> bool {
         self.pools.iter().copied().chain(self.resources.iter().map(|&(_, margin)| margin)).all(|margin| margin >= 0)
     }
@@ -99,7 +104,7 @@ const MOST_NODES: usize = 100_000;
 
 /// Buys the cheapest nodes that meet the minimums. If the maximums stop that, those that spare them most.
 pub(crate) fn buy(draft: &mut Draft) {
-    if Margins::of(draft).are_met() {
+    if Margins::are_met_by(draft) {
         return;
     }
     let mut sparing = draft.clone();

@@ -23,12 +23,14 @@ use search::{Depth, Found, Search};
 use start::Start;
 use unbought::Turn;
 
+use crate::draft::Draft;
 use crate::hooks::Hooks;
 use crate::index::{Index, PodId};
 use crate::market::Market;
 use crate::model::{Money, Name};
 use crate::options::{Monitor, Options, Placement, Strategy};
 use crate::plan::{Assignment, AwaitedNode, NewNode, Plan, Target};
+use crate::rules::spread::Outlook;
 use crate::scheduler;
 use crate::snapshot::{NodeId, Snapshot};
 
@@ -66,8 +68,7 @@ fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor:
     monitor.reach(0.5);
 
     let mut plan = Plan { passes, ..Plan::default() };
-    let prove = || shape::lower_bound(&exact, &policy, monitor).max(minimums::least_cost(&exact));
-    let bound = || if options.brisk { Money::ZERO } else { prove() };
+    let bound = || if options.brisk { Money::ZERO } else { prove(&exact, &policy, monitor) };
     let draft;
     (plan.lower_bound, (draft, plan.expected_leftover)) = rayon::join(bound, || match options.placement {
         Placement::Exact => (search.prefer(&exact), 0),
@@ -90,6 +91,18 @@ fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor:
     let mut end = last.snapshot;
     plan.preempted = start.preempted(&mut end, &placed);
     (plan, end)
+}
+
+/// The bound alone. A rough plan tells which pods can be placed as well as a good one does.
+pub(crate) fn lower_bound<'a>(market: &'a Market<'a>, monitor: &Monitor) -> Money {
+    let (weights, hooks) = Default::default();
+    let search = Search { goal: None, depth: Depth::Rough, weights, hooks, diagnostics: false, monitor };
+    let Found { draft, policy, .. } = search.run(&Start::new(market, Turn::First).draft);
+    prove(&draft, &policy, monitor)
+}
+
+fn prove(draft: &Draft, policy: &Outlook, monitor: &Monitor) -> Money {
+    shape::lower_bound(draft, policy, monitor).max(minimums::least_cost(draft))
 }
 
 /// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.

@@ -87,7 +87,7 @@ impl Search<'_> {
         if start.base.next_node() > 0 {
             self.use_room(&mut trial);
         }
-        let minimums_met = Margins::of(start).are_met();
+        let minimums_met = Margins::are_met_by(start);
         if trial.waiting.is_empty() && minimums_met {
             return Found { draft: trial, passes: Vec::new(), policy: Arc::default() };
         }
@@ -145,6 +145,7 @@ impl Search<'_> {
         }
         let usual = recipes[0].clone();
         let joint = self.goal.is_none()
+            && self.depth != Depth::Rough
             && (1..=MOST_EXISTING_BINS).contains(&room::roomy_nodes(start).len())
             && pods <= FEW_PODS;
         if joint {

@@ -1,5 +1,7 @@
 //! Last touches to a draft's new nodes: none empty, none larger than needed, each where its pods like it best.
 
+use std::cell::LazyCell;
+
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
@@ -28,7 +30,7 @@ pub(crate) fn settle<'a>(draft: &Draft<'a>) -> Draft<'a> {
 }
 
 fn needed(draft: &Draft) -> Vec<Option<MachineId>> {
-    let (mut margins, pods) = (Margins::of(draft), draft.pods_by_new_node());
+    let (mut margins, pods) = (LazyCell::new(|| Margins::of(draft)), draft.pods_by_new_node());
     let mut machines: Vec<Option<MachineId>> = draft.bought.iter().copied().map(Some).collect();
     for at in (0..machines.len()).rev() {
         if pods[at].is_empty() && margins.try_swap(draft.bought[at], None) {
@@ -42,11 +44,13 @@ fn needed(draft: &Draft) -> Vec<Option<MachineId>> {
 pub(crate) fn shrink<'a>(draft: &Draft<'a>) -> Draft<'a> {
     let mut swaps = Swaps::new(draft);
     let mut by_family = FxHashMap::<_, Vec<&Offer>>::default();
-    draft.market.offers.iter().for_each(|offer| by_family.entry((offer.class, offer.tier)).or_default().push(offer));
     for (at, pods) in draft.pods_by_new_node().iter().enumerate() {
         let Some(old) = swaps.offer(at) else { continue };
         let used = total(draft, pods);
-        let cheaper = by_family[&(old.class, old.tier)].iter().take_while(|offer| offer.cost < old.cost);
+        let family = by_family.entry((old.class, old.tier)).or_insert_with_key(|&family| {
+            draft.market.offers.iter().filter(|offer| (offer.class, offer.tier) == family).collect()
+        });
+        let cheaper = family.iter().take_while(|offer| offer.cost < old.cost);
         cheaper.filter(|offer| fit(&used, offer.room)).any(|offer| swaps.try_swap(at, offer));
     }
     swaps.apply()

@@ -16,6 +16,8 @@ use crate::snapshot::{NodeId, Site, Snapshot};
 
 /// The scheduler always looks for at least this many nodes that fit.
 const FEWEST_SAMPLED: usize = 100;
+/// Kubernetes supports no more. Past it a search is no wider than it would be here, so that time stays linear.
+const MOST_NODES: usize = 5_000;
 
 /// What the scheduler did with some pods.
 #[derive(Debug, Clone, Default)]
@@ -168,6 +170,9 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
         let (easygoing, by_host) = (self.snapshot.is_easygoing(pod), self.snapshot.tells_hosts_apart(pod));
         let mut looked = 0;
         for at in seats {
+            if looked >= MOST_NODES && !self.feasible.is_empty() {
+                break;
+            }
             let seat = &self.seats[at];
             looked += 1;
             if !(fit(requests, &seat.free) && admitted.contains(seat.class) && (self.may_use)(pod, seat.node)) {
@@ -190,5 +195,5 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
 
 pub(super) fn sample_size(nodes: usize, percentage: u32) -> usize {
     let percentage = if percentage == 0 { 50usize.saturating_sub(nodes / 125).max(5) } else { percentage as usize };
-    (nodes * percentage / 100).max(FEWEST_SAMPLED)
+    (nodes.min(MOST_NODES) * percentage / 100).max(FEWEST_SAMPLED)
 }

@@ -13,7 +13,7 @@ use plimsoll_engine::model::{
     CPU, Cluster, Constraint, HOSTNAME_LABEL, Input, Labels, MEMORY, Name, Node, Pod, PodRules, Pool, Resources, Role,
     Template, is_gpu,
 };
-use plimsoll_engine::options::{Direction, Monitor, Options, Placement, Strategy, Weights};
+use plimsoll_engine::options::Weights;
 use rayon::prelude::*;
 
 use super::measure::{Stretch, peak};
@@ -130,13 +130,7 @@ fn loosened(pod: &Pod) -> Pod {
 fn planned(market: &Input, shapes: &[Pod], set: &[usize]) -> f64 {
     let mut input = market.clone();
     input.cluster.pods = set.iter().map(|&shape| shapes[shape].clone()).collect();
-    let options = Options {
-        only: Some(Direction::ScaleOut),
-        placement: Placement::Exact,
-        strategy: Strategy::Optimal,
-        ..Options::default()
-    };
-    plimsoll_engine::advise(&input, &options, &Monitor::default()).lower_bound.units()
+    plimsoll_engine::lower_bound(&input).units()
 }
 
 /// A pod's least hourly share of a node: by all resources together, and by each alone.

@@ -119,7 +119,9 @@ pub struct Series {
 pub fn replay(trace: &str, policies: &[Policy], conditions: &Conditions, progress: &Progress) -> Replay {
     let setups: Vec<Setup> = policies.iter().map(|policy| setup(trace, policy, conditions)).collect();
     progress.due.store(u64::from(LEGS) * setups.len() as u64, Ordering::Relaxed);
-    let worlds: Vec<World> = setups.par_iter().map(|setup| play(setup, conditions.duration, progress)).collect();
+    // Outside the pool, a lone run would change threads for each small parallel part of each plan.
+    let worlds: Vec<World> =
+        rayon::scope(|_| setups.par_iter().map(|setup| play(setup, conditions.duration, progress)).collect());
     // Costs can be compared only over the same time.
     let length = worlds.iter().map(World::elapsed).max().unwrap_or_default();
     let finish = |(mut world, policy): (World, &Policy)| {

@@ -12,7 +12,7 @@ use super::columns::Columns;
 use super::load::Load;
 use super::pricing::Pricer;
 use super::stock::Stock;
-use super::{Bin, Effort, Work, greedy};
+use super::{Bin, Effort, Work, few, greedy};
 
 /// Past this many steps a dive gives up on the LP and finishes greedily.
 const MOST_STEPS: u64 = 6_000_000_000;
@@ -42,6 +42,13 @@ pub(super) fn dive(stock: &mut Stock, effort: Effort, mut retry: Option<Retry>, 
         }
         if work.spent() > deadline || work.interrupted() {
             dived.bins.extend(greedy::pack(stock));
+            break;
+        }
+        if let Some(last) = few::pack(stock, work) {
+            if dived.bins.is_empty() {
+                dived.ideal = problem.cost(&last) as f64;
+            }
+            dived.bins.extend(last);
             break;
         }
         let coarse = Coarse::new(stock, work);

@@ -9,7 +9,6 @@ use super::tokens::TokenTable;
 use crate::cancel::checkpoint;
 use crate::draft::Draft;
 use crate::index::{ClassId, MachineId, PodId};
-use crate::market::undominated;
 use crate::packing::Kind;
 use crate::rules::resources::fit;
 use crate::scale_out::room;
@@ -56,7 +55,7 @@ impl Bins {
             bins.kinds.push(Kind { family, ..kind });
             bins.sites.push(site);
         };
-        for offer in undominated(draft.affordable(), |_| ()) {
+        for offer in draft.market.best_of(draft.affordable()) {
             let marked = tokens.on(draft.index(), &draft.index().classes[offer.class].daemons);
             let kind = Kind {
                 room: offer.room.clone(),

@@ -96,8 +96,7 @@ fn relax(start: &Draft, plan: &Draft, outlook: &Outlook) -> Problem {
 /// The first priority group that is sure to take the pod, so that no lower one may. A minimum can put nodes of any
 /// group at the pod's disposal.
 fn last_tier(start: &Draft, bins: &Bins, allowed: &FixedBitSet, pod: PodId) -> usize {
-    let (index, constraint) = (start.index(), &start.index().input.constraint);
-    let has_minimums = !constraint.limits.min.is_empty() || constraint.pools.iter().any(|pool| pool.min_nodes > 0);
+    let (index, has_minimums) = (start.index(), start.index().input.constraint.has_minimums());
     let is_local = index.profile(pod).hard_counters().all(|counter| index.counters[counter].key == HOSTNAME_KEY);
     if has_minimums || !is_local || !index.profile(pod).affinity.is_empty() || index.profile(pod).has_contested_claims {
         return usize::MAX;

@@ -63,6 +63,9 @@ impl TokenTable {
 
     /// The tokens that these pods put on their host.
     pub fn on(&self, index: &Index, pods: &[PodId]) -> Vec<(Token, u32)> {
+        if self.capped.is_empty() && self.ports.is_empty() {
+            return Vec::new();
+        }
         let mut marks: Vec<Token> = pods.iter().flat_map(|&pod| self.marks(index.profile(pod))).collect();
         marks.sort_unstable();
         marks.chunk_by(Token::eq).map(|same| (same[0], same.len() as u32)).collect()
