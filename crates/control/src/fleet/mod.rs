@@ -215,10 +215,12 @@ impl Fleet {
         let record = self.nodes.get_mut(&node.name).filter(|record| is_new || record.is_unproven)?;
         let condition = view.condition(node);
         let was_unproven = std::mem::replace(&mut record.is_unproven, condition == Condition::Starting);
+        // The node's own record outlasts a restart.
+        let has_not_started = was_unproven || (node.was_never_ready && node.protection.is_none());
         match condition {
             Condition::Usable => survey.backoffs.succeed(view.input, offering),
             Condition::Starting => survey.turn.wake_at(node.created? + view.policy.provisioning_timeout),
-            Condition::Unusable if was_unproven && !node.deleting => {
+            Condition::Unusable if has_not_started && !node.deleting => {
                 let cause = format!("node {} was not usable within {}", node.name, survey.timeout());
                 return Some((Event::ScaleUpTimedOut, cause));
             }

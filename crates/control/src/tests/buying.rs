@@ -121,6 +121,17 @@ fn a_machine_that_never_comes_is_given_up_whatever_stage_it_is_stuck_at() {
 }
 
 #[test]
+fn a_node_that_never_started_is_given_up_after_a_restart_too() {
+    for was_never_ready in [true, false] {
+        let mut stage = Stage::with_nodes(1, 0);
+        stage.input.constraint.pools[0].scale_in.mode = plimsoll_engine::model::ScaleInMode::Never;
+        (stage.node("n0").ready, stage.node("n0").was_never_ready) = (false, was_never_ready);
+        stage.run(20 * MINUTE);
+        assert_eq!(stage.has_done("delete n0"), was_never_ready, "{:?}", stage.deeds());
+    }
+}
+
+#[test]
 fn a_late_node_is_deleted_only_once_its_cordon_shows_and_stays_if_it_has_come_up() {
     let mut stage = Stage::new();
     stage.hindrance = |deed| matches!(deed, Deed::Cordon { .. }).then_some(Answer::Done);

@@ -23,6 +23,8 @@ pub struct Node {
     /// In the order that they are handed out.
     pub devices: Vec<DeviceKind>,
     pub ready: bool,
+    /// It is known not to have been Ready at any time since it registered.
+    pub was_never_ready: bool,
     /// Has a deletion timestamp.
     pub deleting: bool,
     pub created: Option<Timestamp>,

@@ -1,6 +1,7 @@
 //! Existing nodes, and the pool, template and price of each.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use plimsoll_engine::model::{CPU, Constraint, MEMORY, Node, POOL_LABEL, Pool, Template, is_gpu};
 
@@ -12,10 +13,13 @@ use crate::prices::Query;
 use crate::quantity::Quantity;
 use crate::text::{count, some_of};
 use crate::wire::constraint::{CapacityType, ConstraintSpec};
-use crate::wire::meta::ResourceList;
+use crate::wire::meta::{DatedCondition, ResourceList};
 use crate::wire::node::{self as wire, Taint};
 use crate::wire::{StringMap, Text};
 use crate::{Error, Notice, Objects, Result};
+
+/// A kubelet reports its first conditions as it registers, by a clock of its own.
+const FIRST_REPORT: Duration = Duration::from_secs(15);
 
 /// A node as the input has it.
 #[derive(Debug, Clone)]
@@ -47,8 +51,17 @@ impl SeenNode {
 
     pub fn is_ready(&self) -> bool {
         // A real node has an age, and one that has reported nothing yet is starting. A sketch of one has neither.
-        let condition = self.node.status.conditions.iter().find(|condition| condition.r#type == "Ready");
-        condition.map_or(self.node.metadata.creation_timestamp.is_none(), |condition| condition.is_true())
+        self.readiness().map_or(self.node.metadata.creation_timestamp.is_none(), DatedCondition::is_true)
+    }
+
+    fn was_never_ready(&self) -> bool {
+        let since = self.readiness().and_then(|condition| condition.last_transition_time);
+        let times = since.zip(self.node.metadata.creation_timestamp);
+        !self.is_ready() && times.is_some_and(|(since, created)| since.0 <= created.0 + FIRST_REPORT)
+    }
+
+    fn readiness(&self) -> Option<&DatedCondition> {
+        self.node.status.conditions.iter().find(|condition| condition.r#type == "Ready")
     }
 }
 
@@ -115,6 +128,7 @@ pub fn lower(
             unschedulable: spec.unschedulable,
             allocatable: interner.resources(status.allocatable.clone()),
             ready: seen.is_ready(),
+            was_never_ready: seen.was_never_ready(),
             deleting: metadata.deletion_timestamp.is_some(),
             created: metadata.creation_timestamp.map(|time| time.0),
             protection: super::scale_in::eviction::of_node(&metadata.annotations),

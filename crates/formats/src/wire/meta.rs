@@ -80,6 +80,21 @@ impl Condition {
     }
 }
 
+/// Pods have too many conditions for all their times to be worth reading.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DatedCondition {
+    pub r#type: Text,
+    pub status: Text,
+    pub last_transition_time: Option<Time>,
+}
+
+impl DatedCondition {
+    pub fn is_true(&self) -> bool {
+        self.status.eq_ignore_ascii_case("true")
+    }
+}
+
 /// Quantities by resource name, sorted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceList(Vec<(Text, Quantity)>);

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Text;
-use super::meta::{Condition, Metadata, ResourceList};
+use super::meta::{DatedCondition, Metadata, ResourceList};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -27,7 +27,7 @@ pub struct NodeSpec {
 pub struct NodeStatus {
     pub capacity: ResourceList,
     pub allocatable: ResourceList,
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<DatedCondition>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Text;
-use super::meta::ResourceList;
+use super::meta::{DatedCondition, ResourceList};
 use super::pod::{Named, Pod};
 use crate::time::Time;
 
@@ -66,21 +66,13 @@ pub struct PodSet {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RequestStatus {
-    pub conditions: Vec<Condition>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: Text,
-    pub status: Text,
-    pub last_transition_time: Option<Time>,
+    pub conditions: Vec<DatedCondition>,
 }
 
 impl RequestStatus {
     /// The condition of that type, if it is true.
-    pub fn affirmed(&self, r#type: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|it| it.r#type == r#type && it.status.eq_ignore_ascii_case("true"))
+    pub fn affirmed(&self, r#type: &str) -> Option<&DatedCondition> {
+        self.conditions.iter().find(|it| it.r#type == r#type && it.is_true())
     }
 }
 

@@ -79,3 +79,16 @@ fn with_no_workers_there_is_a_generic_pool() {
     assert_eq!(&*scenario.input.constraint.pools[0].name, "generic");
     assert_has(&said(&scenario, "GenericPool"), &["plimsoll init"]);
 }
+
+#[test]
+fn a_node_was_never_ready_only_if_its_condition_is_as_old_as_itself() {
+    let was_never_ready = |status: &str, since: &str| {
+        let text = node("n", "", "").replace("labels:", "creationTimestamp: 2026-01-01T00:00:00Z, labels:");
+        let conditions = format!("  conditions: [{{type: Ready, status: '{status}', lastTransitionTime: {since}}}]");
+        scenario(&[text + &conditions]).input.cluster.nodes[0].was_never_ready
+    };
+    assert!(was_never_ready("False", "2026-01-01T00:00:02Z"));
+    assert!(!was_never_ready("True", "2026-01-01T00:00:02Z"));
+    assert!(!was_never_ready("False", "2026-01-01T00:10:00Z"));
+    assert!(!was_never_ready("False", "null"));
+}

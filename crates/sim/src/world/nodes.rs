@@ -52,7 +52,7 @@ impl World<'_> {
         let Some(place) = machine.offering.find(&self.blank.constraint) else { return };
         let mut node = Node { created: Some(self.now()), ..new_node(&self.blank, place, machine.node) };
         let daemons = self.daemon_pods(&node);
-        node.ready = false;
+        (node.ready, node.was_never_ready) = (false, true);
         node.taints.extend_from_slice(&self.blank.constraint.pools[place.pool].startup_taints);
         add_taint(&mut node, NOT_READY, TaintEffect::NoSchedule);
 
@@ -83,7 +83,7 @@ impl World<'_> {
         let pools = &self.blank.constraint.pools;
         self.provider.update(&id, |machine| machine.up_since = Some(now));
         let _ = self.cluster.update_node(&machine.node, |node| {
-            node.ready = true;
+            (node.ready, node.was_never_ready) = (true, false);
             let own = node.pool.into_iter().flat_map(|pool| &pools[pool].startup_taints).map(|taint| &*taint.key);
             own.chain([NOT_READY]).filter(|&key| key != STEERING_TAINT).for_each(|key| lift_taint(node, key));
         });
