@@ -121,6 +121,11 @@ fn search<'a>(ground: &Ground<'a>) -> Walk<'a> {
         let walk = if is_steered { walk } else { rehearse(ground, &walk) };
         best = std::cmp::max_by_key(walk, best, |walk| walk.worth(ground));
     }
+    if best.stages.is_empty() {
+        // A plan that failed its rehearsal may have kept empty nodes to move pods to.
+        let empty: Vec<NodeId> = ground.candidates().filter(|&node| ground.loads[node].evictions() == 0).collect();
+        Gleaner::glean(ground, &mut best, &empty);
+    }
     best
 }
 

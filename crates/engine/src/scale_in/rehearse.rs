@@ -15,12 +15,14 @@ use crate::index::{MachineId, PodId};
 use crate::market::Market;
 use crate::model::Money;
 use crate::rules::resources::fit;
-use crate::scheduler::{Outcome, simulate};
+use crate::scheduler::{Outcome, simulate, simulate_in_order};
 use crate::snapshot::{NodeId, Snapshot};
 
 /// About how many nodes the simulations of one view of the plan may look at.
 const VISITS: usize = 6_000_000;
 const MOST_WORLDS: usize = 12;
+/// So few pods may well come smallest first, which is the order that strands one, so the last world has them do that.
+const FEW_PODS: usize = 4;
 /// How often one step, or the whole plan, is given more room.
 const MOST_TOP_UPS: usize = 3;
 /// One in so many of a step's pods may have to stop over on a node that a later step removes.
@@ -49,9 +51,17 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     fn run(worlds: Vec<Snapshot<'a>>, pods: Vec<PodId>, first_seed: usize) -> Self {
-        let schedule = |(seed, world): (usize, Snapshot<'a>)| {
-            let seed = (first_seed + seed) as u64;
-            let outcome = if pods.is_empty() { Outcome::default() } else { simulate(&world, &pods, seed, |_, _| true) };
+        let last = worlds.len() - 1;
+        let schedule = |(number, world): (usize, Snapshot<'a>)| {
+            let outcome = match pods.len() {
+                0 => Outcome::default(),
+                ..=FEW_PODS if number == last && number > 0 => {
+                    let mut rising = pods.clone();
+                    rising.sort_by_key(|&pod| &world.index().group(pod).requests);
+                    simulate_in_order(&world, &rising, |_, _| true)
+                }
+                _ => simulate(&world, &pods, (first_seed + number) as u64, |_, _| true),
+            };
             (world, outcome)
         };
         Self { worlds: worlds.into_par_iter().enumerate().map(schedule).collect(), pods }
@@ -120,7 +130,7 @@ impl<'a> Rehearsal<'_, 'a> {
             less.bought.remove(at);
             let census = self.walk.census.after(self.ground, &less.removed, &less.bought);
             let trial = census.breaches(self.ground, &self.walk.census).is_empty().then(|| self.evict(&less))?;
-            self.holds(&trial).then_some((less, trial))
+            self.holds(&less, &trial).then_some((less, trial))
         })
     }
 
@@ -129,7 +139,7 @@ impl<'a> Rehearsal<'_, 'a> {
         let (ground, mut trial) = (self.ground, self.evict(&stage));
         let may_buy = stage.removed.iter().all(|&node| ground.may_replace(node));
         for _ in 0..MOST_TOP_UPS {
-            if self.holds(&trial) || !may_buy {
+            if self.holds(&stage, &trial) || !may_buy {
                 break;
             }
             let (fleet, affordable) = (stage.bought.clone(), ground.allowed_cost(&stage.removed));
@@ -144,12 +154,12 @@ impl<'a> Rehearsal<'_, 'a> {
             for fleet in fleets {
                 stage.bought = fleet;
                 trial = self.evict(&stage);
-                if self.holds(&trial) {
+                if self.holds(&stage, &trial) {
                     break;
                 }
             }
         }
-        self.holds(&trial).then_some((stage, trial))
+        self.holds(&stage, &trial).then_some((stage, trial))
     }
 
     fn evict(&self, stage: &Stage) -> Trial<'a> {
@@ -166,7 +176,7 @@ impl<'a> Rehearsal<'_, 'a> {
     }
 
     /// Whether every pod finds room: nearly all on nodes that stay, and the rest on tainted ones.
-    fn holds(&self, trial: &Trial) -> bool {
+    fn holds(&self, stage: &Stage, trial: &Trial) -> bool {
         let stop_over = |world: &(Snapshot, Outcome)| {
             let mut snapshot = placed(world);
             world.1.leftover.iter().all(|&pod| {
@@ -177,8 +187,11 @@ impl<'a> Rehearsal<'_, 'a> {
                 self.doomed.iter().find(takes).inspect(|&&node| snapshot.bind(pod, node)).is_some()
             })
         };
+        // An expendable pod needs no room, but takes any that it finds.
+        let dropped = stage.removed.iter().flat_map(|&node| &self.ground.loads[node].expendable);
+        let returning: Vec<PodId> = trial.pods.iter().chain(dropped).copied().collect();
         let keeps_spare_room =
-            |((world, _), seed): (&(Snapshot, _), u64)| spare_room::survives(self.ground, world, &trial.pods, seed);
+            |((world, _), seed): (&(Snapshot, _), u64)| spare_room::survives(self.ground, world, &returning, seed);
         trial.leaves_at_most_one_in(PODS_PER_STOPOVER)
             && trial.worlds.iter().filter(|(_, outcome)| !outcome.leftover.is_empty()).all(stop_over)
             && trial.worlds.iter().zip(0..).all(keeps_spare_room)

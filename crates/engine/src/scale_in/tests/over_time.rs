@@ -34,3 +34,10 @@ fn no_pod_is_evicted_that_the_scheduler_would_put_into_the_headroom() {
     assert_eq!(removed(&checked(&input, &options(Placement::Exact), "steered")).len(), 1);
     assert!(removed(&checked(&input, &options(Placement::Scheduler), "unsteered")).is_empty());
 }
+
+#[test]
+fn nor_is_an_expendable_one() {
+    let pods = vec![Pod { priority: -100, ..pod("filler", 3000, 1).owned().on("n0") }];
+    let input = with_headroom(fleet(vec![medium()], &[0, 0], pods), 3000, 1);
+    assert!(removed(&checked(&input, &options(Placement::Scheduler), "unsteered")).is_empty());
+}
