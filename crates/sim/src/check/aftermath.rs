@@ -54,7 +54,8 @@ pub(super) fn headroom_pods(world: &World) -> Vec<Pod> {
 fn homeless(world: &World, without: Option<&Node>) -> Vec<Pod> {
     let mut cluster = world.cluster().read();
     cluster.nodes.retain(|node| Some(node) != without);
-    cluster.pods.retain(|pod| !pod.is_expendable());
+    // Headroom never preempts, so an expendable pod that runs keeps its room from it.
+    cluster.pods.retain(|pod| !pod.is_expendable() || pod.node.is_some());
     cluster.pods.extend(headroom_pods(world).into_iter().map(|pod| Pod { never_preempts: true, ..pod }));
     for binding in plimsoll_engine::schedule(cluster.clone(), 0) {
         cluster.pods[binding.pod].node = Some(cluster.nodes[binding.node].name.clone());

@@ -27,12 +27,13 @@ pub(super) struct Purchases {
 impl Purchases {
     pub fn judge(&mut self, world: &World, actions: &[Action]) -> Option<Finding> {
         self.note_troubles(world);
-        let mut bought = Vec::new();
+        let (mut bought, mut ordered) = (Vec::new(), Vec::new());
         for action in actions {
             if let Deed::Resize { offering, from, to } = &action.deed
                 && to > from
             {
                 self.asked.push((offering.clone(), *to));
+                ordered.extend(std::iter::repeat_n(offering, (to - from) as usize));
                 let is_new = world.provider().target(offering) == *from && self.is_trusted(world, offering);
                 bought.extend(std::iter::repeat_n(offering, if is_new { (to - from) as usize } else { 0 }));
             }
@@ -50,7 +51,8 @@ impl Purchases {
         }
         let mut foreseen = shown(world);
         add_nodes(world, &mut foreseen, &coming);
-        let all = [&coming[..], &bought].concat();
+        // Pods that spread may be able to use one zone's node only together with another's.
+        let all = [&coming[..], &ordered].concat();
         let is_justified = opens_a_zone_for_spread(&foreseen, &bought)
             || (0..SHUFFLES).any(|seed| leaves_a_pod_for(world, foreseen.clone(), &all, seed));
         let message = format!("{} is ordered, although {} on the way would do", bought[0], coming.len());
