@@ -11,4 +11,4 @@ mod tests;
 
 pub(crate) use harden::harden;
 pub use round::{Binding, schedule};
-pub(crate) use simulate::{Outcome, simulate};
+pub(crate) use simulate::{Outcome, simulate, simulate_in_order};

@@ -47,7 +47,7 @@ pub(crate) fn simulate(
 }
 
 /// As [`simulate`], but the pods come in the given order.
-pub(super) fn simulate_in_order(
+pub(crate) fn simulate_in_order(
     snapshot: &Snapshot,
     pods: &[PodId],
     may_use: impl Fn(PodId, NodeId) -> bool,
