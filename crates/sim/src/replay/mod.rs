@@ -119,9 +119,11 @@ pub struct Series {
 pub fn replay(trace: &str, policies: &[Policy], conditions: &Conditions, progress: &Progress) -> Replay {
     let setups: Vec<Setup> = policies.iter().map(|policy| setup(trace, policy, conditions)).collect();
     progress.due.store(u64::from(LEGS) * setups.len() as u64, Ordering::Relaxed);
-    // Outside the pool, a lone run would change threads for each small parallel part of each plan.
-    let worlds: Vec<World> =
-        rayon::scope(|_| setups.par_iter().map(|setup| play(setup, conditions.duration, progress)).collect());
+    let mut worlds: Vec<World> = Vec::new();
+    for together in setups.chunks(rayon::current_num_threads()) {
+        worlds
+            .par_extend(together.par_iter().map(|setup| on_one_thread(|| play(setup, conditions.duration, progress))));
+    }
     // Costs can be compared only over the same time.
     let length = worlds.iter().map(World::elapsed).max().unwrap_or_default();
     let finish = |(mut world, policy): (World, &Policy)| {
@@ -140,6 +142,14 @@ pub fn replay(trace: &str, policies: &[Policy], conditions: &Conditions, progres
         faults: conditions.faults.iter().map(|fault| fault.name()).collect(),
         best: best.map(|best| best.name.clone()).unwrap_or_default(),
         runs,
+    }
+}
+
+/// A run makes so many small plans that handing their parts to other threads costs more than it saves.
+fn on_one_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    match rayon::ThreadPoolBuilder::new().num_threads(1).build() {
+        Ok(pool) => pool.install(work),
+        Err(_) => work(),
     }
 }
 
