@@ -83,9 +83,11 @@ fn benchmarks(with_referee: bool) -> Vec<(String, Measure)> {
     }
     all.push(("packing".into(), Box::new(packing::measure)));
     for workload in scaling::WORKLOADS {
-        all.push((format!("growth-{workload}"), Box::new(move |rig| scaling::growth(rig, workload))));
+        for placement in ["exact", "scheduler"] {
+            let name = format!("growth-{workload}-{placement}");
+            all.push((name, Box::new(move |rig| scaling::growth(rig, workload, placement))));
+        }
     }
-    all.push(("growth-catalogue".into(), Box::new(scaling::catalogue)));
     all.push(("threads".into(), Box::new(scaling::threads)));
     if with_referee {
         all.push(("baseline".into(), Box::new(scaling::baseline)));

@@ -10,37 +10,17 @@ use super::rig::{self, Rig, number};
 use crate::Result;
 use crate::table::Measurement;
 
-pub const WORKLOADS: [&str; 6] = ["web", "unique", "trace", "knots", "sprawl", "limit"];
+pub const WORKLOADS: [&str; 7] = ["web", "unique", "trace", "knots", "sprawl", "limit", CATALOGUE];
+const CATALOGUE: &str = "catalogue";
 const SIZES: [u32; 3] = [2000, 20_000, 200_000];
 const REGION: &str = "us-east-1";
 const POOLS: usize = 50;
 
-pub fn growth(rig: &Rig, workload: &str) -> Result<Vec<Measurement>> {
-    over_sizes(rig, |pods| rig.workload(workload, pods))
-}
-
-/// `web`, with every instance type of a large region dealt out among many pools in six zones.
-pub fn catalogue(rig: &Rig) -> Result<Vec<Measurement>> {
-    let prices = rig::read(&rig.data("prices"), &format!("aws_{REGION}"))?;
-    let types: Vec<&Value> = prices.as_array().into_iter().flatten().map(|row| &row["instanceType"]).collect();
-    let zones: Value = ('a'..='f').map(|letter| format!("{REGION}{letter}")).collect();
-    let pool = |pool: usize| {
-        let selector = json!({"include": types.iter().skip(pool).step_by(POOLS).collect::<Vec<_>>()});
-        json!({"name": format!("pool-{pool}"), "region": REGION, "availabilityZones": zones, "instanceSelector": selector})
-    };
-    let (folder, constraint) = (rig.scratch.join("catalogue"), rig::constraint((0..POOLS).map(pool).collect()));
-    rig::write(&folder, "constraint", &constraint)?;
-    rig::write(&folder, "prices", &prices)?;
-    over_sizes(rig, |pods| {
-        fs::copy(rig.workload("web", pods)?.join("cluster.json"), folder.join("cluster.json"))?;
-        Ok(folder.clone())
-    })
-}
-
-/// With the default flags, except that no time limit may flatten the curve.
-fn over_sizes(rig: &Rig, workload: impl Fn(u32) -> Result<PathBuf>) -> Result<Vec<Measurement>> {
-    let race = |&pods: &u32| rig.race(&workload(pods)?, &["--time-limit=1h"]);
-    let races: Vec<Value> = SIZES.iter().map(race).collect::<Result<_>>()?;
+pub fn growth(rig: &Rig, workload: &str, placement: &str) -> Result<Vec<Measurement>> {
+    // No time limit may flatten the curve.
+    let flags = ["--time-limit=1h", &format!("--placement={placement}")];
+    let folder = |pods| if workload == CATALOGUE { catalogue(rig, pods) } else { rig.workload(workload, pods) };
+    let races: Vec<Value> = SIZES.iter().map(|&pods| rig.race(&folder(pods)?, &flags)).collect::<Result<_>>()?;
     let mut measurements = Vec::new();
     for (what, decimals, pointer) in [("seconds", 2, "/seconds"), ("MiB", 0, "/peakMiB")] {
         let mut steepest = 0.0_f64;
@@ -54,6 +34,22 @@ fn over_sizes(rig: &Rig, workload: impl Fn(u32) -> Result<PathBuf>) -> Result<Ve
         measurements.push(Measurement::new(format!("steepest growth of {what} / the pods'"), 2, steepest).at_most(1.0));
     }
     Ok(measurements)
+}
+
+/// `web`, with every instance type of a large region dealt out among many pools in six zones.
+fn catalogue(rig: &Rig, pods: u32) -> Result<PathBuf> {
+    let prices = rig::read(&rig.data("prices"), &format!("aws_{REGION}"))?;
+    let types: Vec<&Value> = prices.as_array().into_iter().flatten().map(|row| &row["instanceType"]).collect();
+    let zones: Value = ('a'..='f').map(|letter| format!("{REGION}{letter}")).collect();
+    let pool = |pool: usize| {
+        let selector = json!({"include": types.iter().skip(pool).step_by(POOLS).collect::<Vec<_>>()});
+        json!({"name": format!("pool-{pool}"), "region": REGION, "availabilityZones": zones, "instanceSelector": selector})
+    };
+    let (folder, constraint) = (rig.scratch.join(CATALOGUE), rig::constraint((0..POOLS).map(pool).collect()));
+    rig::write(&folder, "constraint", &constraint)?;
+    rig::write(&folder, "prices", &prices)?;
+    fs::copy(rig.workload("web", pods)?.join("cluster.json"), folder.join("cluster.json"))?;
+    Ok(folder)
 }
 
 pub fn threads(rig: &Rig) -> Result<Vec<Measurement>> {
