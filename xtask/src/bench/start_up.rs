@@ -16,7 +16,8 @@ const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmis
 const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings";
 
 pub fn taint_new_nodes(client: &Client) -> Result<()> {
-    let taint = format!("Object.spec.taints{{key: '{TAINT}', effect: 'NoSchedule'}}");
+    // A plain map: the API server of 1.34 panics on a typed object inside a list.
+    let taint = format!("{{'key': '{TAINT}', 'effect': 'NoSchedule'}}");
     let expression = format!(
         "has(object.spec.taints) ? [JSONPatch{{op: 'add', path: '/spec/taints/-', value: {taint}}}] \
          : [JSONPatch{{op: 'add', path: '/spec/taints', value: [{taint}]}}]"
