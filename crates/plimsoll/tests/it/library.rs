@@ -99,7 +99,8 @@ fn weights_hold_for_their_own_instance_type() {
 
 #[test]
 fn the_scorer_sees_each_candidate_and_decides() {
-    static SEEN: Mutex<BTreeSet<(String, String, i64, i64, usize)>> = Mutex::new(BTreeSet::new());
+    type Sighting = (String, String, i64, i64, usize);
+    static SEEN: Mutex<BTreeSet<Sighting>> = Mutex::new(BTreeSet::new());
     let roomy = builder().scorer(|node| {
         assert!(node.pods().all(|(namespace, name)| namespace == "shop" && name.starts_with("web-")));
         let (kind, zone) = (node.offering().instance_type.into(), node.offering().zone.into());
