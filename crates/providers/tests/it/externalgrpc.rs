@@ -187,12 +187,16 @@ fn checks_certificates_both_ways(kubeconfig: &Path, plugin: &Plugin) -> Result<(
     let driver = connect(kubeconfig, &config(port))?;
     assert!(driver.survey().is_err(), "the plug-in does not trust us");
     write(&ours, &other)?;
-    assert!(driver.survey().unwrap_err().to_string().contains("UnknownIssuer"));
+    assert!(driver.survey().is_err_and(|error| error.to_string().contains("UnknownIssuer")));
     write(&ours, &ours)?;
     assert_eq!(driver.survey()?.groups.len(), 3);
     assert!(connect(kubeconfig, &format!("address: 127.0.0.1:{port}"))?.survey().is_err(), "in plain text");
 
     let (_server, port) = serve("another-host")?;
-    assert!(connect(kubeconfig, &config(port))?.survey().unwrap_err().to_string().contains("not valid for name"));
+    assert!(
+        connect(kubeconfig, &config(port))?
+            .survey()
+            .is_err_and(|error| error.to_string().contains("not valid for name"))
+    );
     Ok(())
 }
