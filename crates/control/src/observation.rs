@@ -45,7 +45,11 @@ impl Offering {
 
 impl fmt::Display for Offering {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} of pool {}", self.template, self.pool)?;
+        // A discovered pool's only template has the pool's name.
+        if *self.template != *self.pool {
+            write!(out, "{} of ", self.template)?;
+        }
+        write!(out, "pool {}", self.pool)?;
         if self.zone.is_empty() { Ok(()) } else { write!(out, " in {}", self.zone) }
     }
 }

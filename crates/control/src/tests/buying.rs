@@ -126,6 +126,8 @@ fn a_node_that_never_started_is_given_up_after_a_restart_too() {
         let mut stage = Stage::with_nodes(1, 0);
         stage.input.constraint.pools[0].scale_in.mode = plimsoll_engine::model::ScaleInMode::Never;
         (stage.node("n0").ready, stage.node("n0").was_never_ready) = (false, was_never_ready);
+        // The loop first sees the node when it is too old to be starting.
+        stage.input.now.0 += 60 * MINUTE;
         stage.run(20 * MINUTE);
         assert_eq!(stage.has_done("delete n0"), was_never_ready, "{:?}", stage.deeds());
     }
