@@ -44,6 +44,15 @@ pub struct Input {
     pub clocks: Option<Clocks>,
 }
 
+impl Input {
+    /// How many nodes of the cluster each pool has.
+    pub(crate) fn pool_sizes(&self) -> Vec<u32> {
+        let mut sizes = vec![0; self.constraint.pools.len()];
+        self.cluster.nodes.iter().filter_map(|node| node.pool).for_each(|pool| sizes[pool] += 1);
+        sizes
+    }
+}
+
 /// The objects of a cluster that matter to scheduling.
 ///
 /// Ties are broken by position, so sort nodes by name, and pods and daemons by namespace and name, to get a

@@ -80,8 +80,6 @@ impl<'a> Ground<'a> {
         let index = market.index;
         let (cluster, pools) = (&index.input.cluster, &index.input.constraint.pools);
         start.assume(Arc::default());
-        let mut pool_sizes = vec![0; pools.len()];
-        cluster.nodes.iter().filter_map(|node| node.pool).for_each(|pool| pool_sizes[pool] += 1);
 
         let position = |target: Target| match target {
             Target::Existing(node) => node,
@@ -104,7 +102,7 @@ impl<'a> Ground<'a> {
             is_hurried: options.brisk,
             loads: residents.iter().map(|pods| load(index, &budgets, pods)).collect(),
             blockers: blockers::standing(index, &budgets, &residents),
-            node_budgets: (pools.iter().zip(pool_sizes))
+            node_budgets: (pools.iter().zip(index.input.pool_sizes()))
                 .map(|(pool, size)| pool.scale_in.node_budget.rounded_down(size).max(1))
                 .collect(),
             rates: Rates::new(market, |_| true),

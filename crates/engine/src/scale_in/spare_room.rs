@@ -31,10 +31,14 @@ pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
     let mut gathered = start.fork();
     seats.iter().for_each(|&(_, pod, node)| gathered.unbind(pod, node));
     let mut nodes: Vec<NodeId> = (0..input.cluster.nodes.len()).collect();
+    let pool_sizes = input.pool_sizes();
+    let can_shrink = |pool: usize| {
+        let own = &input.constraint.pools[pool];
+        own.scale_in.mode != ScaleInMode::Never && pool_sizes[pool] > own.min_nodes
+    };
     nodes.sort_by_cached_key(|&node| {
         let (own, host) = (&input.cluster.nodes[node], gathered.host(node));
-        let mode = own.pool.map(|pool| input.constraint.pools[pool].scale_in.mode);
-        let may_go = own.protection.is_none() && mode.is_some_and(|mode| mode != ScaleInMode::Never);
+        let may_go = own.protection.is_none() && own.pool.is_some_and(can_shrink);
         let is_empty = !host.pods.iter().any(|&pod| is_evicted(index.pod(pod)));
         let free_share =
             host.free[CPU_DIMENSION] as f64 / index.machines[node].allocatable[CPU_DIMENSION].max(1) as f64;

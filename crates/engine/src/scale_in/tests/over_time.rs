@@ -28,6 +28,17 @@ fn headroom_keeps_no_empty_node_while_another_has_the_room() {
 }
 
 #[test]
+fn headroom_prefers_the_nodes_that_a_minimum_keeps_anyway() {
+    let mut input = fleet(vec![medium(), template("large", 16_000, 64, 0.8)], &[0, 1], Vec::new());
+    let mut other = input.constraint.pools[0].clone();
+    other.name = "other".into();
+    input.constraint.pools[0].min_nodes = 1;
+    input.constraint.pools.push(other);
+    input.cluster.nodes[1].pool = Some(1);
+    assert_eq!(removed(&plan(&with_headroom(input, 500, 2))), [[1]]);
+}
+
+#[test]
 fn no_pod_is_evicted_that_the_scheduler_would_put_into_the_headroom() {
     let pods = vec![pod("a", 1700, 1).owned().on("n0"), pod("b", 1700, 1).owned().on("n1")];
     let input = with_headroom(fleet(vec![medium()], &[0, 0, 0], pods), 3000, 1);
