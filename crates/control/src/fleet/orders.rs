@@ -47,6 +47,11 @@ impl Fleet {
             let deed = order.deed(offering);
             let target = survey.view.target(offering);
             let mut is_open = target == order.from;
+            // The provider's time runs from when it has the order, which may have taken several tries.
+            if let Some(wait) = self.waits.get_mut(offering).filter(|_| target == order.to) {
+                let ordered = wait.unlaunched.iter_mut().rev().take(order.to.saturating_sub(order.from) as usize);
+                ordered.for_each(|since| *since = survey.turn.now);
+            }
             for reply in replies.iter().filter(|reply| reply.deed == deed) {
                 match &reply.answer {
                     Answer::Done => order.is_accepted = true,
