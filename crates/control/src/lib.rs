@@ -31,7 +31,7 @@ mod words;
 pub use action::{Action, Deed, Event, PodName, Subject};
 pub use observation::{Answer, Group, Instance, InstanceState, Observation, Offering, Reply};
 use plimsoll_engine::headroom;
-use plimsoll_engine::model::{Input, Timestamp};
+use plimsoll_engine::model::{Input, Replace, Timestamp};
 use plimsoll_engine::options::{Monitor, Options};
 use plimsoll_engine::plan::Plan;
 pub use status::{Backoff, Health, Status};
@@ -105,6 +105,9 @@ pub fn step(state: &mut State, observation: Observation, now: Timestamp, monitor
     if let Some((purpose, feedback)) = purpose.zip(feedback) {
         drop(view);
         (input.feedback, input.clocks) = (feedback, clocks);
+        if state.retirement.would_replace_in_vain(&input.cluster.pods) {
+            input.constraint.pools.iter_mut().for_each(|pool| pool.scale_in.replace = Replace::Never);
+        }
         let view = View::new(&input, groups);
         plan = Some(state.plan(purpose, &view, monitor, &mut turn));
         state.act(&view, &mut status, &mut turn);

@@ -1,5 +1,6 @@
 //! Scale-in over time: the clocks, the pauses, and the one step of a plan that is under way.
 
+mod squatters;
 mod step;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::time::Duration;
 use plimsoll_engine::model::{BackoffPolicy, Clocks, Name, Pod, ScaleInMode, Timestamp};
 use plimsoll_engine::options::{Options, Placement};
 use plimsoll_engine::plan::{Plan, Warning};
+use squatters::Squatters;
 use step::{Phase, Step};
 
 use crate::berths::Berths;
@@ -30,6 +32,7 @@ pub(crate) struct Retirement {
     /// Drained nodes whose machines the provider still shows as alive.
     deletions: BTreeMap<Name, Deletion>,
     undeletable: BTreeMap<Name, Timestamp>,
+    squatters: Squatters,
     health: Health,
     last_scale_out: Timestamp,
     /// How many steps in a row were undone, and when the last was.
@@ -61,6 +64,11 @@ impl Retirement {
 
     pub fn is_under_way(&self) -> bool {
         self.step.is_some() || !self.deletions.is_empty()
+    }
+
+    /// Whether a replacement would only be taken by a pod that has taken one before.
+    pub fn would_replace_in_vain(&self, pods: &[Pod]) -> bool {
+        self.squatters.are_waiting(pods)
     }
 
     pub fn is_candidate(&self, node: &Name) -> bool {
@@ -134,6 +142,7 @@ impl Retirement {
             turn.report(Event::ClusterUnhealthy, Subject::Cluster, self.sickness());
             self.undo(view, "too many nodes are unready", turn);
         }
+        self.squatters.forget_the_gone(&view.input.cluster.pods);
         let before = self.undeletable.len();
         self.undeletable.retain(|node, &mut until| view.position(node).is_some() && !turn.has_reached(until));
         self.has_news |= self.undeletable.len() < before || was_unhealthy != health.is_unhealthy;
@@ -199,7 +208,17 @@ impl Retirement {
                         (self.step, self.failures, self.has_news) = (None, None, true);
                     }
                 }
-                Err(cause) => self.undo(view, &cause, turn),
+                Err(cause) => {
+                    if let Some(pod) = self.squatters.note(view, berths) {
+                        let reason = format!(
+                            "The expendable pod {} has taken a replacement's room, so no node is replaced while a pod \
+                             of its owner is pending.",
+                            pod.key()
+                        );
+                        turn.report(Event::ScaleDownFailed, Subject::Cluster, reason);
+                    }
+                    self.undo(view, &cause, turn);
+                }
             }
         }
         if !self.step.as_ref().is_some_and(|step| matches!(step.phase, Phase::Replacing { .. })) {

@@ -196,3 +196,28 @@ fn a_restart_does_not_buy_a_replacement_that_is_still_starting_again() {
     stage.run(3600);
     assert_eq!(stage.targets(), [1, 1], "{:?}", stage.deeds());
 }
+
+#[test]
+fn a_replacement_that_an_expendable_pod_took_is_not_bought_again_until_that_pod_is_gone() {
+    let mut stage = Stage::with_nodes(0, 1);
+    stage.add_pod("web-0", 2, Some("n0"));
+    stage.add_pod("filler-0", 3, None);
+    stage.pod("filler-0").priority = -100;
+    stage.run_until(3600, |stage| stage.has_done("resize"));
+    stage.boot();
+    stage.pod("filler-0").node = Some("n1".into());
+    stage.run(5);
+    assert!(stage.reports(Event::ScaleDownFailed)[0].contains("shop/filler-0 has taken a replacement's room"));
+
+    // The useless node goes, and its pod waits again.
+    stage.input.cluster.nodes.pop();
+    let small = stage.group("small");
+    (small.target, small.instances) = (0, Vec::new());
+    stage.pod("filler-0").node = None;
+    stage.run(4 * 3600);
+    assert_eq!(stage.targets(), [0, 1], "{:?}", stage.deeds());
+
+    stage.input.cluster.pods.pop();
+    stage.run_until(3600, |stage| stage.targets() == [1, 1]);
+    assert_eq!(stage.targets(), [1, 1], "{:?}", stage.deeds());
+}
