@@ -6,10 +6,12 @@ use super::*;
 use crate::world::the_loop;
 
 const SEEDS: u64 = 300;
+/// Rare turns: headroom beside a minimum, an order that takes two tries, and an expendable pod on a replacement.
+const RARE_SEEDS: [u64; 3] = [1630, 3206, 9748];
 
 #[test]
 fn the_loop_keeps_every_rule() {
-    let failures = (0..SEEDS).into_par_iter().flat_map_iter(|seed| {
+    let failures = (0..SEEDS).into_par_iter().chain(RARE_SEEDS).flat_map_iter(|seed| {
         let violations = judge(&scenario(seed), &the_loop, &mut ()).violations;
         violations.into_iter().map(move |violation| format!("seed {seed}: {violation}\n"))
     });
