@@ -88,6 +88,11 @@ impl Profile {
     pub(crate) fn hard_counters(&self) -> impl Iterator<Item = CounterId> {
         self.exclusions().chain(self.affinity.iter().copied()).chain(self.spread.iter().map(|rule| rule.counter))
     }
+
+    /// Every counter that only ranks the nodes for the pod.
+    pub(crate) fn soft_counters(&self) -> impl Iterator<Item = CounterId> {
+        self.pulls.iter().map(|&(counter, _)| counter).chain(self.soft_spread.iter().map(|spread| spread.counter))
+    }
 }
 
 pub(super) struct Compiled<'a> {

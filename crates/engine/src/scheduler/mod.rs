@@ -2,9 +2,11 @@
 
 mod blend;
 mod harden;
+mod looks;
 mod resources;
 mod round;
 pub(crate) mod score;
+mod seats;
 mod simulate;
 #[cfg(test)]
 mod tests;

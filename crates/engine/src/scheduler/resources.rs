@@ -2,73 +2,19 @@
 
 use smallvec::SmallVec;
 
-use crate::index::{Amounts, CPU_DIMENSION, ClassId, Group, Index, MEMORY_DIMENSION};
+use super::seats::{Gauge, SeatId, Seats};
+use crate::index::{CPU_DIMENSION, Group, Index, MEMORY_DIMENSION};
 use crate::model::{EPHEMERAL_STORAGE, FitStrategy, Name};
-use crate::rules::node;
-use crate::snapshot::{NodeId, Snapshot};
 
 /// Makes up for products that fall a hair short of the whole number that integer division would give.
 const NUDGE: f64 = 1e-9;
-
-/// A node, flattened for the scheduler's inner loop.
-pub(super) struct Seat {
-    pub node: NodeId,
-    pub class: ClassId,
-    pub free: Amounts,
-    pub has_soft_taints: bool,
-    /// One over each allocatable amount; zero where there is none.
-    scale: SmallVec<[f64; 4]>,
-    /// What pods with no CPU or memory request count as.
-    assumed: [i64; 2],
-    /// For CPU and memory: what is free, the same less what is assumed, and the points that a unit is worth.
-    stock: [[f64; 2]; 3],
-}
-
-impl Seat {
-    pub fn new(snapshot: &Snapshot, node: NodeId) -> Self {
-        let (host, machine) = (snapshot.host(node), snapshot.machine(node));
-        let scale =
-            machine.allocatable.iter().map(|&amount| if amount > 0 { 1.0 / amount as f64 } else { 0.0 }).collect();
-        let has_soft_taints = node::disliked(&snapshot.index().classes[machine.class].taints, &[]).next().is_some();
-        let assumed = [host.assumed.millicores, host.assumed.memory];
-        let mut seat = Self {
-            node,
-            class: machine.class,
-            free: host.free.clone(),
-            has_soft_taints,
-            scale,
-            assumed,
-            stock: Default::default(),
-        };
-        seat.refresh();
-        seat
-    }
-
-    fn refresh(&mut self) {
-        let both = [CPU_DIMENSION, MEMORY_DIMENSION];
-        let free = both.map(|dimension| self.free[dimension] as f64);
-        let unassumed = both.map(|dimension| (self.free[dimension] - self.assumed[dimension]) as f64);
-        self.stock = [free, unassumed, both.map(|dimension| 100.0 * self.scale[dimension])];
-    }
-
-    pub fn charge(&mut self, group: &Group) {
-        self.free.iter_mut().zip(&group.requests).for_each(|(free, amount)| *free -= amount);
-        self.assumed[CPU_DIMENSION] += group.assumed.millicores;
-        self.assumed[MEMORY_DIMENSION] += group.assumed.memory;
-        self.refresh();
-    }
-
-    /// The share of a resource that stays free once `taken` more of it is; absent if the node has none.
-    fn left(&self, dimension: usize, taken: i64) -> Option<f64> {
-        let scale = self.scale[dimension];
-        (scale > 0.0).then(|| (self.free[dimension] - taken).max(0) as f64 * scale)
-    }
-}
 
 /// [`ResourceScore`] under the stock profile, written out because simulations spend most of their time in it.
 pub(super) struct StockScore {
     requests: [f64; 2],
     with_assumed: [f64; 2],
+    /// A pod that requests nothing is balanced anywhere.
+    imbalance_weight: f64,
 }
 
 impl StockScore {
@@ -77,22 +23,29 @@ impl StockScore {
         Self {
             requests,
             with_assumed: [requests[0] + group.assumed.millicores as f64, requests[1] + group.assumed.memory as f64],
+            imbalance_weight: if requests == [0.0; 2] { 0.0 } else { 0.5 },
         }
     }
 
-    /// Absent for a node with no CPU or no memory at all.
+    /// Only for a node that has both CPU and memory.
     #[inline]
-    pub fn of(&self, seat: &Seat) -> Option<i64> {
-        let [free, unassumed, points] = &seat.stock;
+    pub fn of(&self, gauge: &Gauge) -> i64 {
         let left = |free: &[f64; 2], taken: &[f64; 2]| {
-            [0, 1].map(|at| if free[at] > taken[at] { (free[at] - taken[at]) * points[at] } else { 0.0 })
+            [0, 1].map(|at| free[at] - taken[at]).map(|left| if left > 0.0 { left } else { 0.0 })
         };
-        let [cpu, memory] = left(unassumed, &self.with_assumed);
-        let fit = ((cpu + NUDGE) as i32 + (memory + NUDGE) as i32) >> 1;
-        let [cpu, memory] = left(free, &self.requests);
-        let balance = if self.requests == [0.0; 2] { 100 } else { (100.0 - (cpu - memory).abs() / 2.0 + NUDGE) as i32 };
-        (points[0] > 0.0 && points[1] > 0.0).then_some(i64::from(fit + balance))
+        let points = |left: [f64; 2]| [0, 1].map(|at| left[at] * gauge.points[at]);
+        let [cpu, memory] = points(left(&gauge.unassumed, &self.with_assumed)).map(whole);
+        let fit = (cpu + memory) >> 1;
+        let [cpu, memory] = points(left(&gauge.free, &self.requests));
+        fit + whole(100.0 - (cpu - memory).abs() * self.imbalance_weight)
     }
+}
+
+/// Rounds points down. Adding 1.5 × 2⁵² leaves the nearest whole number in the low bits, far faster than a cast does.
+#[inline]
+fn whole(points: f64) -> i64 {
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    ((points + (NUDGE - 0.5)) + SHIFT).to_bits() as i64 - SHIFT.to_bits() as i64
 }
 
 /// Both scores for one pod, weighted.
@@ -135,14 +88,14 @@ impl<'r> ResourceScore<'r> {
         }
     }
 
-    pub fn of(&self, seat: &Seat) -> i64 {
-        self.fit_weight * self.fit(seat) + self.balanced_weight * self.balance(seat)
+    pub fn of(&self, seats: &Seats, at: SeatId) -> i64 {
+        self.fit_weight * self.fit(seats, at) + self.balanced_weight * self.balance(seats, at)
     }
 
-    fn fit(&self, seat: &Seat) -> i64 {
+    fn fit(&self, seats: &Seats, at: SeatId) -> i64 {
         let (mut sum, mut weights) = (0, 0);
         for &(dimension, request, weight) in &self.fit {
-            let Some(left) = seat.left(dimension, request + seat.assumed.get(dimension).unwrap_or(&0)) else {
+            let Some(left) = seats.left(at, dimension, request + seats.all[at].assumed.get(dimension).unwrap_or(&0)) else {
                 continue;
             };
             let used = || (100.0 - 100.0 * left + NUDGE) as i64;
@@ -157,10 +110,10 @@ impl<'r> ResourceScore<'r> {
         if weights == 2 { sum >> 1 } else { sum / weights.max(1) }
     }
 
-    fn balance(&self, seat: &Seat) -> i64 {
-        let shares = self.balanced.iter().filter_map(|&(dimension, request)| seat.left(dimension, request));
+    fn balance(&self, seats: &Seats, at: SeatId) -> i64 {
+        let shares = self.balanced.iter().filter_map(|&(dimension, request)| seats.left(at, dimension, request));
         let deviation = if let [(first, one), (second, other)] = self.balanced[..] {
-            seat.left(first, one).zip(seat.left(second, other)).map_or(0.0, |(a, b)| (a - b).abs() / 2.0)
+            seats.left(at, first, one).zip(seats.left(at, second, other)).map_or(0.0, |(a, b)| (a - b).abs() / 2.0)
         } else {
             let count = shares.clone().count().max(1) as f64;
             let mean = shares.clone().sum::<f64>() / count;

@@ -2,9 +2,12 @@
 //!
 //! ImageLocality is left out: new nodes hold no images.
 
+use std::sync::LazyLock;
+
 use smallvec::SmallVec;
 
-use super::resources::{ResourceScore, Seat, StockScore};
+use super::resources::{ResourceScore, StockScore};
+use super::seats::{Seat, SeatId, Seats};
 use crate::index::{ClassId, HOSTNAME_KEY, Index, MachineId, PodId, Profile};
 use crate::model::Scoring;
 use crate::rules::node;
@@ -50,36 +53,52 @@ fn disliked_taints(index: &Index, pod: PodId, class: ClassId) -> i64 {
     if taints.is_empty() { 0 } else { node::disliked(taints, &index.pod(pod).rules.tolerations).count() as i64 }
 }
 
+/// The seats that a search has found for a pod.
+#[derive(Default)]
+pub(super) struct Sample {
+    /// Each seat, and the position in `models` of one that looks like it.
+    pub seats: Vec<(u32, u32)>,
+    /// One seat of each [look](super::looks).
+    pub models: Vec<SeatId>,
+}
+
 /// Keeps its buffers from pod to pod.
 #[derive(Default)]
 pub(super) struct Scorer {
+    /// For each seat of the sample.
     totals: Vec<i64>,
+    /// For each model, the points that do not depend on resources.
+    by_look: Vec<i64>,
     raw: Vec<i64>,
-    /// For each profile met so far, whether it scores as the stock scheduler does.
-    is_stock: Vec<Option<bool>>,
 }
 
 impl Scorer {
-    /// The total score of each of the `feasible` seats.
-    pub fn score(&mut self, snapshot: &Snapshot, pod: PodId, seats: &[Seat], feasible: &[usize]) -> &[i64] {
-        let (index, profile) = (snapshot.index(), snapshot.index().profile(pod));
-        let (scoring, seats) = (&*profile.scoring, feasible.iter().map(|&at| &seats[at]));
+    /// The total score of each seat of the sample.
+    pub fn score(&mut self, snapshot: &Snapshot, pod: PodId, seats: &Seats, sample: &Sample) -> &[i64] {
+        static STOCK: LazyLock<Scoring> = LazyLock::new(Scoring::default);
+        let (index, group) = (snapshot.index(), snapshot.index().group(pod));
+        self.by_look.clear();
+        self.by_look.resize(sample.models.len(), 0);
+        if sample.models.len() > 1 {
+            self.score_looks(snapshot, pod, seats, sample);
+        }
+        let by_look = &self.by_look[..];
+        let each = sample.seats.iter().map(|&(at, model)| (at as SeatId, by_look[model as usize]));
         self.totals.clear();
-        self.is_stock.resize(index.profiles.len(), None);
-        let group = index.group(pod);
-        if *self.is_stock[group.profile].get_or_insert_with(|| *scoring == Scoring::default()) {
-            let stock = StockScore::new(group);
-            self.totals.extend(
-                seats.clone().map(|seat| stock.of(seat).unwrap_or_else(|| ResourceScore::new(index, group).of(seat))),
-            );
+        if seats.all_have_cpu_and_memory && *index.profile(pod).scoring == *STOCK {
+            let (stock, gauges) = (StockScore::new(group), &seats.gauges[..]);
+            self.totals.extend(each.map(move |(at, points)| points + stock.of(&gauges[at])));
         } else {
             let resources = ResourceScore::new(index, group);
-            self.totals.extend(seats.clone().map(|seat| resources.of(seat)));
+            self.totals.extend(each.map(|(at, points)| points + resources.of(seats, at)));
         }
-        if feasible.len() < 2 {
-            return &self.totals;
-        }
-        if seats.clone().any(|seat| seat.has_soft_taints) {
+        &self.totals
+    }
+
+    fn score_looks(&mut self, snapshot: &Snapshot, pod: PodId, all: &Seats, sample: &Sample) {
+        let (index, profile) = (snapshot.index(), snapshot.index().profile(pod));
+        let (scoring, seats) = (&*profile.scoring, sample.models.iter().map(|&at| &all.all[at]));
+        if all.have_soft_taints {
             let (_, most) = self.measure(seats.clone().map(|seat| disliked_taints(index, pod, seat.class)));
             self.add(scoring.taint_weight, |taints| 100 - 100 * taints / most.max(1));
         }
@@ -95,9 +114,8 @@ impl Scorer {
             self.add(scoring.pod_affinity_weight, |pull| 100 * (pull - least) / (most - least).max(1));
         }
         if !profile.soft_spread.is_empty() {
-            self.add_spread(snapshot, profile, seats);
+            self.add_spread(snapshot, profile, all, sample);
         }
-        &self.totals
     }
 
     /// Takes a plugin's raw scores, and returns the least and the greatest.
@@ -108,18 +126,13 @@ impl Scorer {
     }
 
     fn add(&mut self, weight: u32, points: impl Fn(i64) -> i64) {
-        self.totals.iter_mut().zip(&self.raw).for_each(|(total, &raw)| *total += i64::from(weight) * points(raw));
+        self.by_look.iter_mut().zip(&self.raw).for_each(|(total, &raw)| *total += i64::from(weight) * points(raw));
     }
 
     /// A pod in a domain weighs more the more domains there are to choose from.
-    fn add_spread<'s>(
-        &mut self,
-        snapshot: &Snapshot,
-        profile: &Profile,
-        seats: impl Iterator<Item = &'s Seat> + Clone,
-    ) {
+    fn add_spread(&mut self, snapshot: &Snapshot, profile: &Profile, all: &Seats, sample: &Sample) {
         const UNSCORED: i64 = -1;
-        let index = snapshot.index();
+        let (index, seats) = (snapshot.index(), sample.models.iter().map(|&at| &all.all[at]));
         let domain = |counter: usize, seat: &Seat| match index.counters[counter].key {
             HOSTNAME_KEY => snapshot.domain(seat.node, HOSTNAME_KEY),
             key => index.classes[seat.class].domains[key],
@@ -130,7 +143,9 @@ impl Scorer {
         };
         let choices = |counter: usize| {
             if index.counters[counter].key == HOSTNAME_KEY {
-                return seats.clone().filter(is_scored).count();
+                let each = sample.seats.iter().map(|&(at, _)| &all.all[at as SeatId]);
+                let are_all_scored = seats.clone().all(|seat| is_scored(&seat));
+                return if are_all_scored { each.len() } else { each.filter(is_scored).count() };
             }
             let mut domains = SmallVec::<[Option<usize>; 8]>::new();
             for domain in seats.clone().filter(is_scored).map(|seat| domain(counter, seat)) {

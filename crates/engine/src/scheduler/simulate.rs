@@ -1,17 +1,17 @@
 //! The stock scheduler's cycle: take the next pod, sample the nodes that it fits, and bind it to the best.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use indexmap::IndexMap;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::resources::Seat;
-use super::score::Scorer;
+use super::looks::Looks;
+use super::score::{Sample, Scorer};
+use super::seats::{ROW, SeatId, Seats, by_rows};
 use crate::cancel::checkpoint;
-use crate::index::PodId;
-use crate::rules::resources::fit;
+use crate::index::{Index, PodId};
 use crate::snapshot::{NodeId, Site, Snapshot};
 
 /// The scheduler always looks for at least this many nodes that fit.
@@ -63,34 +63,32 @@ pub(super) fn schedule(
 ) -> Outcome {
     let (index, mut snapshot) = (snapshot.index(), snapshot.fork());
     snapshot.assume(std::sync::Arc::default());
+    let seats = Seats::new(&snapshot);
     let mut cycle = Cycle {
-        seats: seats(&snapshot),
+        looks: Looks::new(&snapshot, &seats),
         nodes: snapshot.nodes().count(),
-        verdicts: vec![(usize::MAX, false); index.classes.len()],
+        verdicts: Vec::new(),
+        sample: Sample::default(),
         scorer: Scorer::default(),
-        feasible: Vec::new(),
-        turn: 0,
         next: 0,
+        seats,
         snapshot,
         random,
         may_use,
     };
-    let mut outcome = Outcome::default();
-    // Nodes only fill up, so a group that has found none need not search them all again for each of its pods.
-    let mut hopeless = vec![false; index.groups.len()];
+    let (mut outcome, mut setbacks) = (Outcome::default(), Setbacks::new(index));
     loop {
         let before = outcome.placed.len();
-        queue.retain(|&pod| match (!hopeless[index.group_id(pod)]).then(|| cycle.schedule(pod)).flatten() {
-            Some(node) => {
+        queue.retain(|&pod| {
+            if let Some(node) = (!setbacks.is_hopeless(pod)).then(|| cycle.schedule(pod)).flatten() {
                 outcome.placed.push((pod, node));
-                false
+                setbacks.note_binding(pod);
+                return false;
             }
-            None if index.profile(pod).can_be_unblocked() => true,
-            None => {
-                hopeless[index.group_id(pod)] = true;
-                outcome.leftover.push(pod);
-                false
-            }
+            setbacks.note_failure(pod);
+            let waits = index.profile(pod).can_be_unblocked();
+            outcome.leftover.extend((!waits).then_some(pod));
+            waits
         });
         if queue.is_empty() || outcome.placed.len() == before {
             outcome.leftover.append(&mut queue);
@@ -99,36 +97,56 @@ pub(super) fn schedule(
     }
 }
 
-/// The nodes in the order that the scheduler walks them: one from each zone in turn.
-fn seats(snapshot: &Snapshot) -> Vec<Seat> {
-    let index = snapshot.index();
-    let mut nodes: Vec<_> =
-        snapshot.nodes().filter(|&(node, host)| !host.draining && !snapshot.is_sealed(node)).collect();
-    // Nodes of one offering are ordered together, so they tend to register together.
-    nodes.sort_by_key(|(_, host)| host.machine);
-    let mut seen = IndexMap::<_, usize>::new();
-    nodes.sort_by_cached_key(|(_, host)| {
-        let entry = seen.entry(index.zone(host.machine));
-        let zone = entry.index();
-        let earlier = entry.or_default();
-        *earlier += 1;
-        (*earlier, zone)
-    });
-    nodes.into_iter().map(|(node, _)| Seat::new(snapshot, node)).collect()
+/// Nodes only fill up, so a group that has found none need not search again until a pod that it depends on is bound.
+struct Setbacks<'a> {
+    index: &'a Index<'a>,
+    bindings: usize,
+    /// For each group, the number of bindings when it last failed.
+    failed: Vec<Option<usize>>,
+    /// For each counter, the number of bindings when it last changed.
+    changed: Vec<usize>,
+}
+
+impl<'a> Setbacks<'a> {
+    fn new(index: &'a Index<'a>) -> Self {
+        Self { index, bindings: 0, failed: vec![None; index.groups.len()], changed: vec![0; index.counters.len()] }
+    }
+
+    fn is_hopeless(&self, pod: PodId) -> bool {
+        self.failed[self.index.group_id(pod)]
+            .is_some_and(|then| self.index.profile(pod).hard_counters().all(|counter| self.changed[counter] <= then))
+    }
+
+    fn note_failure(&mut self, pod: PodId) {
+        self.failed[self.index.group_id(pod)] = Some(self.bindings);
+    }
+
+    fn note_binding(&mut self, pod: PodId) {
+        self.bindings += 1;
+        self.index.profile(pod).counted_by.iter().for_each(|&counter| self.changed[counter] = self.bindings);
+    }
+}
+
+/// What a pod makes of the seats of one look.
+#[derive(Debug, Clone, Copy)]
+enum Verdict {
+    Unasked,
+    Refused,
+    /// With the position of their model in the sample.
+    Allowed(u32),
 }
 
 struct Cycle<'a, F> {
     snapshot: Snapshot<'a>,
-    seats: Vec<Seat>,
+    seats: Seats,
     /// With those that take no pods and so have no seat.
     nodes: usize,
-    /// For each class, the turn when its nodes were last put to the rules between pods, and the answer.
-    verdicts: Vec<(usize, bool)>,
+    looks: Looks,
+    verdicts: Vec<Verdict>,
+    sample: Sample,
     scorer: Scorer,
-    feasible: Vec<usize>,
-    turn: usize,
     /// Where the next search starts.
-    next: usize,
+    next: SeatId,
     random: Pcg64Mcg,
     may_use: F,
 }
@@ -137,59 +155,85 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
     fn schedule(&mut self, pod: PodId) -> Option<NodeId> {
         checkpoint();
         let index = self.snapshot.index();
-        self.turn += 1;
-        let nominated = index.pod(pod).nominated_node.as_deref().and_then(|name| index.node_named(name));
-        let nominated = nominated.and_then(|node| self.seats.iter().position(|seat| seat.node == node));
-        self.feasible.clear();
-        if let Some(at) = nominated {
-            self.filter(pod, at..=at, 1);
-        }
-        if self.feasible.is_empty() {
-            let (start, all) = (self.next, self.seats.len());
-            let wanted = sample_size(self.nodes, index.profile(pod).scoring.percentage_of_nodes);
-            self.next = (start + self.filter(pod, (start..all).chain(0..start), wanted)) % all.max(1);
-        }
-        let scores = self.scorer.score(&self.snapshot, pod, &self.seats, &self.feasible);
-        let best = scores.iter().copied().max()?;
-        let tied = || self.feasible.iter().zip(scores).filter(|&(_, &score)| score == best);
-        let (&at, _) = tied().nth(self.random.random_range(0..tied().count()))?;
+        self.sample.seats.clear();
+        self.sample.models.clear();
+        self.verdicts.clear();
+        self.verdicts.resize(self.looks.turn_to(&self.snapshot, pod), Verdict::Unasked);
 
-        let seat = &mut self.seats[at];
-        seat.charge(index.group(pod));
+        let nominated = index.pod(pod).nominated_node.as_deref().and_then(|name| index.node_named(name));
+        if let Some(at) = nominated.and_then(|node| self.seats.all.iter().position(|seat| seat.node == node)) {
+            self.filter(pod, at..at + 1, 1);
+        }
+        if self.sample.seats.is_empty() {
+            self.search(pod);
+        }
+        let scores = self.scorer.score(&self.snapshot, pod, &self.seats, &self.sample);
+        let best = scores.iter().copied().max()?;
+        let tied = || self.sample.seats.iter().zip(scores).filter(|&(_, &score)| score == best);
+        let (&(at, _), _) = tied().nth(self.random.random_range(0..tied().count()))?;
+
+        let node = self.seats.all[at as SeatId].node;
+        self.seats.charge(at as SeatId, index.group(pod));
         // The seats keep the resources, so the snapshot needs only the pods that other rules look at.
         if !(self.snapshot.is_easygoing(pod) && index.profile(pod).counted_by.is_empty()) {
-            self.snapshot.bind(pod, seat.node);
+            self.snapshot.bind(pod, node);
+            self.looks.recount(&self.snapshot, pod, node);
         }
-        Some(seat.node)
+        Some(node)
     }
 
-    /// Collects up to `wanted` seats that take the pod, and returns how many were looked at.
-    fn filter(&mut self, pod: PodId, seats: impl Iterator<Item = usize>, wanted: usize) -> usize {
-        let index = self.snapshot.index();
-        let (requests, admitted) = (&index.group(pod).requests[..], index.admitted(index.profile(pod)));
-        let (easygoing, by_host) = (self.snapshot.is_easygoing(pod), self.snapshot.tells_hosts_apart(pod));
-        let mut looked = 0;
-        for at in seats {
-            if looked >= MOST_NODES && !self.feasible.is_empty() {
+    /// Goes on from where the last search ended, until the sample is large enough.
+    fn search(&mut self, pod: PodId) {
+        let wanted = sample_size(self.nodes, self.snapshot.index().profile(pod).scoring.percentage_of_nodes);
+        let (start, all, mut looked) = (self.next, self.seats.len(), 0);
+        for seats in by_rows(start..all).chain(by_rows(0..start)) {
+            looked += self.filter(pod, seats, wanted);
+            let found = self.sample.seats.len();
+            if found == wanted || (found > 0 && looked >= MOST_NODES) {
                 break;
             }
-            let seat = &self.seats[at];
-            looked += 1;
-            if !(fit(requests, &seat.free) && admitted.contains(seat.class) && (self.may_use)(pod, seat.node)) {
+        }
+        self.next = (start + looked) % all.max(1);
+    }
+
+    /// Adds the seats of one row that take the pod to the sample, up to `wanted`. Returns how many were looked at.
+    fn filter(&mut self, pod: PodId, seats: Range<SeatId>, wanted: usize) -> usize {
+        let index = self.snapshot.index();
+        let mut roomy = self.seats.with_room(&seats, &index.group(pod).requests);
+        if roomy == 0 {
+            return seats.len();
+        }
+        let (looks, first) = (self.looks.of(&seats), seats.start / ROW * ROW);
+        let (mut found, mut count, missing) = ([(0, 0); ROW], 0, wanted - self.sample.seats.len());
+        let mut last = seats.start;
+        while roomy != 0 && count < missing {
+            last = first + roomy.trailing_zeros() as usize;
+            roomy &= roomy - 1;
+            if !(self.may_use)(pod, self.seats.all[last].node) {
                 continue;
             }
-            let verdict = &mut self.verdicts[seat.class];
-            if !easygoing && (by_host || verdict.0 != self.turn) {
-                *verdict = (self.turn, self.snapshot.gets_along(pod, Site::Node(seat.node)));
+            let look = looks[last % ROW] as usize;
+            if let Verdict::Unasked = self.verdicts[look] {
+                self.verdicts[look] = self.judge(pod, last);
             }
-            if easygoing || verdict.1 {
-                self.feasible.push(at);
-                if self.feasible.len() == wanted {
-                    break;
-                }
+            if let Verdict::Allowed(model) = self.verdicts[look] {
+                found[count % ROW] = (last as u32, model);
+                count += 1;
             }
         }
-        looked
+        self.sample.seats.extend_from_slice(&found[..count]);
+        if count == missing { last + 1 - seats.start } else { seats.len() }
+    }
+
+    #[inline(never)]
+    fn judge(&mut self, pod: PodId, at: SeatId) -> Verdict {
+        let (index, seat) = (self.snapshot.index(), &self.seats.all[at]);
+        let is_admitted = index.admitted(index.profile(pod)).contains(seat.class);
+        if !(is_admitted && self.snapshot.gets_along(pod, Site::Node(seat.node))) {
+            return Verdict::Refused;
+        }
+        self.sample.models.push(at);
+        Verdict::Allowed(self.sample.models.len() as u32 - 1)
     }
 }
 

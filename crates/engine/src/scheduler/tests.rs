@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use super::resources::{ResourceScore, Seat, StockScore};
+use super::resources::{ResourceScore, StockScore};
+use super::seats::Seats;
 use super::simulate;
 use crate::index::Index;
 use crate::model::*;
@@ -77,14 +78,10 @@ fn the_written_out_stock_score_equals_the_general_one() {
     for seed in 0..100 {
         let input = random_input(seed);
         let index = Index::new(&input, |_| true);
-        let snapshot = Snapshot::new(&index);
+        let seats = Seats::new(&Snapshot::new(&index));
         for group in index.groups.iter().filter(|group| *index.profiles[group.profile].scoring == Scoring::default()) {
-            for seat in snapshot.nodes().map(|(node, _)| Seat::new(&snapshot, node)) {
-                assert_eq!(
-                    StockScore::new(group).of(&seat),
-                    Some(ResourceScore::new(&index, group).of(&seat)),
-                    "seed {seed}"
-                );
+            for (at, gauge) in seats.gauges.iter().enumerate() {
+                assert_eq!(StockScore::new(group).of(gauge), ResourceScore::new(&index, group).of(&seats, at), "{seed}");
                 compared += 1;
             }
         }

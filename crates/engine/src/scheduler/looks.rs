@@ -1,0 +1,122 @@
+//! Numbers the seats by how they look to a pod, so that its rules are asked once for each look and not for each seat.
+//!
+//! Room aside, two nodes look alike if they are of one class and hold as many of the pods that the pod counts by host.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::seats::{ROW, SeatId, Seats};
+use crate::index::{CounterId, HOSTNAME_KEY, PodId};
+use crate::snapshot::{NodeId, Snapshot};
+
+pub(super) struct Looks {
+    /// Each seat's look while it holds no counted pod.
+    bare: Vec<u32>,
+    bare_count: usize,
+    /// Each seat after its hostname's number, sorted. Nodes can share one.
+    by_hostname: Vec<(usize, SeatId)>,
+    /// For each counter by host that a pod has asked about.
+    occupancies: Vec<Option<Occupancy>>,
+    /// The current pod's counters by host, and what one counted pod adds to a look. Absent if no two seats look alike.
+    strides: Option<SmallVec<[(CounterId, u32); 4]>>,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Occupancy {
+    /// The seats with a count above zero, sorted.
+    counts: Vec<(u32, u32)>,
+    most: u32,
+}
+
+impl Looks {
+    pub fn new(snapshot: &Snapshot, seats: &Seats) -> Self {
+        let (mut kinds, mut by_hostname) = (IndexSet::with_hasher(FxBuildHasher), Vec::with_capacity(seats.len()));
+        let bare = seats.all.iter().enumerate().map(|(at, seat)| {
+            let hostname = snapshot.domain(seat.node, HOSTNAME_KEY);
+            by_hostname.extend(hostname.map(|hostname| (hostname, at)));
+            kinds.insert_full((seat.class, hostname.is_some())).0 as u32
+        });
+        let bare = bare.collect();
+        by_hostname.sort_unstable();
+        let occupancies = vec![None; snapshot.index().counters.len()];
+        Self { bare, bare_count: kinds.len(), by_hostname, occupancies, strides: None }
+    }
+
+    /// Turns to a pod, and returns the number that all looks are below.
+    pub fn turn_to(&mut self, snapshot: &Snapshot, pod: PodId) -> usize {
+        let (index, profile) = (snapshot.index(), snapshot.index().profile(pod));
+        self.strides = None;
+        if !profile.ports.is_empty() || profile.has_contested_claims {
+            return self.bare.len();
+        }
+        let (mut strides, mut count) = (SmallVec::new(), self.bare_count);
+        let counters = profile.hard_counters().chain(profile.soft_counters());
+        for counter in counters.filter(|&counter| index.counters[counter].key == HOSTNAME_KEY) {
+            let most = self.occupancy(snapshot, counter).most;
+            if most > 0 && strides.iter().all(|&(known, _)| known != counter) {
+                strides.push((counter, count as u32));
+                count *= most as usize + 1;
+            }
+            if count > self.bare.len() {
+                return self.bare.len();
+            }
+        }
+        self.strides = Some(strides);
+        count
+    }
+
+    /// The looks of some seats of one row, each at its place in the row.
+    pub fn of(&self, seats: &Range<SeatId>) -> [u32; ROW] {
+        let Some(strides) = &self.strides else { return std::array::from_fn(|at| (seats.start / ROW * ROW + at) as u32) };
+        let mut looks = [0; ROW];
+        looks[seats.start % ROW..][..seats.len()].copy_from_slice(&self.bare[seats.clone()]);
+        for &(counter, stride) in strides {
+            let counts = self.occupancies[counter].as_ref().map_or(&[][..], |occupancy| &occupancy.counts);
+            let within = &counts[counts.partition_point(|&(at, _)| (at as usize) < seats.start)..];
+            for &(at, count) in within.iter().take_while(|&&(at, _)| (at as usize) < seats.end) {
+                looks[at as usize % ROW] += count * stride;
+            }
+        }
+        looks
+    }
+
+    /// Takes note of a pod that has just been bound.
+    pub fn recount(&mut self, snapshot: &Snapshot, pod: PodId, node: NodeId) {
+        let Some(hostname) = snapshot.domain(node, HOSTNAME_KEY) else { return };
+        for &counter in &snapshot.index().profile(pod).counted_by {
+            if let Some(occupancy) = &mut self.occupancies[counter] {
+                occupancy.set(seats_named(&self.by_hostname, hostname), snapshot.count(counter, hostname));
+            }
+        }
+    }
+
+    fn occupancy(&mut self, snapshot: &Snapshot, counter: CounterId) -> &Occupancy {
+        self.occupancies[counter].get_or_insert_with(|| {
+            let mut occupancy = Occupancy::default();
+            for hostname in snapshot.tally(counter).into_iter().flat_map(|tally| tally.domains()) {
+                occupancy.set(seats_named(&self.by_hostname, hostname), snapshot.count(counter, hostname));
+            }
+            occupancy
+        })
+    }
+}
+
+impl Occupancy {
+    fn set(&mut self, seats: impl Iterator<Item = SeatId>, count: u32) {
+        for seat in seats.map(|seat| seat as u32) {
+            match self.counts.binary_search_by_key(&seat, |&(at, _)| at) {
+                Ok(position) => self.counts[position].1 = count,
+                Err(position) => self.counts.insert(position, (seat, count)),
+            }
+            self.most = self.most.max(count);
+        }
+    }
+}
+
+fn seats_named(by_hostname: &[(usize, SeatId)], hostname: usize) -> impl Iterator<Item = SeatId> {
+    let from = &by_hostname[by_hostname.partition_point(|&(other, _)| other < hostname)..];
+    from.iter().take_while(move |&&(other, _)| other == hostname).map(|&(_, seat)| seat)
+}
