@@ -24,6 +24,8 @@ mod staging;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod thrift;
+mod trial;
 mod walk;
 
 pub(crate) use blockers::is_evicted;

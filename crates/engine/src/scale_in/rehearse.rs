@@ -2,27 +2,30 @@
 //!
 //! Each step is played in several worlds, which differ in the order that the pods arrive in. Every node that is to go
 //! has been tainted, so the pods are offered the nodes that stay. A step that leaves pods without room buys more if its
-//! saving can bear that, and otherwise keeps some of its nodes.
+//! saving can bear that, and otherwise keeps some of its nodes. One that holds tries to buy less.
 
 use rayon::prelude::*;
 
-use super::ground::Ground;
+use super::ground::{Ground, add};
 use super::rehouse::house;
 use super::route::{Ids, Route};
+use super::thrift::cheaper_fleets;
+use super::trial::{Trial, placed, witness};
 use super::walk::{Stage, Walk};
 use super::{drain, spare_room};
 use crate::index::{MachineId, PodId};
 use crate::market::Market;
 use crate::model::Money;
 use crate::rules::resources::fit;
-use crate::scheduler::{Outcome, simulate, simulate_in_order};
+use crate::scheduler::Outcome;
 use crate::snapshot::{NodeId, Snapshot};
 
 /// About how many nodes the simulations of one view of the plan may look at.
 const VISITS: usize = 6_000_000;
 const MOST_WORLDS: usize = 12;
-/// So few pods may well come smallest first, which is the order that strands one, so the last world has them do that.
-const FEW_PODS: usize = 4;
+/// In how many worlds a cheaper fleet is tried, heat by heat.
+const HEATS: [usize; 3] = [1, 3, MOST_WORLDS];
+const ORDERS_PER_HEAT: usize = 1 << 24;
 /// How often one step, or the whole plan, is given more room.
 const MOST_TOP_UPS: usize = 3;
 /// One in so many of a step's pods may have to stop over on a node that a later step removes.
@@ -40,44 +43,6 @@ struct Rehearsal<'r, 'a> {
     doomed: Vec<NodeId>,
     /// What has been bought beyond the exact plan, which later steps try to buy less for.
     surplus: Money,
-}
-
-/// The same pods scheduled in each world.
-struct Trial<'a> {
-    pods: Vec<PodId>,
-    /// Each world before the pods are placed, and what became of them.
-    worlds: Vec<(Snapshot<'a>, Outcome)>,
-}
-
-impl<'a> Trial<'a> {
-    fn run(worlds: Vec<Snapshot<'a>>, pods: Vec<PodId>, first_seed: usize) -> Self {
-        let last = worlds.len() - 1;
-        let schedule = |(number, world): (usize, Snapshot<'a>)| {
-            let outcome = match pods.len() {
-                0 => Outcome::default(),
-                ..=FEW_PODS if number == last && number > 0 => {
-                    let mut rising = pods.clone();
-                    rising.sort_by_key(|&pod| &world.index().group(pod).requests);
-                    simulate_in_order(&world, &rising, |_, _| true)
-                }
-                _ => simulate(&world, &pods, (first_seed + number) as u64, |_, _| true),
-            };
-            (world, outcome)
-        };
-        Self { worlds: worlds.into_par_iter().enumerate().map(schedule).collect(), pods }
-    }
-
-    fn leftover(&self) -> usize {
-        self.worlds.iter().map(|(_, outcome)| outcome.leftover.len()).sum()
-    }
-
-    fn leaves_at_most_one_in(&self, pods: usize) -> bool {
-        self.leftover() * pods <= self.pods.len() * self.worlds.len()
-    }
-
-    fn worst(&self) -> &(Snapshot<'a>, Outcome) {
-        self.worlds.iter().max_by_key(|(_, outcome)| outcome.leftover.len()).unwrap_or(&self.worlds[0])
-    }
 }
 
 pub(super) fn rehearse<'a>(ground: &Ground<'a>, exact: &Walk<'a>) -> Walk<'a> {
@@ -100,6 +65,7 @@ impl<'a> Rehearsal<'_, 'a> {
         self.doomed.drain(..planned.removed.len());
         while !planned.removed.is_empty() {
             if let Some((stage, trial)) = self.with_less(&planned).or_else(|| self.with_enough(planned.clone()))
+                && let (stage, trial) = self.cheapened(&stage).unwrap_or((stage, trial))
                 && let Some(moves) = witness(&trial)
                 && self.walk.take(ground, Stage { moves, ..stage.clone() }).is_ok()
             {
@@ -162,7 +128,37 @@ impl<'a> Rehearsal<'_, 'a> {
         self.holds(&stage, &trial).then_some((stage, trial))
     }
 
+    /// The stage with the cheapest other fleet that holds too.
+    fn cheapened(&self, stage: &Stage) -> Option<(Stage, Trial<'a>)> {
+        let ground = self.ground;
+        if ground.is_hurried || self.others.is_empty() {
+            return None;
+        }
+        let mut missing = ground.demand(stage.removed.iter().flat_map(|&node| &ground.loads[node].movers));
+        let mut free = ground.demand([]);
+        let open = self.walk.snapshot.nodes().filter(|&(node, _)| !self.walk.snapshot.is_sealed(node));
+        open.for_each(|(_, host)| add(&mut free, &host.free));
+        missing.iter_mut().zip(free).for_each(|(missing, free)| *missing -= free);
+
+        let fleets = cheaper_fleets(ground, &self.market, &stage.bought, &missing);
+        fleets.into_par_iter().find_map_first(|bought| {
+            let other = Stage { bought, ..stage.clone() };
+            let census = self.walk.census.after(ground, &other.removed, &other.bought);
+            // Most fail at once. Of so many some hold by luck, so they face orders of their own first.
+            let passes = |(worlds, heat): (usize, usize)| self.holds(&other, &self.evict_in(&other, worlds, heat));
+            let is_sound =
+                census.breaches(ground, &self.walk.census).is_empty() && HEATS.into_iter().zip(1..).all(passes);
+            let trial = is_sound.then(|| self.evict(&other))?;
+            self.holds(&other, &trial).then_some((other, trial))
+        })
+    }
+
     fn evict(&self, stage: &Stage) -> Trial<'a> {
+        self.evict_in(stage, MOST_WORLDS, 0)
+    }
+
+    /// Plays the stage in at most so many worlds. Each heat has orders of its own.
+    fn evict_in(&self, stage: &Stage, worlds: usize, heat: usize) -> Trial<'a> {
         let ground = self.ground;
         let pods: Vec<PodId> = stage.removed.iter().flat_map(|&node| &ground.loads[node].movers).copied().collect();
         let begin = |world: &Snapshot<'a>| {
@@ -171,8 +167,8 @@ impl<'a> Rehearsal<'_, 'a> {
             drain::begin(ground, &mut world, stage);
             world
         };
-        let worlds = [&self.walk.snapshot].into_iter().chain(&self.others).map(begin).collect();
-        Trial::run(worlds, pods, self.walk.stages.len() * MOST_WORLDS)
+        let worlds = [&self.walk.snapshot].into_iter().chain(&self.others).take(worlds).map(begin).collect();
+        Trial::run(worlds, pods, heat * ORDERS_PER_HEAT + self.walk.stages.len() * MOST_WORLDS)
     }
 
     /// Whether every pod finds room: nearly all on nodes that stay, and the rest on tainted ones.
@@ -256,30 +252,6 @@ impl<'a> Rehearsal<'_, 'a> {
         }
         walk
     }
-}
-
-fn placed<'a>((world, outcome): &(Snapshot<'a>, Outcome)) -> Snapshot<'a> {
-    let mut world = world.fork();
-    outcome.placed.iter().for_each(|&(pod, node)| world.bind(pod, node));
-    world
-}
-
-/// A place for every pod in the first world. Those that the scheduler left are given a head start.
-fn witness(trial: &Trial) -> Option<Vec<(PodId, NodeId)>> {
-    let (world, outcome) = &trial.worlds[0];
-    let (mut outcome, mut early) = (outcome.clone(), Vec::new());
-    for seed in 0..MOST_TOP_UPS as u64 {
-        if outcome.leftover.is_empty() {
-            break;
-        }
-        early.append(&mut outcome.leftover);
-        let first = (world.fork(), simulate(world, &early, seed, |_, _| true));
-        let late: Vec<PodId> =
-            trial.pods.iter().copied().filter(|pod| !early.contains(pod) || first.1.leftover.contains(pod)).collect();
-        outcome = simulate(&placed(&first), &late, seed, |_, _| true);
-        outcome.placed.splice(..0, first.1.placed);
-    }
-    outcome.leftover.is_empty().then_some(outcome.placed)
 }
 
 /// The walk with the machines bought too, each by the last replacement that can afford it.

@@ -1,5 +1,7 @@
 //! Room that is kept for pods that do not exist. The scheduler knows nothing of it, and any node's will do.
 
+use fixedbitset::FixedBitSet;
+
 use super::blockers::is_evicted;
 use super::ground::Ground;
 use crate::index::{CPU_DIMENSION, PodId};
@@ -62,7 +64,7 @@ pub(super) fn survives(ground: &Ground, world: &Snapshot, pods: &[PodId], seed: 
     }
     let mut world = world.fork();
     seats.iter().for_each(|&(pod, node)| world.unbind(pod, node));
-    simulate(&world, pods, seed, |_, _| true).placed.into_iter().for_each(|(pod, node)| world.bind(pod, node));
+    simulate(&world, pods, seed, &FixedBitSet::new()).placed.into_iter().for_each(|(pod, node)| world.bind(pod, node));
     seats.retain(|&(pod, node)| first_fit(&mut world, &[pod], &[node]).is_none());
     let (ousted, nodes): (Vec<_>, Vec<_>) =
         (seats.iter().map(|seat| seat.0).collect(), world.nodes().map(|it| it.0).collect());

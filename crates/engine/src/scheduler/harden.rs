@@ -39,6 +39,9 @@ const MOST_DELAY: f64 = 0.12;
 /// The e-folds are counted from this share of the pods.
 const NEGLIGIBLE: f64 = 0.001;
 
+/// Where a race cannot be afforded, one attempt to mend the plan is not worth its time for this share of the pods.
+const TOLERATED_WITHOUT_RACE: f64 = 0.005;
+
 /// The draft to advise, and how many pods the scheduler is expected to leave on it.
 ///
 /// The greedy strategies promise their own nodes, so those are only rated.
@@ -46,9 +49,13 @@ pub(crate) fn harden<'a>(exact: &Draft<'a>, search: &Search) -> (Draft<'a>, u32)
     let exact = search.prefer(exact);
     let race = Race::new(&exact, search);
     let mut incumbent = Entrant::of(exact.clone());
-    race.run(std::slice::from_mut(&mut incumbent), (race.simulations / 32).clamp(1, 32));
-    let may_change = search.goal.is_none() && incumbent.leftover > 0 && !search.monitor.should_stop();
-    let winner = if may_change { race.winner(incumbent) } else { incumbent };
+    let first = race.simulate(&exact.bought, 0);
+    incumbent.record(0, &first.leftover, &mut FollowUp::new(exact.market));
+    race.run(std::slice::from_mut(&mut incumbent), (race.simulations / 32).clamp(1, 32) - 1);
+    let tolerated =
+        if race.simulations < HEATS { (TOLERATED_WITHOUT_RACE * race.pods.len() as f64) as usize } else { 0 };
+    let may_change = search.goal.is_none() && incumbent.leftover > tolerated && !search.monitor.should_stop();
+    let winner = if may_change { race.winner(incumbent, &first) } else { incumbent };
     let leftover = winner.mean_leftover().round() as u32;
     (winner.draft.unwrap_or(exact), leftover)
 }
@@ -75,6 +82,13 @@ impl<'a> Entrant<'a> {
     fn of(draft: Draft<'a>) -> Self {
         let unrated = Self::new(draft.bought.clone());
         Self { draft: Some(draft), ..unrated }
+    }
+
+    fn record(&mut self, run: usize, leftover: &[PodId], costs: &mut FollowUp) {
+        self.runs += 1;
+        self.leftover += leftover.len();
+        self.follow_up += costs.of(leftover);
+        self.clean_run = self.clean_run.or(leftover.is_empty().then_some(run));
     }
 
     fn mean_leftover(&self) -> f64 {
@@ -119,8 +133,8 @@ impl<'r, 'a> Race<'r, 'a> {
         }
     }
 
-    fn winner(&self, incumbent: Entrant<'a>) -> Entrant<'a> {
-        let mut field = self.entrants(&incumbent);
+    fn winner(&self, incumbent: Entrant<'a>, first: &Outcome) -> Entrant<'a> {
+        let mut field = self.entrants(&incumbent, first);
         let per_heat = self.simulations / HEATS;
         for heat in 0..HEATS {
             if self.search.monitor.should_stop() {
@@ -149,10 +163,10 @@ impl<'r, 'a> Race<'r, 'a> {
         })
     }
 
-    fn entrants(&self, incumbent: &Entrant<'a>) -> Vec<Entrant<'a>> {
+    fn entrants(&self, incumbent: &Entrant<'a>, first: &Outcome) -> Vec<Entrant<'a>> {
         let places = self.simulations / HEATS;
         let repack = |way: usize| match way {
-            0 => self.mended(),
+            0 => self.mended(first),
             1 => self.with_larger_nodes(0.3),
             2 => self.with_larger_nodes(0.6),
             _ => self.with_larger_nodes(0.1),
@@ -165,24 +179,22 @@ impl<'r, 'a> Race<'r, 'a> {
     }
 
     /// Simulates each entrant in so many more orders. All get the same ones, so that luck cancels out.
+    ///
+    /// Order 0 is the exact plan's alone. It would flatter the entrant that is mended from it.
     fn run(&self, field: &mut [Entrant<'a>], runs: usize) {
         let trials: Vec<(usize, usize)> = field
             .iter()
             .enumerate()
-            .flat_map(|(at, entrant)| (entrant.runs..entrant.runs + runs).map(move |run| (at, run)))
+            .flat_map(|(at, entrant)| (entrant.runs + 1..=entrant.runs + runs).map(move |run| (at, run)))
             .collect();
         let leftover = |&(at, run): &(usize, usize)| {
-            let is_needed = run == 0 && field.len() == 1;
+            let is_needed = run == 1 && field.len() == 1;
             (is_needed || !self.search.monitor.should_stop()).then(|| self.simulate(&field[at].fleet, run).leftover)
         };
         let leftovers: Vec<Option<Vec<PodId>>> = trials.par_iter().map(leftover).collect();
-        let mut costs = FollowUp { market: self.exact.market, by_group: FxHashMap::default() };
+        let mut costs = FollowUp::new(self.exact.market);
         for ((at, run), pods) in trials.into_iter().zip(leftovers) {
-            let (entrant, Some(pods)) = (&mut field[at], pods) else { continue };
-            entrant.runs += 1;
-            entrant.leftover += pods.len();
-            entrant.follow_up += costs.of(&pods);
-            entrant.clean_run = entrant.clean_run.or(pods.is_empty().then_some(run));
+            pods.into_iter().for_each(|pods| field[at].record(run, &pods, &mut costs));
         }
     }
 
@@ -191,7 +203,7 @@ impl<'r, 'a> Race<'r, 'a> {
         for &machine in fleet {
             nodes.add_node(machine);
         }
-        simulate(&nodes, &self.pods, run as u64, |pod, node| self.exact.may_use(pod, node))
+        simulate(&nodes, &self.pods, run as u64, &self.exact.cleared)
     }
 
     /// The cost once the cluster has settled, and that of the wait.
@@ -207,8 +219,7 @@ impl<'r, 'a> Race<'r, 'a> {
         if entrant.draft.is_none() {
             let mut draft = self.with_fleet(&entrant.fleet)?;
             // With the largest pods first, the scheduler's way of spreading packs well.
-            let largest_first =
-                || simulate_in_order(&draft.snapshot, &draft.waiting, |pod, node| draft.may_use(pod, node));
+            let largest_first = || simulate_in_order(&draft.snapshot, &draft.waiting, &draft.cleared);
             let outcome = entrant.clean_run.map_or_else(largest_first, |run| self.simulate(&entrant.fleet, run));
             draft.place_all(outcome.placed);
             entrant.draft = Some(self.completed(&draft)?);
@@ -222,10 +233,9 @@ impl<'r, 'a> Race<'r, 'a> {
     }
 
     /// What the scheduler made of the exact plan in one order, with nodes bought for the pods that it left.
-    fn mended(&self) -> Option<Draft<'a>> {
+    fn mended(&self, outcome: &Outcome) -> Option<Draft<'a>> {
         let mut draft = self.with_fleet(&self.exact.bought)?;
-        // Not an order that the race uses, which would flatter the result.
-        draft.place_all(self.simulate(&self.exact.bought, usize::MAX).placed);
+        draft.place_all(outcome.placed.clone());
         self.completed(&draft)
     }
 
@@ -280,7 +290,11 @@ struct FollowUp<'f> {
     by_group: FxHashMap<usize, (f64, f64)>,
 }
 
-impl FollowUp<'_> {
+impl<'f> FollowUp<'f> {
+    fn new(market: &'f Market<'f>) -> Self {
+        Self { market, by_group: FxHashMap::default() }
+    }
+
     /// Each pod's share of a node, but at least one whole node, or one each for like pods that keep apart.
     fn of(&mut self, pods: &[PodId]) -> f64 {
         let (market, index) = (self.market, self.market.index);

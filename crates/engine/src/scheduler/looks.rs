@@ -70,7 +70,9 @@ impl Looks {
 
     /// The looks of some seats of one row, each at its place in the row.
     pub fn of(&self, seats: &Range<SeatId>) -> [u32; ROW] {
-        let Some(strides) = &self.strides else { return std::array::from_fn(|at| (seats.start / ROW * ROW + at) as u32) };
+        let Some(strides) = &self.strides else {
+            return std::array::from_fn(|at| (seats.start / ROW * ROW + at) as u32);
+        };
         let mut looks = [0; ROW];
         looks[seats.start % ROW..][..seats.len()].copy_from_slice(&self.bare[seats.clone()]);
         for &(counter, stride) in strides {

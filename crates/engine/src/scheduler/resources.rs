@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::seats::{Gauge, SeatId, Seats};
+use super::seats::{Gauges, ROW, SeatId, Seats};
 use crate::index::{CPU_DIMENSION, Group, Index, MEMORY_DIMENSION};
 use crate::model::{EPHEMERAL_STORAGE, FitStrategy, Name};
 
@@ -27,25 +27,25 @@ impl StockScore {
         }
     }
 
-    /// Only for a node that has both CPU and memory.
-    #[inline]
-    pub fn of(&self, gauge: &Gauge) -> i64 {
-        let left = |free: &[f64; 2], taken: &[f64; 2]| {
-            [0, 1].map(|at| free[at] - taken[at]).map(|left| if left > 0.0 { left } else { 0.0 })
+    /// Only for a node that has both CPU and memory. It has no branch, so a loop over a row takes several at a time.
+    #[inline(always)]
+    pub fn of(&self, row: &Gauges, place: usize) -> i64 {
+        let points = |free: &[[f64; ROW]; 2], taken: &[f64; 2], dimension: usize| {
+            let left = free[dimension][place] - taken[dimension];
+            row.points[dimension][place] * if left > 0.0 { left } else { 0.0 }
         };
-        let points = |left: [f64; 2]| [0, 1].map(|at| left[at] * gauge.points[at]);
-        let [cpu, memory] = points(left(&gauge.unassumed, &self.with_assumed)).map(whole);
-        let fit = (cpu + memory) >> 1;
-        let [cpu, memory] = points(left(&gauge.free, &self.requests));
-        fit + whole(100.0 - (cpu - memory).abs() * self.imbalance_weight)
+        let fit = |dimension: usize| whole(points(&row.unassumed, &self.with_assumed, dimension));
+        let left = |dimension: usize| points(&row.free, &self.requests, dimension);
+        let imbalance = (left(CPU_DIMENSION) - left(MEMORY_DIMENSION)).abs();
+        ((fit(CPU_DIMENSION) + fit(MEMORY_DIMENSION)) / 2 + whole(100.0 - imbalance * self.imbalance_weight)) as i64
     }
 }
 
 /// Rounds points down. Adding 1.5 × 2⁵² leaves the nearest whole number in the low bits, far faster than a cast does.
-#[inline]
-fn whole(points: f64) -> i64 {
+#[inline(always)]
+fn whole(points: f64) -> u64 {
     const SHIFT: f64 = (3u64 << 51) as f64;
-    ((points + (NUDGE - 0.5)) + SHIFT).to_bits() as i64 - SHIFT.to_bits() as i64
+    ((points + (NUDGE - 0.5)) + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits())
 }
 
 /// Both scores for one pod, weighted.
@@ -95,7 +95,8 @@ impl<'r> ResourceScore<'r> {
     fn fit(&self, seats: &Seats, at: SeatId) -> i64 {
         let (mut sum, mut weights) = (0, 0);
         for &(dimension, request, weight) in &self.fit {
-            let Some(left) = seats.left(at, dimension, request + seats.all[at].assumed.get(dimension).unwrap_or(&0)) else {
+            let Some(left) = seats.left(at, dimension, request + seats.all[at].assumed.get(dimension).unwrap_or(&0))
+            else {
                 continue;
             };
             let used = || (100.0 - 100.0 * left + NUDGE) as i64;

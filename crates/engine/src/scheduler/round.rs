@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use fixedbitset::FixedBitSet;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
@@ -36,7 +37,7 @@ pub fn schedule(mut cluster: Cluster, seed: u64) -> Vec<Binding> {
     let mut queue: Vec<PodId> = (0..pods.len()).filter(is_queued).collect();
     queue.shuffle(&mut random);
     queue.sort_by_key(|&pod| (Reverse(pods[pod].priority), pods[pod].nominated_node.is_none(), pods[pod].created));
-    let outcome = simulate::schedule(&snapshot, queue, random, |_, _| true);
+    let outcome = simulate::schedule(&snapshot, queue, random, &FixedBitSet::new());
 
     let bind = |&(pod, node): &(PodId, NodeId)| Binding { pod, node, victims: Vec::new() };
     let mut bindings: Vec<Binding> = outcome.placed.iter().map(bind).collect();

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use smallvec::SmallVec;
 
 use super::resources::{ResourceScore, StockScore};
-use super::seats::{Seat, SeatId, Seats};
+use super::seats::{ROW, Seat, SeatId, Seats, places};
 use crate::index::{ClassId, HOSTNAME_KEY, Index, MachineId, PodId, Profile};
 use crate::model::Scoring;
 use crate::rules::node;
@@ -56,25 +56,44 @@ fn disliked_taints(index: &Index, pod: PodId, class: ClassId) -> i64 {
 /// The seats that a search has found for a pod.
 #[derive(Default)]
 pub(super) struct Sample {
-    /// Each seat, and the position in `models` of one that looks like it.
-    pub seats: Vec<(u32, u32)>,
+    pub rows: Vec<SampledRow>,
+    pub size: usize,
     /// One seat of each [look](super::looks).
     pub models: Vec<SeatId>,
+}
+
+pub(super) struct SampledRow {
+    pub row: usize,
+    /// A bit for each of its seats that is in the sample.
+    pub found: u32,
+    /// For each of those, the position in `models` of the one that looks like it.
+    pub models: [u32; ROW],
+}
+
+impl Sample {
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.models.clear();
+        self.size = 0;
+    }
+
+    fn seats(&self) -> impl Iterator<Item = SeatId> {
+        self.rows.iter().flat_map(|row| places(row.found).map(|place| row.row * ROW + place))
+    }
 }
 
 /// Keeps its buffers from pod to pod.
 #[derive(Default)]
 pub(super) struct Scorer {
-    /// For each seat of the sample.
-    totals: Vec<i64>,
     /// For each model, the points that do not depend on resources.
     by_look: Vec<i64>,
     raw: Vec<i64>,
+    leaders: Vec<SeatId>,
 }
 
 impl Scorer {
-    /// The total score of each seat of the sample.
-    pub fn score(&mut self, snapshot: &Snapshot, pod: PodId, seats: &Seats, sample: &Sample) -> &[i64] {
+    /// The seats of the sample that share the highest score.
+    pub fn best(&mut self, snapshot: &Snapshot, pod: PodId, seats: &Seats, sample: &Sample) -> &[SeatId] {
         static STOCK: LazyLock<Scoring> = LazyLock::new(Scoring::default);
         let (index, group) = (snapshot.index(), snapshot.index().group(pod));
         self.by_look.clear();
@@ -82,17 +101,40 @@ impl Scorer {
         if sample.models.len() > 1 {
             self.score_looks(snapshot, pod, seats, sample);
         }
-        let by_look = &self.by_look[..];
-        let each = sample.seats.iter().map(|&(at, model)| (at as SeatId, by_look[model as usize]));
-        self.totals.clear();
-        if seats.all_have_cpu_and_memory && *index.profile(pod).scoring == *STOCK {
-            let (stock, gauges) = (StockScore::new(group), &seats.gauges[..]);
-            self.totals.extend(each.map(move |(at, points)| points + stock.of(&gauges[at])));
-        } else {
+        if !(seats.all_have_cpu_and_memory && *index.profile(pod).scoring == *STOCK) {
             let resources = ResourceScore::new(index, group);
-            self.totals.extend(each.map(|(at, points)| points + resources.of(seats, at)));
+            return self.leaders(sample, |row, points| {
+                places(row.found).for_each(|place| points[place] = resources.of(seats, row.row * ROW + place));
+            });
         }
-        &self.totals
+        let stock = StockScore::new(group);
+        self.leaders(sample, |row, points| {
+            let gauges = &seats.gauges[row.row];
+            if row.found.count_ones() as usize > ROW / 3 {
+                points.iter_mut().enumerate().for_each(|(place, points)| *points = stock.of(gauges, place));
+            } else {
+                places(row.found).for_each(|place| points[place] = stock.of(gauges, place));
+            }
+        })
+    }
+
+    fn leaders(&mut self, sample: &Sample, score_resources: impl Fn(&SampledRow, &mut [i64; ROW])) -> &[SeatId] {
+        self.leaders.resize(self.leaders.len().max(sample.size), 0);
+        let (leaders, by_look) = (&mut self.leaders[..], &self.by_look[..]);
+        let (mut best, mut tied, mut points) = (i64::MIN, 0, [0; ROW]);
+        for row in &sample.rows {
+            score_resources(row, &mut points);
+            for place in places(row.found) {
+                let total = points[place] + by_look[row.models[place] as usize];
+                if total > best {
+                    (best, tied) = (total, 0);
+                }
+                // Ties are too common to branch on.
+                leaders[tied] = row.row * ROW + place;
+                tied += usize::from(total == best);
+            }
+        }
+        &leaders[..tied]
     }
 
     fn score_looks(&mut self, snapshot: &Snapshot, pod: PodId, all: &Seats, sample: &Sample) {
@@ -143,9 +185,9 @@ impl Scorer {
         };
         let choices = |counter: usize| {
             if index.counters[counter].key == HOSTNAME_KEY {
-                let each = sample.seats.iter().map(|&(at, _)| &all.all[at as SeatId]);
+                let each = sample.seats().map(|at| &all.all[at]);
                 let are_all_scored = seats.clone().all(|seat| is_scored(&seat));
-                return if are_all_scored { each.len() } else { each.filter(is_scored).count() };
+                return if are_all_scored { sample.size } else { each.filter(is_scored).count() };
             }
             let mut domains = SmallVec::<[Option<usize>; 8]>::new();
             for domain in seats.clone().filter(is_scored).map(|seat| domain(counter, seat)) {

@@ -18,7 +18,8 @@ pub(super) type SeatId = usize;
 /// The nodes that take pods, in the order that the scheduler walks them: one from each zone in turn.
 pub(super) struct Seats {
     pub all: Vec<Seat>,
-    pub gauges: Vec<Gauge>,
+    /// For each row of seats.
+    pub gauges: Vec<Gauges>,
     pub have_soft_taints: bool,
     pub all_have_cpu_and_memory: bool,
     dimensions: usize,
@@ -35,14 +36,14 @@ pub(super) struct Seat {
     pub assumed: [i64; 2],
 }
 
-/// What the stock scores need of a seat, each for CPU and memory.
-#[derive(Default, Clone, Copy)]
-pub(super) struct Gauge {
-    pub free: [f64; 2],
+/// What the stock scores need of a row of seats, each for CPU and for memory.
+#[derive(Default, Clone)]
+pub(super) struct Gauges {
+    pub free: [[f64; ROW]; 2],
     /// The same, less what is assumed.
-    pub unassumed: [f64; 2],
+    pub unassumed: [[f64; ROW]; 2],
     /// What one unit is worth.
-    pub points: [f64; 2],
+    pub points: [[f64; ROW]; 2],
 }
 
 /// What a row of seats has free of one dimension.
@@ -60,7 +61,7 @@ impl Seats {
         let dimensions = index.dimensions.len();
         let mut seats = Self {
             all: Vec::with_capacity(nodes.len()),
-            gauges: Vec::with_capacity(nodes.len()),
+            gauges: vec![Gauges::default(); nodes.len().div_ceil(ROW)],
             have_soft_taints: false,
             all_have_cpu_and_memory: true,
             dimensions,
@@ -77,7 +78,7 @@ impl Seats {
             seats.scales.extend(machine.allocatable.iter().map(scale));
             let assumed = [host.assumed.millicores, host.assumed.memory];
             seats.all.push(Seat { node, class: machine.class, assumed });
-            seats.gauges.push(seats.gauge(at));
+            seats.read_gauges(at);
             seats.have_soft_taints |= node::disliked(&index.classes[machine.class].taints, &[]).next().is_some();
             seats.all_have_cpu_and_memory &= SCORED.iter().all(|&dimension| machine.allocatable[dimension] > 0);
         }
@@ -110,7 +111,7 @@ impl Seats {
         self.row_mut(at).iter_mut().zip(&group.requests).for_each(|(shelf, amount)| shelf.free[at % ROW] -= amount);
         self.all[at].assumed[CPU_DIMENSION] += group.assumed.millicores;
         self.all[at].assumed[MEMORY_DIMENSION] += group.assumed.memory;
-        self.gauges[at] = self.gauge(at);
+        self.read_gauges(at);
     }
 
     /// The share of a resource that stays free once `taken` more of it is; absent if the node has none.
@@ -127,13 +128,23 @@ impl Seats {
         &mut self.shelves[at / ROW * self.dimensions..][..self.dimensions]
     }
 
-    fn gauge(&self, at: SeatId) -> Gauge {
-        Gauge {
-            free: SCORED.map(|dimension| self.free(at, dimension) as f64),
-            unassumed: SCORED.map(|dimension| (self.free(at, dimension) - self.all[at].assumed[dimension]) as f64),
-            points: SCORED.map(|dimension| 100.0 * self.scales[at * self.dimensions + dimension]),
+    fn read_gauges(&mut self, at: SeatId) {
+        for dimension in SCORED {
+            let (free, gauges) = (self.free(at, dimension), &mut self.gauges[at / ROW]);
+            gauges.free[dimension][at % ROW] = free as f64;
+            gauges.unassumed[dimension][at % ROW] = (free - self.all[at].assumed[dimension]) as f64;
+            gauges.points[dimension][at % ROW] = 100.0 * self.scales[at * self.dimensions + dimension];
         }
     }
+}
+
+/// The places in a row whose bits are set.
+pub(super) fn places(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        place
+    })
 }
 
 /// A range of seats, cut where rows end.

@@ -3,15 +3,16 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use fixedbitset::FixedBitSet;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::looks::Looks;
-use super::score::{Sample, Scorer};
-use super::seats::{ROW, SeatId, Seats, by_rows};
+use super::score::{Sample, SampledRow, Scorer};
+use super::seats::{ROW, Seat, SeatId, Seats, by_rows, places};
 use crate::cancel::checkpoint;
-use crate::index::{Index, PodId};
+use crate::index::{Group, Index, PodId};
 use crate::snapshot::{NodeId, Site, Snapshot};
 
 /// The scheduler always looks for at least this many nodes that fit.
@@ -29,13 +30,8 @@ pub(crate) struct Outcome {
 
 /// Schedules unbound pods that arrive in an order drawn from `seed`, with every node of `snapshot` already there.
 ///
-/// `may_use` can keep a pod off a node that the rules would allow.
-pub(crate) fn simulate(
-    snapshot: &Snapshot,
-    pods: &[PodId],
-    seed: u64,
-    may_use: impl Fn(PodId, NodeId) -> bool,
-) -> Outcome {
+/// A pod that never preempts keeps off the `cleared` nodes, whose room comes from preemption.
+pub(crate) fn simulate(snapshot: &Snapshot, pods: &[PodId], seed: u64, cleared: &FixedBitSet) -> Outcome {
     let index = snapshot.index();
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let mut queue = pods.to_vec();
@@ -43,38 +39,30 @@ pub(crate) fn simulate(
     // A nomination holds its room against pods of the same priority, which comes to the same as going first.
     queue.sort_by_key(|&pod| (Reverse(index.group(pod).priority), index.pod(pod).nominated_node.is_none()));
 
-    schedule(snapshot, queue, random, may_use)
+    schedule(snapshot, queue, random, cleared)
 }
 
 /// As [`simulate`], but the pods come in the given order.
-pub(crate) fn simulate_in_order(
-    snapshot: &Snapshot,
-    pods: &[PodId],
-    may_use: impl Fn(PodId, NodeId) -> bool,
-) -> Outcome {
-    schedule(snapshot, pods.to_vec(), Pcg64Mcg::seed_from_u64(0), may_use)
+pub(crate) fn simulate_in_order(snapshot: &Snapshot, pods: &[PodId], cleared: &FixedBitSet) -> Outcome {
+    schedule(snapshot, pods.to_vec(), Pcg64Mcg::seed_from_u64(0), cleared)
 }
 
-pub(super) fn schedule(
-    snapshot: &Snapshot,
-    mut queue: Vec<PodId>,
-    random: Pcg64Mcg,
-    may_use: impl Fn(PodId, NodeId) -> bool,
-) -> Outcome {
+pub(super) fn schedule(snapshot: &Snapshot, mut queue: Vec<PodId>, random: Pcg64Mcg, cleared: &FixedBitSet) -> Outcome {
     let (index, mut snapshot) = (snapshot.index(), snapshot.fork());
     snapshot.assume(std::sync::Arc::default());
     let seats = Seats::new(&snapshot);
+    let bits = |row: &[Seat]| row.iter().rfold(0, |bits, seat| bits << 1 | u32::from(cleared.contains(seat.node)));
     let mut cycle = Cycle {
         looks: Looks::new(&snapshot, &seats),
         nodes: snapshot.nodes().count(),
-        verdicts: Vec::new(),
+        cleared: seats.all.chunks(ROW).map(bits).collect(),
+        models: Vec::new(),
         sample: Sample::default(),
         scorer: Scorer::default(),
         next: 0,
         seats,
         snapshot,
         random,
-        may_use,
     };
     let (mut outcome, mut setbacks) = (Outcome::default(), Setbacks::new(index));
     loop {
@@ -127,53 +115,47 @@ impl<'a> Setbacks<'a> {
     }
 }
 
-/// What a pod makes of the seats of one look.
-#[derive(Debug, Clone, Copy)]
-enum Verdict {
-    Unasked,
-    Refused,
-    /// With the position of their model in the sample.
-    Allowed(u32),
-}
+/// In place of a model: the pod has not been put to a seat of this look, or it has and was refused.
+const UNASKED: u32 = u32::MAX;
+const REFUSED: u32 = u32::MAX - 1;
 
-struct Cycle<'a, F> {
+struct Cycle<'a> {
     snapshot: Snapshot<'a>,
     seats: Seats,
     /// With those that take no pods and so have no seat.
     nodes: usize,
+    /// For each row, the seats whose room comes from preemption.
+    cleared: Vec<u32>,
     looks: Looks,
-    verdicts: Vec<Verdict>,
+    /// For each look, the position of its model in the sample.
+    models: Vec<u32>,
     sample: Sample,
     scorer: Scorer,
     /// Where the next search starts.
     next: SeatId,
     random: Pcg64Mcg,
-    may_use: F,
 }
 
-impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
+impl Cycle<'_> {
     fn schedule(&mut self, pod: PodId) -> Option<NodeId> {
         checkpoint();
         let index = self.snapshot.index();
-        self.sample.seats.clear();
-        self.sample.models.clear();
-        self.verdicts.clear();
-        self.verdicts.resize(self.looks.turn_to(&self.snapshot, pod), Verdict::Unasked);
+        self.sample.clear();
+        self.models.clear();
+        self.models.resize(self.looks.turn_to(&self.snapshot, pod), UNASKED);
 
         let nominated = index.pod(pod).nominated_node.as_deref().and_then(|name| index.node_named(name));
         if let Some(at) = nominated.and_then(|node| self.seats.all.iter().position(|seat| seat.node == node)) {
-            self.filter(pod, at..at + 1, 1);
+            self.filter(pod, index.group(pod), at..at + 1, 1);
         }
-        if self.sample.seats.is_empty() {
+        if self.sample.size == 0 {
             self.search(pod);
         }
-        let scores = self.scorer.score(&self.snapshot, pod, &self.seats, &self.sample);
-        let best = scores.iter().copied().max()?;
-        let tied = || self.sample.seats.iter().zip(scores).filter(|&(_, &score)| score == best);
-        let (&(at, _), _) = tied().nth(self.random.random_range(0..tied().count()))?;
+        let best = self.scorer.best(&self.snapshot, pod, &self.seats, &self.sample);
+        let at = (!best.is_empty()).then(|| best[self.random.random_range(0..best.len())])?;
 
-        let node = self.seats.all[at as SeatId].node;
-        self.seats.charge(at as SeatId, index.group(pod));
+        let node = self.seats.all[at].node;
+        self.seats.charge(at, index.group(pod));
         // The seats keep the resources, so the snapshot needs only the pods that other rules look at.
         if !(self.snapshot.is_easygoing(pod) && index.profile(pod).counted_by.is_empty()) {
             self.snapshot.bind(pod, node);
@@ -184,12 +166,13 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
 
     /// Goes on from where the last search ended, until the sample is large enough.
     fn search(&mut self, pod: PodId) {
-        let wanted = sample_size(self.nodes, self.snapshot.index().profile(pod).scoring.percentage_of_nodes);
+        let index = self.snapshot.index();
+        let (group, wanted) =
+            (index.group(pod), sample_size(self.nodes, index.profile(pod).scoring.percentage_of_nodes));
         let (start, all, mut looked) = (self.next, self.seats.len(), 0);
         for seats in by_rows(start..all).chain(by_rows(0..start)) {
-            looked += self.filter(pod, seats, wanted);
-            let found = self.sample.seats.len();
-            if found == wanted || (found > 0 && looked >= MOST_NODES) {
+            looked += self.filter(pod, group, seats, wanted);
+            if self.sample.size == wanted || (self.sample.size > 0 && looked >= MOST_NODES) {
                 break;
             }
         }
@@ -197,44 +180,43 @@ impl<F: Fn(PodId, NodeId) -> bool> Cycle<'_, F> {
     }
 
     /// Adds the seats of one row that take the pod to the sample, up to `wanted`. Returns how many were looked at.
-    fn filter(&mut self, pod: PodId, seats: Range<SeatId>, wanted: usize) -> usize {
-        let index = self.snapshot.index();
-        let mut roomy = self.seats.with_room(&seats, &index.group(pod).requests);
+    fn filter(&mut self, pod: PodId, group: &Group, seats: Range<SeatId>, wanted: usize) -> usize {
+        let row = seats.start / ROW;
+        let barred = if group.never_preempts { self.cleared[row] } else { 0 };
+        let roomy = self.seats.with_room(&seats, &group.requests) & !barred;
         if roomy == 0 {
             return seats.len();
         }
-        let (looks, first) = (self.looks.of(&seats), seats.start / ROW * ROW);
-        let (mut found, mut count, missing) = ([(0, 0); ROW], 0, wanted - self.sample.seats.len());
-        let mut last = seats.start;
-        while roomy != 0 && count < missing {
-            last = first + roomy.trailing_zeros() as usize;
-            roomy &= roomy - 1;
-            if !(self.may_use)(pod, self.seats.all[last].node) {
-                continue;
+        let (mut models, by_look) = (self.looks.of(&seats), &mut self.models[..]);
+        let (mut found, mut missing, mut looked) = (0, wanted - self.sample.size, seats.len());
+        for place in places(roomy) {
+            let model = &mut by_look[models[place] as usize];
+            if *model == UNASKED {
+                *model = admit(&self.snapshot, pod, &self.seats, row * ROW + place, &mut self.sample);
             }
-            let look = looks[last % ROW] as usize;
-            if let Verdict::Unasked = self.verdicts[look] {
-                self.verdicts[look] = self.judge(pod, last);
-            }
-            if let Verdict::Allowed(model) = self.verdicts[look] {
-                found[count % ROW] = (last as u32, model);
-                count += 1;
+            models[place] = *model;
+            found |= u32::from(*model != REFUSED) << place;
+            missing -= usize::from(*model != REFUSED);
+            if missing == 0 {
+                looked = row * ROW + place + 1 - seats.start;
+                break;
             }
         }
-        self.sample.seats.extend_from_slice(&found[..count]);
-        if count == missing { last + 1 - seats.start } else { seats.len() }
+        self.sample.size = wanted - missing;
+        self.sample.rows.extend((found != 0).then_some(SampledRow { row, found, models }));
+        looked
     }
+}
 
-    #[inline(never)]
-    fn judge(&mut self, pod: PodId, at: SeatId) -> Verdict {
-        let (index, seat) = (self.snapshot.index(), &self.seats.all[at]);
-        let is_admitted = index.admitted(index.profile(pod)).contains(seat.class);
-        if !(is_admitted && self.snapshot.gets_along(pod, Site::Node(seat.node))) {
-            return Verdict::Refused;
-        }
-        self.sample.models.push(at);
-        Verdict::Allowed(self.sample.models.len() as u32 - 1)
+/// Makes a seat the model of its look if the pod's rules allow it, and returns its position as that.
+#[inline(never)]
+fn admit(snapshot: &Snapshot, pod: PodId, seats: &Seats, at: SeatId, sample: &mut Sample) -> u32 {
+    let (index, seat) = (snapshot.index(), &seats.all[at]);
+    if !(index.admitted(index.profile(pod)).contains(seat.class) && snapshot.gets_along(pod, Site::Node(seat.node))) {
+        return REFUSED;
     }
+    sample.models.push(at);
+    sample.models.len() as u32 - 1
 }
 
 pub(super) fn sample_size(nodes: usize, percentage: u32) -> usize {

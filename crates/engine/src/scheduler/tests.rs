@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
+
 use super::resources::{ResourceScore, StockScore};
-use super::seats::Seats;
+use super::seats::{ROW, Seats};
 use super::simulate;
 use crate::index::Index;
 use crate::model::*;
@@ -16,7 +18,7 @@ fn spread_of(nodes: Vec<Node>, pods: Vec<Pod>) -> Vec<usize> {
     let index = Index::new(&input, |_| false);
     let pending: Vec<usize> =
         (0..input.cluster.pods.len()).filter(|&pod| input.cluster.pods[pod].node.is_none()).collect();
-    let outcome = simulate(&Snapshot::new(&index), &pending, 1, |_, _| true);
+    let outcome = simulate(&Snapshot::new(&index), &pending, 1, &FixedBitSet::new());
     (0..input.cluster.nodes.len()).map(|node| outcome.placed.iter().filter(|&&(_, on)| on == node).count()).collect()
 }
 
@@ -80,8 +82,12 @@ fn the_written_out_stock_score_equals_the_general_one() {
         let index = Index::new(&input, |_| true);
         let seats = Seats::new(&Snapshot::new(&index));
         for group in index.groups.iter().filter(|group| *index.profiles[group.profile].scoring == Scoring::default()) {
-            for (at, gauge) in seats.gauges.iter().enumerate() {
-                assert_eq!(StockScore::new(group).of(gauge), ResourceScore::new(&index, group).of(&seats, at), "{seed}");
+            for at in 0..seats.len() {
+                assert_eq!(
+                    StockScore::new(group).of(&seats.gauges[at / ROW], at % ROW),
+                    ResourceScore::new(&index, group).of(&seats, at),
+                    "{seed}"
+                );
                 compared += 1;
             }
         }
