@@ -71,3 +71,33 @@ fn extend(base: &Choice, types: &[&Offer], most: usize, budget: Money, choices: 
         extend(&larger, &types[..=at], most - 1, budget, choices);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::Index;
+    use crate::options::{Monitor, Options};
+    use crate::plan::Plan;
+    use crate::snapshot::Snapshot;
+    use crate::testing::*;
+
+    #[test]
+    fn only_cheaper_fleets_of_large_nodes_with_enough_room_are_proposed() {
+        let templates = vec![
+            template("tiny", 4000, 16, 0.1),
+            template("medium", 6000, 24, 0.3),
+            template("large", 12_000, 48, 0.55),
+            template("huge", 16_000, 64, 0.9),
+        ];
+        let input = fleet(templates, &[], vec![pod("web", 11_000, 1)]);
+        let (index, options, monitor) = (Index::new(&input, |_| true), Options::default(), Monitor::default());
+        let market = Market::new(&index);
+        let ground = Ground::new(&market, (&Plan::default(), Snapshot::new(&index)), &options, &monitor);
+        let huge = market.offers.iter().max_by_key(|offer| offer.cost).expect("there are offers").machine;
+
+        let fleets = cheaper_fleets(&ground, &market, &[huge], &ground.demand(&[0]));
+        let prices = |fleet: &Vec<MachineId>| fleet.iter().map(|&it| ground.price(it).units()).collect::<Vec<_>>();
+        // Two medium nodes have no more room than the large one, and cost more.
+        assert_eq!(fleets.iter().map(prices).collect::<Vec<_>>(), [vec![0.55], vec![0.55, 0.3]]);
+    }
+}

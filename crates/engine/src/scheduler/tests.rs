@@ -3,6 +3,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::resources::{ResourceScore, StockScore};
+use super::score::{Sample, SampledRow, Scorer};
 use super::seats::{ROW, Seats};
 use super::simulate;
 use crate::index::Index;
@@ -93,6 +94,47 @@ fn the_written_out_stock_score_equals_the_general_one() {
         }
     }
     assert!(compared > 500);
+}
+
+/// The best nodes for a pod when each is asked and scored by itself.
+fn best_one_by_one(snapshot: &Snapshot, pod: usize, cleared: &FixedBitSet) -> Vec<usize> {
+    let (seats, mut sample) = (Seats::new(snapshot), Sample::default());
+    let is_barred = |node| snapshot.index().group(pod).never_preempts && cleared.contains(node);
+    for (at, _) in seats.all.iter().enumerate().filter(|(_, it)| snapshot.fits(pod, it.node) && !is_barred(it.node)) {
+        sample.rows.push(SampledRow { row: at / ROW, found: 1 << (at % ROW), models: [sample.size as u32; ROW] });
+        sample.models.push(at);
+        sample.size += 1;
+    }
+    Scorer::default().best(snapshot, pod, &seats, &sample).iter().map(|&at| seats.all[at].node).collect()
+}
+
+#[test]
+fn nodes_that_look_alike_are_judged_as_they_would_be_one_by_one() {
+    // Several rows of seats, but few enough that every node is sampled.
+    let (size, mut totals) = (Size { nodes: 99, replicas: 25, ..Size::SMALL }, (0, 0));
+    for seed in 0..150 {
+        let mut input = sized_input(seed, size);
+        input.cluster.pods.iter_mut().for_each(|pod| pod.nominated_node = None);
+        for node in input.cluster.nodes.iter_mut().step_by(9) {
+            node.labels = node.labels.with([(HOSTNAME_LABEL.into(), "twin".into())]);
+        }
+        let (index, pods) = (Index::new(&input, |_| false), &input.cluster.pods);
+        let pending: Vec<usize> = (0..pods.len()).filter(|&pod| pods[pod].asks_for_node()).collect();
+        let cleared: FixedBitSet = (0..input.cluster.nodes.len()).step_by(3).collect();
+        let mut snapshot = Snapshot::new(&index);
+        snapshot.assume(Arc::default());
+
+        let outcome = simulate(&snapshot, &pending, seed, &cleared);
+        for &(pod, node) in &outcome.placed {
+            assert!(best_one_by_one(&snapshot, pod, &cleared).contains(&node), "seed {seed}: pod {pod} on {node}");
+            snapshot.bind(pod, node);
+        }
+        for &pod in &outcome.leftover {
+            assert_eq!(best_one_by_one(&snapshot, pod, &cleared), [0; 0], "seed {seed}: pod {pod} is left");
+        }
+        totals = (totals.0 + outcome.placed.len(), totals.1 + outcome.leftover.len());
+    }
+    assert!(totals.0 > 1000 && totals.1 > 100, "{totals:?}");
 }
 
 #[test]
