@@ -27,7 +27,8 @@ impl Backoffs {
     pub fn fail(&mut self, input: &Input, offering: &Offering, (event, cause): (Event, String), turn: &mut Turn) {
         let (key, policy) = key_and_policy(input, offering);
         let earlier = self.0.get(&key).filter(|streak| turn.now < streak.until + MEMORY);
-        if earlier.is_some_and(|streak| turn.now < streak.until) {
+        // Each pool waits by its own policy, so this one may have tried again while another still waits.
+        if earlier.is_some_and(|streak| turn.now < streak.last + policy.after(streak.count)) {
             return;
         }
         let count = earlier.map_or(1, |streak| streak.count.saturating_add(1));

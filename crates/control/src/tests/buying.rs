@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_engine::model::*;
 
@@ -84,6 +85,22 @@ fn a_stock_out_falls_back_at_once_and_backs_off_for_longer_each_time() {
     let small = stage.reports(Event::FailedToScaleUpGroup).into_iter().filter(|reason| reason.contains("small"));
     let waits: Vec<&str> = small.filter_map(|reason| reason.split(" for ").nth(1)?.split(' ').next()).collect();
     assert_eq!(waits, ["5", "10", "20", "30"]);
+}
+
+#[test]
+fn a_pool_with_a_short_backoff_backs_off_again_while_another_still_waits() {
+    let mut stage = Stage::new();
+    let patient = &mut stage.input.constraint.pools[0];
+    patient.templates.truncate(1);
+    let mut hasty = Pool { name: "hasty".into(), priority: -1, ..patient.clone() };
+    hasty.backoff.initial = Duration::from_secs(30);
+    stage.input.constraint.pools.push(hasty);
+    stage.group("large").offering = Offering { pool: "hasty".into(), template: "small".into(), zone: "a".into() };
+    stage.hindrance = |_| Some(Answer::Refused("sold out".into()));
+    stage.add_pod("web-0", 4, None);
+    stage.run(4 * MINUTE);
+    // At once, and after waits of 30, 60 and 120 seconds.
+    assert_eq!(stage.deeds(), ["resize small 0>1"; 4]);
 }
 
 #[test]

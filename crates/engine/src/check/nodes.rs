@@ -2,8 +2,6 @@
 
 use crate::model::{Input, Labels, Name, Node, OfferingRef, Pool, Resources, Taint, Template};
 
-const START_UP_SECONDS: i64 = 15 * 60;
-
 /// The node that buying an offering gives.
 ///
 /// # Panics
@@ -49,7 +47,7 @@ fn labels(pool: &Pool, template: &Template, zone: &str) -> Labels {
 /// What a pool's young node will become, unless it is that already.
 pub(super) fn started(input: &Input, node: &Node) -> Option<Node> {
     let pool = &input.constraint.pools[node.pool?];
-    if node.deleting || input.now.0.saturating_sub(node.created?.0) >= START_UP_SECONDS {
+    if node.deleting || input.now >= node.created? + input.constraint.control.provisioning_timeout {
         return None;
     }
     let mut started = Node { ready: true, ..node.clone() };

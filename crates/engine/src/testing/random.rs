@@ -2,6 +2,7 @@
 
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
+use std::time::Duration;
 
 use super::*;
 use crate::check::new_node;
@@ -82,6 +83,7 @@ pub fn sized_input(seed: u64, size: Size) -> Input {
     if dice.chance(40) {
         claims::add_claims(dice, &mut input);
     }
+    input.constraint.control.provisioning_timeout = Duration::from_secs(dice.pick(&[30, 900, 900, 1800]));
     input.cluster.pods.sort_by_key(Pod::key);
     input
 }

@@ -6,8 +6,9 @@ use super::*;
 use crate::world::the_loop;
 
 const SEEDS: u64 = 300;
-/// Rare turns: headroom beside a minimum, an order that takes two tries, and an expendable pod on a replacement.
-const RARE_SEEDS: [u64; 3] = [1630, 3206, 9748];
+/// Rare turns: headroom beside a minimum, an order that takes two tries, pools with unlike backoffs, and an expendable
+/// pod on a replacement.
+const RARE_SEEDS: [u64; 4] = [1630, 3206, 8288, 9748];
 
 #[test]
 fn the_loop_keeps_every_rule() {
