@@ -1,8 +1,9 @@
 //! Small random inputs that mix every rule. Few distinct values are drawn, so that rules meet.
 
+use std::time::Duration;
+
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use std::time::Duration;
 
 use super::*;
 use crate::check::new_node;
