@@ -43,10 +43,15 @@ const OPENING: &str = "\
 const TEMPLATES_NOTE: &str = "add the types that you would consider; allocatable is capacity less reservations";
 
 pub fn render(reference: &ConstraintRef, spec: &ConstraintSpec) -> io::Result<String> {
-    let or = |text: &str, fallback: &str| scalar(if text.is_empty() { fallback } else { text });
-    let (name, namespace) = (or(&reference.name, "cluster"), or(&reference.namespace, "default"));
+    let name = scalar(if reference.name.is_empty() { "cluster" } else { &reference.name });
+    // Without a namespace, kubectl can apply it to the operator's.
+    let namespace = if reference.namespace.is_empty() {
+        String::new()
+    } else {
+        format!(", namespace: {}", scalar(&reference.namespace))
+    };
     let mut out = format!(
-        "{OPENING}apiVersion: {OWN_API_VERSION}\nkind: ScalingConstraint\nmetadata: {{name: {name}, namespace: {namespace}}}\nspec:\n"
+        "{OPENING}apiVersion: {OWN_API_VERSION}\nkind: ScalingConstraint\nmetadata: {{name: {name}{namespace}}}\nspec:\n"
     );
     let spec = serde_json::to_value(spec)?;
     block(&mut out, &spec, SPEC, "  ", true);
