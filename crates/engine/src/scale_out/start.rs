@@ -160,8 +160,9 @@ pub(crate) fn warnings(market: &Market) -> Vec<Warning> {
         let Some(until) = market.backed_off(place) else { continue };
         let pool = &input.constraint.pools[place.pool];
         let key = (pool.templates[place.template].instance_type.clone(), pool.zones[place.zone].clone());
-        let (latest, dropped) = backed_off.entry(key).or_insert((until, 0u32));
-        (*latest, *dropped) = (until.max(*latest), dropped.saturating_add(ordered));
+        // Pools can differ in their policy, and the first to try again ends the wait.
+        let (earliest, dropped) = backed_off.entry(key).or_insert((until, 0u32));
+        (*earliest, *dropped) = (until.min(*earliest), dropped.saturating_add(ordered));
     }
 
     let mut unmodelled = BTreeMap::<_, Vec<PodId>>::new();
