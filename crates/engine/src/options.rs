@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
+use crate::model::Money;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Options {
     /// Absent for both directions.
@@ -11,6 +13,10 @@ pub struct Options {
     pub weights: Weights,
     /// Treat preferences as required wherever they can be met.
     pub require_preferences: bool,
+    /// What an eviction must save an hour, in place of every pool's own price.
+    pub eviction_cost: Option<Money>,
+    /// In place of the constraint's limit on the whole plan.
+    pub max_evictions: Option<u32>,
     /// Record the greedy strategies' simulations.
     pub diagnostics: bool,
     /// For callers that plan thousands of times: no deeper searches, no lower bound, and no search for why nodes stay.

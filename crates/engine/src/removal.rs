@@ -1,6 +1,6 @@
 //! The scale-in half of a plan: which nodes go in which steps, and why the others stay.
 
-use crate::model::{BudgetStatus, Clocks, Money, Name, Timestamp};
+use crate::model::{BudgetStatus, Clocks, Money, Name, Safeguard, Timestamp};
 use crate::plan::Assignment;
 use crate::refusal::{Maximum, Refusal};
 
@@ -15,6 +15,19 @@ pub struct ScaleIn {
     pub kept: Vec<Kept>,
     /// To pass in next time.
     pub clocks: Clocks,
+    /// What an ordinary eviction had to save an hour: the price that was asked for, or else the one derived.
+    pub eviction_cost: Money,
+    /// No plan that places the same pods, and evicts no more of them, leaves a cluster that costs less than this.
+    pub lower_bound: Money,
+    /// What other numbers of evictions would save, fewest first. The plan itself is not among them.
+    pub curve: Vec<Tradeoff>,
+}
+
+/// An estimate of the most that so many evictions save an hour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Tradeoff {
+    pub evictions: u32,
+    pub saving: Money,
 }
 
 /// Add the plan's new nodes of this step, cordon the removals, evict their pods, and delete them.
@@ -79,6 +92,8 @@ pub enum Blocker {
     },
     /// It is prepaid or costs nothing, so removing it saves nothing.
     Prepaid,
+    /// A node budget of its pool allows no removal of this kind now.
+    Frozen,
 
     PodProtected {
         pod: usize,
@@ -87,6 +102,14 @@ pub enum Blocker {
         pod: usize,
     },
     LocalData {
+        pod: usize,
+    },
+    /// The pod runs to completion, and has not ended.
+    WorkInProgress {
+        pod: usize,
+    },
+    /// The pod requests no memory and none was measured, so no other node is known to hold it.
+    UnknownMemory {
         pod: usize,
     },
     /// The pod has a rule that is not modelled, so no other node is known to take it.
@@ -146,6 +169,21 @@ pub enum Blocker {
     NoRoom {
         pod: usize,
         refusal: Option<Refusal>,
+    },
+    /// The scheduler's rules let the pod move, but only in ways that break this safeguard. Never `WorkInProgress`.
+    Safeguarded {
+        pod: usize,
+        safeguard: Safeguard,
+    },
+    /// Removing it would save about this much an hour, which is less than its evictions `cost`.
+    NotWorthEvicting {
+        saving: Money,
+        evictions: u32,
+        cost: Money,
+    },
+    /// The plan has used up this limit on nodes that save more for each eviction.
+    EvictionLimit {
+        limit: u32,
     },
     /// Its best replacement costs this much, which saves less than the policy asks.
     SmallSaving {

@@ -10,6 +10,8 @@ pub struct Constraint {
     pub pools: Vec<Pool>,
     pub control: ControlPolicy,
     pub headroom: Vec<Headroom>,
+    /// The most pods that one plan evicts, over all pools.
+    pub max_evictions: Option<u32>,
 }
 
 impl Constraint {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Name, Selector, Timestamp};
+use super::{Money, Name, Resources, Safeguards, Selector, Timestamp};
 
 /// When a pool's nodes are removed.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,6 +20,27 @@ pub struct ScaleInPolicy {
     pub replace: Replace,
     /// The share of the pool's allocatable CPU and memory, from 0 to 1, that removals must leave unrequested.
     pub headroom: f64,
+    pub safeguards: Safeguards,
+    /// What evicting one of the pool's pods must save an hour. Absent for a price derived from the cluster.
+    pub eviction_cost: Option<Money>,
+    /// The most pods that one plan evicts from this pool.
+    pub max_evictions: Option<u32>,
+}
+
+/// The kinds of removal that a node budget can tell apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Disruption {
+    /// Of a node that runs no pod which needs another.
+    Empty,
+    /// Of a node whose pods are evicted to save money.
+    Underutilized,
+}
+
+impl ScaleInPolicy {
+    /// How many nodes of a pool of `size` one step may remove in this way. Zero while a budget forbids it.
+    pub fn nodes_per_step(&self, _disruption: Disruption, size: u32, _now: Timestamp) -> u32 {
+        self.node_budget.rounded_down(size).max(1)
+    }
 }
 
 impl Default for ScaleInPolicy {
@@ -32,6 +53,9 @@ impl Default for ScaleInPolicy {
             node_budget: Portion::Percent(10),
             replace: Replace::default(),
             headroom: 0.0,
+            safeguards: Safeguards::default(),
+            eviction_cost: None,
+            max_evictions: None,
         }
     }
 }
@@ -112,9 +136,21 @@ pub struct BudgetStatus {
 pub struct Eviction {
     /// It has a node, and is not Ready.
     pub unready: bool,
+    /// When it last became Ready, if it is and that is known.
+    pub ready_since: Option<Timestamp>,
+    /// It is a Job's, or is not restarted when it succeeds, so an eviction loses its work.
+    pub runs_to_completion: bool,
+    /// Bytes in use, as last measured.
+    pub memory_in_use: Option<i64>,
+    /// What the pod that replaces it will request, where that is more of anything than it requests now.
+    pub successor_requests: Option<Resources>,
+    /// It tolerates or selects spot capacity.
+    pub accepts_spot: bool,
+    /// `controller.kubernetes.io/pod-deletion-cost`.
+    pub deletion_cost: i32,
     /// An add-on that does not make a node busy under [`ScaleInMode::WhenIdle`].
     pub baseline: bool,
-    /// Its owner lets it go although it has no controller or keeps files on the node. Budgets still hold.
+    /// Its owner lets it go although it has no controller, keeps files on the node or is not done. Budgets still hold.
     pub safe_to_evict: bool,
     pub protection: Option<Arc<Protection>>,
     pub local_data: Option<Arc<LocalData>>,

@@ -11,7 +11,9 @@ mod labels;
 mod node;
 mod pod;
 mod resources;
+mod safeguards;
 mod scoring;
+mod service;
 mod storage;
 mod units;
 
@@ -26,7 +28,9 @@ pub use labels::*;
 pub use node::*;
 pub use pod::*;
 pub use resources::*;
+pub use safeguards::*;
 pub use scoring::*;
+pub use service::*;
 pub use storage::*;
 pub use units::*;
 

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::{
-    ClaimId, Eviction, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, StandIn, Timestamp,
+    ClaimId, Eviction, Labels, Name, NodeSelector, NodeTerm, Resources, Scoring, Selector, Service, StandIn, Timestamp,
     Toleration,
 };
 
@@ -29,6 +29,8 @@ pub struct Pod {
     pub never_preempts: bool,
     pub role: Role,
     pub controller: Option<Controller>,
+    /// Absent for pods that run to completion, follow their node or have no controller. Replicas share one value.
+    pub service: Option<Arc<Service>>,
     pub node: Option<Name>,
     pub nominated_node: Option<Name>,
     pub gated: bool,

@@ -92,6 +92,7 @@ pub(crate) fn extend<'a>(
         arrivals: arrivals.iter().map(assign).collect(),
         kept: kept(&ground, &walk),
         clocks,
+        ..ScaleIn::default()
     };
 }
 

@@ -120,7 +120,7 @@ pub fn add_obstacles(input: &mut Input, seed: u64) {
                 .maybe(3, |dice| Arc::new(Protection { annotation: "keep=true".into(), until: until(dice) })),
             local_data: dice
                 .maybe(4, |dice| Arc::new(dice.pick(&[LocalData::EmptyDir, LocalData::Volume])("data".into()))),
-            ends: None,
+            ..Eviction::default()
         };
         pod.created = dice.maybe(95, |dice| dice.pick(&[LONG_AGO, LONG_AGO, NOW]));
         if dice.chance(pending) && pod.claims.is_empty() {

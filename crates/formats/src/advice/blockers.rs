@@ -1,6 +1,8 @@
 //! The code and the sentence for each reason that a node stays. Codes are stable; see docs/scale-in.md.
 
-use plimsoll_engine::model::{CapacityType, Input, LocalData, Node, Pod, Replace, ScaleInMode, ScaleInPolicy};
+use plimsoll_engine::model::{
+    CapacityType, Input, LocalData, Node, Pod, Replace, Safeguard, ScaleInMode, ScaleInPolicy,
+};
 use plimsoll_engine::refusal::{Maximum, Refusal};
 use plimsoll_engine::removal::Blocker;
 
@@ -60,7 +62,18 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
             worded("NoSaving", "prepaid capacity", "it is prepaid, so removing it saves nothing")
         }
         Blocker::Prepaid => worded("NoSaving", "a price of zero", "it costs nothing, so removing it saves nothing"),
+        Blocker::Frozen => {
+            let message = format!("a node budget of pool {pool} allows no such removal now");
+            worded("NodeBudget", format!("a node budget of pool {pool}"), message).about([pool])
+        }
 
+        Blocker::WorkInProgress { pod } => safeguarded(&pods[*pod], Safeguard::WorkInProgress),
+        Blocker::Safeguarded { pod, safeguard } => safeguarded(&pods[*pod], *safeguard),
+        Blocker::UnknownMemory { pod } => {
+            let key = pods[*pod].key();
+            let message = format!("pod {key} requests no memory and none was measured, so no node is known to hold it");
+            worded("UnknownMemory", format!("the unknown memory of {}", workload(&pods[*pod])), message).about([key])
+        }
         Blocker::PodProtected { pod } => protected(&pods[*pod]),
         Blocker::NoController { pod } => {
             let key = pods[*pod].key();
@@ -153,6 +166,17 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
             worded("NoRoom", cause, format!("pod {key} finds no room on the other nodes{why}, and {purchase}"))
                 .about([key])
         }
+        Blocker::NotWorthEvicting { saving, evictions, cost } => {
+            let [saving, cost] = [*saving, *cost].map(|rate| hourly(rate.units(), node.price.estimated));
+            let evictions = count(*evictions as usize, "eviction");
+            let message = format!("removing it saves about {saving} an hour, and takes {evictions} priced at {cost}");
+            worded("NotWorthEvicting", "the price of an eviction", message)
+        }
+        Blocker::EvictionLimit { limit } => {
+            let limit = count(*limit as usize, "eviction");
+            let message = format!("the limit of {limit} is spent on nodes that save more for each");
+            worded("EvictionLimit", format!("the limit of {limit}"), message)
+        }
         Blocker::SmallSaving { cost } => {
             let [new, old] = [*cost, node.price.hourly].map(|rate| hourly(rate.units(), node.price.estimated));
             let least = percent(policy.min_saving);
@@ -178,6 +202,39 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
             worded("NothingCheaper", "lack of cheaper room", "no cheaper home for its pods was found")
         }
     }
+}
+
+fn safeguarded(pod: &Pod, safeguard: Safeguard) -> Worded {
+    let (key, owner) = (pod.key(), workload(pod));
+    let (code, cause, message) = match safeguard {
+        Safeguard::Redundancy => {
+            ("Redundancy", "the redundancy", format!("moving {key} would gather {owner} on one node or in one zone"))
+        }
+        Safeguard::Presence => ("Presence", "the presence", format!("its step would evict every replica of {owner}")),
+        Safeguard::WorkInProgress => {
+            ("WorkInProgress", "the work in progress", format!("pod {key} runs to completion, and has not ended"))
+        }
+        Safeguard::MeasuredMemory => {
+            let used = show("memory", pod.eviction.memory_in_use.unwrap_or(0).max(pod.requests.get("memory")));
+            let message = format!("pod {key} needs {used} of memory, which no node has beside what is in use");
+            ("MeasuredMemory", "the measured memory", message)
+        }
+        Safeguard::Preferences => {
+            let message = format!("moving {key} would break a spread or an anti-affinity that is met today");
+            ("Preferences", "the preferences", message)
+        }
+        Safeguard::Zones => ("Zones", "the zone", format!("pod {key} would have to leave its zone")),
+        Safeguard::CapacityType => (
+            "CapacityType",
+            "the capacity type",
+            format!("only spot nodes have room for {key}, which has not chosen spot"),
+        ),
+        Safeguard::TemplateSize => {
+            let message = format!("the pod that replaces {key} will request more than it does, and finds no room");
+            ("TemplateSize", "the full size", message)
+        }
+    };
+    worded(code, format!("{cause} of {owner}"), message).about([key])
 }
 
 fn protected(pod: &Pod) -> Worded {

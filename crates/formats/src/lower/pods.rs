@@ -151,6 +151,7 @@ impl<'a> Lowerer<'a> {
             never_preempts: spec.preemption_policy == Some(PreemptionPolicy::Never),
             role: role(&metadata),
             controller: owner.map(|own| Controller { kind: interner.name(&own.kind), name: interner.name(&own.name) }),
+            service: None,
             node: interner.optional_name(&spec.node_name),
             nominated_node: interner.optional_name(&status.nominated_node_name),
             gated: !spec.scheduling_gates.is_empty(),

@@ -98,6 +98,7 @@ impl<'a> Declared<'a> {
             pools: spec.node_pools.iter().map(lower).collect::<Result<_>>()?,
             control: control::policy(&spec.control_policy).map_err(|error| blame(error.at("spec.controlPolicy")))?,
             headroom: control::headroom(&spec.headroom).map_err(blame)?,
+            max_evictions: None,
         })
     }
 }

@@ -45,6 +45,7 @@ pub fn of_pod(metadata: &Metadata, spec: &PodSpec, status: &PodStatus) -> Evicti
         protection: protection(annotations, status).map(Arc::new),
         local_data: spec.volumes.iter().filter(|volume| !is_waived(volume)).find_map(local_data).map(Arc::new),
         ends: metadata.deletion_timestamp.map(|time| time.0),
+        ..Eviction::default()
     }
 }
 

@@ -38,5 +38,6 @@ pub fn lower(pool: &Pool, spec: &ConstraintSpec) -> Result<ScaleInPolicy> {
             wire::Replace::OnDemandAndSpot => Replace::OnDemandAndSpot,
         }),
         headroom: stated(pool, spec, |policy| policy.headroom).map_or(stock.headroom, |it| it.0 / 100.0),
+        ..stock
     })
 }

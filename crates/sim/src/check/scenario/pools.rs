@@ -28,7 +28,7 @@ pub(super) fn constraint(dice: &mut Dice, steering: bool) -> Constraint {
         max: cores(dice.maybe(10, |dice| dice.among(24..=48))),
         ..Limits::default()
     };
-    Constraint { limits, pools, control: control(dice), headroom: Vec::new() }
+    Constraint { limits, pools, control: control(dice), ..Constraint::default() }
 }
 
 fn taint(key: &str) -> Taint {
