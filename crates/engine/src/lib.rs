@@ -23,6 +23,7 @@ mod rules;
 mod scale_in;
 mod scale_out;
 mod scheduler;
+mod search;
 pub mod snapshot;
 
 #[cfg(test)]
