@@ -50,6 +50,8 @@ fn weights(text: &str) -> Result<Weights, String> {
 impl Planning {
     pub fn options(&self) -> Options {
         Options {
+            eviction_cost: None,
+            max_evictions: None,
             only: self.only.map(Direction::lower),
             placement: self.placement.lower(),
             strategy: self.strategy.lower(),
