@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -139,7 +140,8 @@ impl<'a> Market<'a> {
 
     /// What a node of the cluster, or a new one of an offering, counts against the maximums.
     pub fn uses(&self, machine: MachineId) -> Uses {
-        if self.maximums.is_empty() {
+        let is_virtual = || self.index.input.cluster.nodes.get(machine).is_some_and(|node| node.is_virtual);
+        if self.maximums.is_empty() || is_virtual() {
             return Uses::new();
         }
         let (pool, template, capacity) = self.membership(machine);
@@ -156,10 +158,12 @@ impl<'a> Market<'a> {
         all.filter_map(|(maximum, amount)| Some((self.maximums.get_index_of(&maximum)?, amount))).collect()
     }
 
-    /// A machine's pool, template and capacity.
+    /// A machine's pool, template and capacity. A virtual node has none of them.
     pub fn membership(&self, machine: MachineId) -> (Option<usize>, Option<usize>, &'a Resources) {
+        static NOTHING: LazyLock<Resources> = LazyLock::new(Resources::default);
         let input = self.index.input;
         match input.cluster.nodes.get(machine) {
+            Some(node) if node.is_virtual => (None, None, &NOTHING),
             Some(node) => (node.pool, node.template, &node.capacity),
             None => {
                 let OfferingRef { pool, template, .. } = self.index.offering(machine).place;

@@ -48,12 +48,10 @@ pub struct Alternative {
 
 /// Whether a node would be there whatever the pools are.
 fn is_fixture(node: &Node) -> bool {
-    let has = |key: &str, value: &str| node.labels.get(key).is_some_and(|own| **own == *value);
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
         .iter()
         .any(|role| node.labels.get(role).is_some())
-        || has("type", "virtual-kubelet")
-        || has("eks.amazonaws.com/compute-type", "fargate")
+        || node.is_virtual
 }
 
 /// Takes the worker nodes away, so that their pods all wait for new ones.

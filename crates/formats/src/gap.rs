@@ -17,8 +17,10 @@ pub enum Gap {
     DebuggingSnapshot,
     /// Whoever collected the input was not allowed to list this kind.
     Refused(Kind),
-    /// Objects of a live cluster could not be read, and were left out.
+    /// Objects could not be read, and were left out.
     LeftOut,
+    /// A list ends before the `kind` that kubectl writes after its items.
+    CutShort,
 }
 
 const REMEDY: &str = "`plimsoll snapshot` captures all that planning needs";
@@ -44,6 +46,14 @@ impl Gap {
                 Notice::new("PartialDump", message)
             }
             Self::LeftOut => Notice::new("ObjectLeftOut", "objects that could not be read were left out of the input"),
+            Self::CutShort => Notice::new(
+                "PartialDump",
+                "a list has `apiVersion` and `items`, but not the `kind` that follows them, so it was cut short",
+            ),
+            Self::Refused(Kind::PodMetrics) => Notice::new(
+                "NoMetrics",
+                "the metrics API refused or failed to list all pods, so scale-in knows their memory only by requests",
+            ),
             Self::Refused(kind) => {
                 let message = format!("the list of all {} was refused: {}", kind.plural(), consequence(*kind));
                 Notice::new("ListRefused", message).about([kind])

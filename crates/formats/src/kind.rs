@@ -57,6 +57,7 @@ kinds! {
     CronJob: Namespaced, "cronjobs", ["batch/v1"];
     HorizontalPodAutoscaler: Namespaced, "horizontalpodautoscalers", ["autoscaling/v2"];
     PodDisruptionBudget: Namespaced, "poddisruptionbudgets", ["policy/v1"];
+    PodMetrics: Namespaced, "pods", ["metrics.k8s.io/v1beta1"];
 
     PersistentVolume: Cluster, "persistentvolumes", ["v1"];
     PersistentVolumeClaim: Namespaced, "persistentvolumeclaims", ["v1"];
@@ -111,9 +112,9 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.name() == name && (api_version.is_empty() || in_group(kind)))
     }
 
-    /// The kinds to ask a live cluster for: its state, and our own.
+    /// The kinds that an API server stores: a cluster's state, and our own. Metrics come from an add-on, if at all.
     pub fn of_a_cluster() -> impl Iterator<Item = Self> {
-        let state = Self::ALL.iter().copied().filter(|kind| kind.is_state());
+        let state = Self::ALL.iter().copied().filter(|kind| kind.is_state() && *kind != Self::PodMetrics);
         state.chain([Self::ScalingConstraint, Self::ScalingFeedback])
     }
 

@@ -135,6 +135,7 @@ impl Store {
     /// One bad object must not stop a whole cluster from growing, so it is left out, with a warning.
     pub fn objects(&self) -> Objects {
         let mut objects = Objects::default();
+        objects.is_listed = true;
         for (kind, entries) in &self.by_kind {
             let (sound, flawed): (Vec<_>, Vec<_>) = entries.values().partition(|entry| entry.flaw.is_none());
             objects.set(*kind, sound.into_iter().map(|entry| entry.object.clone()).collect());

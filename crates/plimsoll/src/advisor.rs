@@ -66,6 +66,7 @@ impl Advisor {
     }
 
     pub(crate) fn scenario(&self, objects: &Objects, options: &Options) -> Result<Scenario, Error> {
+        options.hourly_eviction_cost().map_err(Error::input)?;
         lower::lower(objects, &self.prices, &options.settings()).map_err(Error::input)
     }
 
@@ -82,6 +83,9 @@ impl Advisor {
             only: options.only.map(Direction::lower),
             placement: options.placement.lower(),
             strategy: options.strategy.unwrap_or(usual).lower(),
+            // A bad one was refused with the scenario.
+            eviction_cost: options.hourly_eviction_cost().unwrap_or_default(),
+            max_evictions: options.max_evictions,
             diagnostics: options.diagnostics,
             ..options::Options::default()
         };

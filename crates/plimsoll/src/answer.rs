@@ -96,6 +96,8 @@ pub struct Removal<'a> {
     pub step: u32,
     /// A sentence for a person.
     pub reason: &'a str,
+    /// How many pods are evicted from it.
+    pub evictions: u32,
 }
 
 impl Answer {
@@ -126,6 +128,7 @@ impl Answer {
             offering: Offering::of(&item.offering),
             step: item.step,
             reason: &item.reason,
+            evictions: item.evictions,
         })
     }
 

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use plimsoll_engine::model::Timestamp;
+use plimsoll_engine::model::{Money, Timestamp};
 use plimsoll_engine::options as engine;
 use plimsoll_formats::Objects;
 use plimsoll_formats::advice::Detail;
 use plimsoll_formats::lower::Settings;
 use plimsoll_formats::read::Reader;
+use plimsoll_formats::wire::disruption::Monthly;
 
 /// One cluster to advise on.
 #[derive(Clone, Default)]
@@ -63,6 +64,11 @@ pub struct Options {
     pub placement: Placement,
     /// By default the optimal one, or least-cost if the advisor has weights, a scorer or a choice of winner.
     pub strategy: Option<Strategy>,
+    /// What an eviction must save a month; zero asks for the cheapest safe plan. By default the constraint's, or else
+    /// derived from the cluster.
+    pub eviction_cost: Option<f64>,
+    /// Give the best plan that evicts no more pods than this. By default the constraint's limit, if it has one.
+    pub max_evictions: Option<u32>,
     /// Also say which pod goes to which node.
     pub assignments: bool,
     /// List each pass of least-cost or least-waste, with its simulations and scores.
@@ -84,6 +90,8 @@ impl Default for Options {
             only: None,
             placement: Placement::default(),
             strategy: None,
+            eviction_cost: None,
+            max_evictions: None,
             assignments: false,
             diagnostics: false,
             any_architecture: false,
@@ -103,6 +111,11 @@ impl Options {
             assume_complete: self.assume_complete,
             ..Settings::default()
         }
+    }
+
+    pub(crate) fn hourly_eviction_cost(&self) -> plimsoll_formats::Result<Option<Money>> {
+        let monthly = self.eviction_cost.map(Monthly::try_from).transpose();
+        Ok(monthly.map_err(|cause| plimsoll_formats::Error::new(cause).at("eviction_cost"))?.map(Monthly::hourly))
     }
 
     pub(crate) fn detail(&self) -> Detail {

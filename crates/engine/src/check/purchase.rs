@@ -60,7 +60,8 @@ pub fn maximums(input: &Input, plan: &Plan) -> Result<(), Fault> {
     let bought: Vec<Node> =
         plan.new_nodes.iter().filter(|node| node.step == 0).map(|node| build(node.offering)).collect();
     let hold = |maximum: Maximum, limit: Option<i64>, weight: &dyn Fn(&Node) -> i64| {
-        let sum = |nodes: &[Node]| nodes.iter().map(weight).fold(0, i64::saturating_add);
+        let sum =
+            |nodes: &[Node]| nodes.iter().filter(|node| !node.is_virtual).map(weight).fold(0, i64::saturating_add);
         let total = sum(&there).saturating_add(sum(&bought));
         match limit {
             Some(limit) if sum(&bought) > 0 && total > limit => Err(Fault::OverMaximum { maximum, limit, total }),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Money, Name, Resources, Safeguards, Selector, Timestamp};
+use super::{Money, Name, Resources, Safeguards, Schedule, Selector, Timestamp};
 
 /// When a pool's nodes are removed.
 #[derive(Debug, Clone, PartialEq)]
@@ -17,6 +17,8 @@ pub struct ScaleInPolicy {
     pub min_saving: f64,
     /// How many of the pool's nodes one step may remove. Rounded down, and never less than one.
     pub node_budget: Portion,
+    /// Further limits on a step, of which the tightest in force holds.
+    pub budgets: Vec<NodeBudget>,
     pub replace: Replace,
     /// The share of the pool's allocatable CPU and memory, from 0 to 1, that removals must leave unrequested.
     pub headroom: f64,
@@ -36,10 +38,25 @@ pub enum Disruption {
     Underutilized,
 }
 
+/// A limit on the nodes that one step removes, as in Karpenter's `disruption.budgets`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeBudget {
+    /// Rounded up, so only a zero forbids.
+    pub nodes: Portion,
+    /// The removals that it limits.
+    pub reasons: Vec<Disruption>,
+    /// Absent if it is always in force.
+    pub schedule: Option<Schedule>,
+}
+
 impl ScaleInPolicy {
     /// How many nodes of a pool of `size` one step may remove in this way. Zero while a budget forbids it.
-    pub fn nodes_per_step(&self, _disruption: Disruption, size: u32, _now: Timestamp) -> u32 {
-        self.node_budget.rounded_down(size).max(1)
+    pub fn nodes_per_step(&self, disruption: Disruption, size: u32, now: Timestamp) -> u32 {
+        let is_in_force = |budget: &&NodeBudget| {
+            budget.reasons.contains(&disruption) && budget.schedule.as_ref().is_none_or(|schedule| schedule.covers(now))
+        };
+        let allowed = self.budgets.iter().filter(is_in_force).map(|budget| budget.nodes.rounded_up(size));
+        allowed.fold(self.node_budget.rounded_down(size).max(1), u32::min)
     }
 }
 
@@ -51,6 +68,7 @@ impl Default for ScaleInPolicy {
             min_node_age: Duration::from_mins(10),
             min_saving: 0.05,
             node_budget: Portion::Percent(10),
+            budgets: Vec::new(),
             replace: Replace::default(),
             headroom: 0.0,
             safeguards: Safeguards::default(),

@@ -16,6 +16,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     /// Cordoned.
     pub unschedulable: bool,
+    /// It stands for a service such as Fargate and is no machine, so it has no pool and counts towards no limit.
+    pub is_virtual: bool,
     pub capacity: Resources,
     pub allocatable: Resources,
     /// How many volumes its pods can attach, by CSI driver. Only the drivers listed are limited.

@@ -11,12 +11,12 @@ use super::{Name, Portion};
 pub struct Service {
     pub kind: Name,
     pub name: Name,
-    /// How many pods it wants. Absent, like the rest, if the workload's own object is not in the input.
+    /// How many pods it wants. Absent, like the next two, if no object in the input says.
     pub replicas: Option<u32>,
     /// How many pods its own rollouts take down at once.
     pub max_unavailable: Option<Portion>,
     /// `minReadySeconds`: how long a pod must have been Ready to count as available.
     pub min_ready: Duration,
-    /// Its controller is replacing its pods with those of a newer template.
+    /// It has pods of more than one template, and its controller is replacing the older ones.
     pub rolling_out: bool,
 }

@@ -10,7 +10,7 @@ use super::{
     Advice, Assignment, Assignments, Cost, Diagnostics, NamedNode, NodesRefusal, Offering, Pass, PoolRefusal, Purchase,
     ScaleInPlan, ScaleOutPlan, Simulation, Spec, Status, Summary, Unsatisfied,
 };
-use super::{removals, reservations};
+use super::{disruption, removals, reservations};
 use crate::kind::OWN_API_VERSION;
 use crate::lower::Scenario;
 use crate::text::{count, some_of};
@@ -46,6 +46,7 @@ pub fn build(scenario: &Scenario, plan: &Plan, detail: Detail) -> Advice {
         },
         status: Status {
             cost: cost(input, plan),
+            disruption: disruption::build(&plan.scale_in),
             prices: scenario.price_sources.clone(),
             summary: summary(input, plan),
             expected_leftover: plan.expected_leftover,
@@ -129,6 +130,7 @@ fn cost(input: &Input, plan: &Plan) -> Cost {
         removed_hourly: removals::removed_cost(input, plan).units(),
         pending_hourly: for_pending.sum::<Money>().units(),
         lower_bound_hourly: plan.lower_bound.units(),
+        cluster_lower_bound_hourly: plan.scale_in.lower_bound.units(),
         exact_hourly: plan.exact_cost.map(Money::units),
         estimated: existing.chain(added).any(|price| price.estimated),
     }

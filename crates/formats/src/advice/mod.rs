@@ -3,6 +3,7 @@
 mod blockers;
 mod build;
 mod daemon_load;
+mod disruption;
 pub mod explain;
 pub mod grid;
 mod removal_table;
@@ -22,6 +23,7 @@ use crate::Notice;
 use crate::wire::constraint::{CapacityType, ConstraintRef};
 
 pub use build::{Detail, build};
+pub use disruption::{Disruption, Tradeoff};
 pub use removals::{Holdup, Kept, Step};
 pub use reservations::{Reservation, Room, Terms};
 
@@ -96,9 +98,18 @@ pub struct Removal {
     pub offering: Offering,
     /// Within a step, nodes are added before any is drained.
     pub step: u32,
+    pub cause: Cause,
     pub reason: String,
     pub hourly_price: f64,
     pub evictions: u32,
+}
+
+/// Why a node goes: the cluster costs less without it, or it is idle in a pool whose mode is WhenIdle.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Cause {
+    #[default]
+    Saving,
+    Idle,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -134,6 +145,7 @@ pub struct Assignment {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub cost: Cost,
+    pub disruption: Disruption,
     pub prices: Vec<PriceSource>,
     pub summary: Summary,
     /// Pods that the stock scheduler is expected to leave for a further round.
@@ -163,6 +175,8 @@ pub struct Cost {
     pub pending_hourly: f64,
     /// No purchase that places the same pending pods costs less.
     pub lower_bound_hourly: f64,
+    /// No plan that places the same pods, and evicts no more of them, leaves a cluster that costs less.
+    pub cluster_lower_bound_hourly: f64,
     /// Under scheduler placement, what step 0 would cost under exact placement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exact_hourly: Option<f64>,

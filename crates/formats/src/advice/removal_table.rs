@@ -4,7 +4,7 @@ use super::grid::Align::{Left, Right};
 use super::grid::grid;
 use super::removals::{Step, types};
 use super::table::monthly;
-use super::{Advice, Status};
+use super::{Advice, Status, Tradeoff, disruption};
 use crate::text::{count, grouped, printable, some_of};
 
 /// JSON and YAML have all.
@@ -44,6 +44,18 @@ pub fn steps(advice: &Advice) -> String {
         out.extend(removals.iter().map(|removal| format!("  {}.\n", printable(&removal.reason))));
     }
     out
+}
+
+/// The price of an eviction, what more or fewer would save, and how near the best the plan is.
+pub fn evictions(status: &Status) -> String {
+    let row = |(point, is_the_plan): (Tradeoff, bool)| {
+        let saving = monthly(point.saving_hourly, status.cost.estimated);
+        vec![grouped(point.evictions.into()), saving, if is_the_plan { "this plan" } else { "" }.into()]
+    };
+    let rows: Vec<Vec<String>> = disruption::points(status).into_iter().map(row).collect();
+    let curve = (!rows.is_empty()).then(|| grid(&[("EVICTIONS", Right), ("SAVE A MONTH", Right), ("", Left)], &rows));
+    let [price, bound] = [disruption::price(status), disruption::bound(status)].map(|line| Some(line? + "\n"));
+    [price, curve, bound].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 pub fn kept(Status { kept, holdups, .. }: &Status) -> String {

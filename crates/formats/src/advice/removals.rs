@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blockers::{Worded, word};
 use super::table::monthly;
-use super::{Offering, Removal};
+use super::{Cause, Offering, Removal};
 use crate::Notice;
 use crate::lower::Scenario;
 use crate::text::{count, some_of};
@@ -69,6 +69,7 @@ pub fn items(input: &Input, plan: &Plan) -> Vec<Removal> {
                 node_name: node.name.to_string(),
                 offering: offering(input, node),
                 step: number,
+                cause: if matches!(removal.reason, Reason::Idle { .. }) { Cause::Idle } else { Cause::Saving },
                 reason: reason(input, plan, (step, removal), targets, &bought),
                 hourly_price: node.price.hourly.units(),
                 evictions: removal.evictions,

@@ -21,6 +21,7 @@ pub fn render(advice: &Advice) -> String {
         unsatisfied(&status.unsatisfied),
         reservations(&status.reservations),
         super::removal_table::steps(advice),
+        super::removal_table::evictions(status),
         super::removal_table::kept(status),
         status.diagnostics.as_ref().map(diagnostics).unwrap_or_default(),
         totals(status) + &price_sources(&status.prices),

@@ -5,12 +5,21 @@ use serde_json::{Value, json};
 use super::take;
 use crate::kind::Kind;
 use crate::wire::meta::ResourceList;
-use crate::wire::pod::{Container, PodAffinity, PodSpec};
+use crate::wire::pod::{Container, Pod, PodAffinity, PodSpec, injected};
 use crate::{Object, Result};
 
 /// Stands in for the hash that the Deployment controller would give a template.
 pub(super) const REVISION: &str = "planned";
 pub(super) const HASH_LABEL: &str = "pod-template-hash";
+
+/// The labels and annotations, each with its value, by which a template asks a mesh to leave its pods alone.
+const OPT_OUTS: [(&str, &str); 5] = [
+    ("sidecar.istio.io/inject", "false"),
+    ("istio.io/dataplane-mode", "ambient"),
+    ("linkerd.io/inject", "disabled"),
+    ("consul.hashicorp.com/connect-inject", "false"),
+    ("kuma.io/sidecar-injection", "disabled"),
+];
 
 /// Whether a pod that was made from `old` would stay if its workload's template became `new`.
 ///
@@ -92,6 +101,35 @@ impl Blueprint {
         };
         let claim_templates = claims.iter().filter_map(Value::as_array).flatten().filter_map(named).collect();
         Ok(Self { pod, claim_templates, replica_set })
+    }
+
+    /// Adds the containers that webhooks gave `running`, which was made from `template`, as they will again.
+    pub fn inject_as_in(&mut self, running: &Object, template: &PodSpec) -> Result<()> {
+        let (spec, content) = (running.parse::<Pod>()?.spec, running.to_value()?);
+        let has_opted_out = |(key, value): &(&str, &str)| {
+            let says = |pod: &Value| {
+                let stated = ["labels", "annotations"].map(|map| &pod["metadata"][map][key]);
+                stated.iter().any(|stated| stated.to_string().trim_matches('"') == *value)
+            };
+            says(&self.pod) && !says(&content)
+        };
+        if OPT_OUTS.iter().any(has_opted_out) {
+            return Ok(());
+        }
+        for (key, own, stated) in [
+            ("containers", &spec.containers, &template.containers),
+            ("initContainers", &spec.init_containers, &template.init_containers),
+        ] {
+            let mut all = self.pod["spec"][key].as_array().cloned().unwrap_or_default();
+            let is_injected = |container: &&Value| injected(own, stated).any(|it| container["name"] == *it.name);
+            for container in content["spec"][key].as_array().into_iter().flatten().filter(is_injected) {
+                if all.iter().all(|other| other["name"] != container["name"]) {
+                    all.push(container.clone());
+                }
+            }
+            self.pod["spec"][key] = all.into();
+        }
+        Ok(())
     }
 
     /// The StatefulSet's pod of this name, with the claims that it mounts.

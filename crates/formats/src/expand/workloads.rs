@@ -201,7 +201,8 @@ impl<'a> Expander<'a> {
             _ if missing == 0 => {}
             (Some(set), _) if *kind == Kind::StatefulSet => {
                 let names = ordinals.map(|ordinal| Text::from(format!("{name}-{ordinal}")));
-                self.add_stateful_pods(set, names.filter(|name| !kept_names.contains(name)).take(missing))?;
+                let names = names.filter(|name| !kept_names.contains(name)).take(missing);
+                self.add_stateful_pods(set, &self.blueprint(set, &existing)?, names)?;
             }
             (None, _) if *kind == Kind::StatefulSet => {
                 let error = Error::new(format!("cannot scale StatefulSet {namespace}/{name} up from its pods alone"));
@@ -214,7 +215,7 @@ impl<'a> Expander<'a> {
                 let model = self.edits.make(Kind::Pod, name, &pod, sibling)?;
                 self.add_copies(&model, missing, origin)?;
             }
-            (_, None) => self.add_from_template(origin, missing)?,
+            (_, None) => self.add_from_template(origin, self.blueprint(origin, &existing)?, missing)?,
         }
         let change = match (existing.len(), replaces) {
             (0, _) if asked.is_none() => return Ok(None),
@@ -275,8 +276,18 @@ impl<'a> Expander<'a> {
             .try_for_each(|object| self.edits.change(object, |content| drop(take(content, "", "status"))))
     }
 
-    fn add_from_template(&mut self, workload: &Object, number: usize) -> Result<()> {
-        let Blueprint { pod, replica_set, .. } = Blueprint::of(workload)?;
+    /// What the workload's controller would create, with the sidecars that its `existing` pods were given.
+    fn blueprint(&self, workload: &Object, existing: &[&Object]) -> Result<Blueprint> {
+        let mut blueprint = Blueprint::of(workload)?;
+        if let Some(running) = existing.first() {
+            let before = self.objects.observed(workload.kind, &workload.namespace, &workload.name);
+            blueprint.inject_as_in(running, &spec_of(before.unwrap_or(workload))?.template.spec)?;
+        }
+        Ok(blueprint)
+    }
+
+    fn add_from_template(&mut self, workload: &Object, blueprint: Blueprint, number: usize) -> Result<()> {
+        let Blueprint { pod, replica_set, .. } = blueprint;
         if let Some((name, set)) = replica_set {
             let set = self.edits.make(Kind::ReplicaSet, &name, &set, workload)?;
             self.edits.remove(&set);
@@ -300,8 +311,13 @@ impl<'a> Expander<'a> {
         Ok(())
     }
 
-    fn add_stateful_pods(&mut self, set: &Object, names: impl Iterator<Item = Text>) -> Result<()> {
-        let (blueprint, names) = (Blueprint::of(set)?, Vec::from_iter(names));
+    fn add_stateful_pods(
+        &mut self,
+        set: &Object,
+        blueprint: &Blueprint,
+        names: impl Iterator<Item = Text>,
+    ) -> Result<()> {
+        let names = Vec::from_iter(names);
         // Refuse at once what would pass a limit only after many seconds.
         let (example, claims) = blueprint.stateful_pod(&set.name);
         self.edits.claims += names.len() * claims.len();

@@ -93,14 +93,15 @@ fn is_worker(node: &SeenNode) -> bool {
     let roles = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
     let is_control_plane =
         roles.iter().any(|role| node.labels().contains_key(*role)) || has("kubernetes.io/role", "master");
-    let is_virtual = has("type", "virtual-kubelet") || has("eks.amazonaws.com/compute-type", "fargate");
-    !is_control_plane && !is_virtual && node.node.status.capacity.get(CPU).is_some_and(|cpu| !cpu.is_zero())
+    !is_control_plane && !node.is_virtual() && node.node.status.capacity.get(CPU).is_some_and(|cpu| !cpu.is_zero())
+}
+
+pub fn is_passing_taint(key: &str) -> bool {
+    PASSING_TAINTS.iter().any(|start| key.starts_with(start)) || key.ends_with("not-ready")
 }
 
 fn lasting_taints(node: &SeenNode) -> BTreeSet<&Taint> {
-    let is_passing =
-        |key: &str| PASSING_TAINTS.iter().any(|start| key.starts_with(start)) || key.ends_with("not-ready");
-    node.node.spec.taints.iter().filter(|taint| !is_passing(&taint.key)).collect()
+    node.node.spec.taints.iter().filter(|taint| !is_passing_taint(&taint.key)).collect()
 }
 
 fn from_nodes(nodes: &[SeenNode], pods: &[Pod]) -> Vec<Pool> {

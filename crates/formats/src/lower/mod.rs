@@ -34,6 +34,7 @@ pub use pools::MAX_NODES;
 pub use reservations::{BOOKING, PATIENCE, Phase, Reservation};
 pub use scale_in::Caveats;
 pub use scale_in::eviction::{SAFE_TO_EVICT, protection_under};
+pub(crate) use scale_in::policy::budget as node_budget;
 
 use crate::advice::PriceSource;
 use crate::expand::{WhatIf, expand};
@@ -95,6 +96,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let mut pools = pools.or_inferred(&site, &seen_nodes, &pods, &mut notices);
     import::pools::prioritise(objects, &mut pools.spec, &mut notices)?;
     nodes::enlist(&mut seen_nodes, &pools.spec);
+    nodes::keep_system_pools(&seen_nodes, &mut pools.spec);
     let mut constraint = pools.lower(&seen_nodes, &mut pricing)?;
     pools::close_zones(&mut constraint, &settings.what_if.without_zones, &seen_nodes)?;
     let (feedback, clocks) = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
@@ -107,7 +109,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
     let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
     claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
-    let caveats = scale_in::lower((objects, as_read), &pools, settings, &mut cluster, &mut notices)?;
+    let caveats = scale_in::lower((objects, as_read), (&pools, &constraint), settings, &mut cluster, &mut notices)?;
     let mut input = Input { cluster, constraint, feedback, now: settings.now, clocks };
     plimsoll_engine::headroom::add_stand_ins(&mut input);
     let Input { cluster, constraint, .. } = &mut input;

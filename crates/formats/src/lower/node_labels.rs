@@ -25,7 +25,7 @@ pub const POOL_LABELS: [&str; 14] = [
 
 pub const TEMPLATE_LABELS: [&str; 2] = ["plimsoll.dev/template", "sa.gardener.cloud/node-template-name"];
 
-const CAPACITY_TYPE_LABELS: [&str; 7] = [
+pub const CAPACITY_TYPE_LABELS: [&str; 7] = [
     "karpenter.sh/capacity-type",
     "eks.amazonaws.com/capacityType",
     "cloud.google.com/gke-provisioning",
@@ -67,4 +67,11 @@ pub fn capacity_type(labels: &StringMap) -> Option<CapacityType> {
     let is_flagged = SPOT_FLAGS.iter().any(|flag| labels.get(*flag).is_some_and(|value| value == "true"));
     let mut words = CAPACITY_TYPE_LABELS.iter().filter_map(|key| labels.get(*key));
     is_flagged.then_some(CapacityType::Spot).or_else(|| words.find_map(|word| CapacityType::from_word(word)))
+}
+
+/// Whether a label or a taint marks spot capacity, in a vendor's words or in a user's: `lifecycle=spot`, `spot=true`.
+pub fn means_spot(key: &str, value: &str) -> bool {
+    let is_spot = |word: &str| CapacityType::from_word(word) == Some(CapacityType::Spot);
+    let is_flag = SPOT_FLAGS.contains(&key) || key.rsplit('/').next().is_some_and(is_spot);
+    is_spot(value) || (is_flag && matches!(value, "true" | ""))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plimsoll_engine::model::{CPU, Constraint, MEMORY, Node, POOL_LABEL, Pool, Template, is_gpu};
+use plimsoll_engine::model::{CPU, Constraint, MEMORY, Node, POOL_LABEL, Pool, Price, Template, is_gpu};
 
 use super::interner::Interner;
 use super::node_labels::{self, POOL_LABELS, TEMPLATE_LABELS};
@@ -40,6 +40,23 @@ impl SeenNode {
         let labelled = POOL_LABELS.iter().filter_map(|key| self.labels().get(*key));
         let most = if self.labels().contains_key(POOL_LABEL) { 1 } else { usize::MAX };
         self.listed_in.iter().chain(labelled.chain(&self.node.metadata.annotations.machine_owner).take(most))
+    }
+
+    /// Whether it stands for Fargate or a virtual kubelet, which bill by the pod.
+    pub fn is_virtual(&self) -> bool {
+        self.has_label("type", "virtual-kubelet")
+            || self.has_label("eks.amazonaws.com/compute-type", "fargate")
+            || self.node.spec.taints.iter().any(|taint| taint.key == "virtual-kubelet.io/provider")
+    }
+
+    /// Whether it is in a system pool of AKS. Karpenter's surge nodes have the same mode, but may all go.
+    fn is_in_system_pool(&self) -> bool {
+        self.labels().get("kubernetes.azure.com/mode").is_some_and(|mode| mode.eq_ignore_ascii_case("system"))
+            && !self.labels().contains_key("karpenter.sh/nodepool")
+    }
+
+    fn has_label(&self, key: &str, value: &str) -> bool {
+        self.labels().get(key).is_some_and(|own| own == value)
     }
 
     /// Capacity less allocatable.
@@ -92,6 +109,15 @@ pub fn enlist(nodes: &mut [SeenNode], spec: &ConstraintSpec) {
     }
 }
 
+/// AKS does not let a system pool go below one node, whatever a constraint says.
+pub fn keep_system_pools(nodes: &[SeenNode], spec: &mut ConstraintSpec) {
+    for node in nodes.iter().filter(|node| node.is_in_system_pool()) {
+        if let Some(at) = node.pool_names().find_map(|name| spec.node_pools.iter().position(|it| it.name == *name)) {
+            spec.node_pools[at].min_nodes = spec.node_pools[at].min_nodes.max(1);
+        }
+    }
+}
+
 pub fn lower(
     seen: &[SeenNode],
     constraint: &Constraint,
@@ -103,7 +129,8 @@ pub fn lower(
     let mut interner = Interner::default();
     let lower_node = |seen: &SeenNode| {
         let (labels, wire::Node { metadata, spec, status }) = (seen.labels(), &seen.node);
-        let pool_at = seen.pool_names().find_map(|name| positions.get(&**name).copied());
+        let is_virtual = seen.is_virtual();
+        let pool_at = seen.pool_names().find_map(|name| positions.get(&**name).copied()).filter(|_| !is_virtual);
         let pool = pool_at.map(|at| &constraint.pools[at]);
         let template_at = pool.and_then(|pool| template_of(seen, pool));
         let template = pool.zip(template_at).map(|(pool, at)| &pool.templates[at]);
@@ -135,7 +162,13 @@ pub fn lower(
             pool: pool_at,
             template: template_at,
             capacity_type: capacity_type.lower(),
-            price: pricing.of_node(query, template.map_or(&capacity, |template| &template.capacity)),
+            // The size of a virtual node is a placeholder, so no price follows from it.
+            price: if is_virtual {
+                Price::default()
+            } else {
+                pricing.of_node(query, template.map_or(&capacity, |template| &template.capacity))
+            },
+            is_virtual,
             capacity,
             ..Node::default()
         }

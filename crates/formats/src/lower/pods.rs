@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::model::{Controller, Pod, Role};
+use plimsoll_engine::model::{Controller, Pod, Resources, Role};
 use rayon::prelude::*;
 
 use super::admission::Admission;
@@ -11,10 +11,12 @@ use super::default_spread::Siblings;
 use super::interner::Interner;
 use super::profiles::Profiles;
 use super::scale_in::eviction;
+use super::scale_in::successor::Templates;
 use super::{requests, rules};
 use crate::kind::Kind;
+use crate::quantity::Quantity;
 use crate::text::{count, some_of};
-use crate::wire::meta::Metadata;
+use crate::wire::meta::{Metadata, ResourceList};
 use crate::wire::pod::{self as wire, PreemptionPolicy};
 use crate::{Error, Notice, Object, Objects, Result};
 
@@ -70,12 +72,20 @@ impl Context {
 pub fn lower_all(objects: &Objects, context: &Context) -> Result<(Vec<Pod>, Remarks)> {
     let lower_batch = |batch: &[Object]| {
         let (mut lowerer, mut pods) = (Lowerer::new(context), Vec::with_capacity(batch.len()));
+        let mut templates = Templates::new(objects, &context.admission);
         for object in batch {
-            let pod: wire::Pod = object.parse()?;
+            let mut pod: wire::Pod = object.parse()?;
             if !pod.status.is_finished() {
                 check(object, &pod)?;
                 let was_admitted = object.observed || (!pod.spec.node_name.is_empty() && !pod.status.phase.is_empty());
-                pods.push(lowerer.lower(&object.namespace, &object.name, pod, was_admitted));
+                let mut lowered = lowerer.convert(&object.namespace, &object.name, &mut pod, was_admitted);
+                if lowered.node.is_some() && lowered.role == Role::Workload {
+                    let successor = templates.requests_in_place_of(&lowered, &pod.spec)?;
+                    lowered.eviction.successor_requests =
+                        successor.and_then(|it| lowerer.grown(&lowered, &pod.spec, it));
+                }
+                lowerer.remarks.claimants.extend(Claimant::of(&lowered, pod.spec, pod.status));
+                pods.push(lowered);
             }
         }
         Ok((pods, lowerer.remarks))
@@ -114,34 +124,55 @@ impl<'a> Lowerer<'a> {
     }
 
     /// `was_admitted` tells a pod that an API server has stored from a manifest or a template.
-    pub fn lower(&mut self, namespace: &str, name: &str, pod: wire::Pod, was_admitted: bool) -> Pod {
-        let wire::Pod { metadata, mut spec, status } = pod;
+    pub fn lower(&mut self, namespace: &str, name: &str, mut pod: wire::Pod, was_admitted: bool) -> Pod {
+        let lowered = self.convert(namespace, name, &mut pod, was_admitted);
+        self.remarks.claimants.extend(Claimant::of(&lowered, pod.spec, pod.status));
+        lowered
+    }
+
+    /// The larger of the pod's requests and `others` in each resource, unless those are its own.
+    fn grown(&mut self, pod: &Pod, spec: &wire::PodSpec, mut others: ResourceList) -> Option<Resources> {
+        let profiles = &self.context.profiles;
+        let profile = profiles.get(&spec.scheduler_name).unwrap_or(&profiles.stock);
+        others.retain(|name, amount| !profile.ignores(name) && amount.amount(name) > pod.requests.get(name));
+        if others.is_empty() {
+            return None;
+        }
+        others.fill_from(&pod.requests.iter().map(|(name, own)| (&**name, Quantity::from_amount(name, own))).collect());
+        Some(self.interner.resources(others))
+    }
+
+    /// All but its claims. The pod is left as admitted, and without its labels.
+    fn convert(&mut self, namespace: &str, name: &str, pod: &mut wire::Pod, was_admitted: bool) -> Pod {
+        let wire::Pod { metadata, spec, status } = pod;
         let (Context { admission, profiles, siblings }, interner) = (self.context, &mut self.interner);
         let mut remarks = Vec::new();
-        admission.admit(namespace, &mut spec, was_admitted, &mut remarks);
+        admission.admit(namespace, spec, was_admitted, &mut remarks);
 
         let known_profile = profiles.get(&spec.scheduler_name);
         let profile = known_profile.unwrap_or(&profiles.stock);
-        let subject = rules::Subject { namespace, labels: &metadata.labels, spec: &spec, was_admitted };
+        let subject = rules::Subject { namespace, labels: &metadata.labels, spec, was_admitted };
         let siblings = || siblings.of(namespace, &metadata.labels, metadata.controller());
         let mut rules = rules::lower(&subject, profile, siblings, &mut remarks);
         if known_profile.is_none() {
             rules.unmodelled.push(format!("scheduler {}", spec.scheduler_name).into());
         }
 
-        let (mut requests, assumed) = requests::effective(&spec, &status);
+        let (mut requests, assumed) = requests::effective(spec, status);
         requests.retain(|resource, _| !profile.ignores(resource));
-        if requests.is_empty() && !was_admitted && spec.node_name.is_empty() && role(&metadata) == Role::Workload {
-            remarks.push((
-                "NoRequests",
-                "pods that request nothing take only a slot, so the plan is too small for them".into(),
-            ));
+        if requests.is_empty() && role(metadata) == Role::Workload && metadata.deletion_timestamp.is_none() {
+            let phrase = match (spec.node_name.is_empty(), was_admitted) {
+                (false, _) => Some("running pods that request nothing make their nodes look emptier than they are"),
+                (true, false) => Some("pods that request nothing take only a slot, so the plan is too small for them"),
+                (true, true) => None,
+            };
+            remarks.extend(phrase.map(|phrase| ("NoRequests", phrase.into())));
         }
         for remark in remarks {
             self.remarks.doubts.entry(remark).or_default().push(format!("{namespace}/{name}"));
         }
         let owner = metadata.controller();
-        let pod = Pod {
+        Pod {
             namespace: interner.name(namespace),
             name: name.into(),
             requests: interner.resources(requests),
@@ -149,7 +180,7 @@ impl<'a> Lowerer<'a> {
             rules: interner.rules(rules),
             priority: spec.priority.unwrap_or(0),
             never_preempts: spec.preemption_policy == Some(PreemptionPolicy::Never),
-            role: role(&metadata),
+            role: role(metadata),
             controller: owner.map(|own| Controller { kind: interner.name(&own.kind), name: interner.name(&own.name) }),
             service: None,
             node: interner.optional_name(&spec.node_name),
@@ -157,17 +188,15 @@ impl<'a> Lowerer<'a> {
             gated: !spec.scheduling_gates.is_empty(),
             terminating: metadata.deletion_timestamp.is_some(),
             created: metadata.creation_timestamp.map(|time| time.0),
-            eviction: eviction::of_pod(&metadata, &spec, &status),
-            labels: interner.labels(metadata.labels),
+            eviction: eviction::of_pod(metadata, spec, status),
+            labels: interner.labels(std::mem::take(&mut metadata.labels)),
             claims: Vec::new(),
             stand_in: None,
-        };
-        self.remarks.claimants.extend(Claimant::of(&pod, spec, status));
-        pod
+        }
     }
 }
 
-fn role(metadata: &Metadata) -> Role {
+pub fn role(metadata: &Metadata) -> Role {
     if metadata.annotations.mirror.is_some() {
         Role::Mirror
     } else if metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet")

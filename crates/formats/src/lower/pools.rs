@@ -98,7 +98,7 @@ impl<'a> Declared<'a> {
             pools: spec.node_pools.iter().map(lower).collect::<Result<_>>()?,
             control: control::policy(&spec.control_policy).map_err(|error| blame(error.at("spec.controlPolicy")))?,
             headroom: control::headroom(&spec.headroom).map_err(blame)?,
-            max_evictions: None,
+            max_evictions: spec.scale_in_policy.as_ref().and_then(|policy| policy.max_evictions),
         })
     }
 }

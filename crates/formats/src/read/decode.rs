@@ -75,19 +75,33 @@ pub(super) fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
 }
 
+pub(super) fn is_tar(bytes: &[u8]) -> bool {
+    bytes.get(257..262) == Some(b"ustar")
+}
+
+/// The most that so many bytes may unpack to.
+pub(super) fn room_for(packed: usize) -> u64 {
+    FREE_BYTES + MAX_RATIO * packed as u64
+}
+
 /// Unpacks gzip, and leaves anything else as it is.
 pub fn decompress(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    decompress_within(bytes, u64::MAX)
+}
+
+/// The same for a part of a packed input, which has only so much `room` left.
+pub(super) fn decompress_within(bytes: Vec<u8>, room: u64) -> Result<Vec<u8>> {
     if !is_gzip(&bytes) {
         return Ok(bytes);
     }
     let failed = |error| Error::new(format!("cannot unpack gzip: {error}"));
     let (mut decoder, mut unpacked) = (MultiGzDecoder::new(bytes.as_slice()), Vec::new());
     while (&mut decoder).take(1 << 20).read_to_end(&mut unpacked).map_err(failed)? > 0 {
-        let consumed = (bytes.len() - decoder.get_ref().len()) as u64;
+        let consumed = bytes.len() - decoder.get_ref().len();
         if unpacked.len() as u64 > MAX_BYTES {
             return Err(failed(too_large()));
         }
-        if unpacked.len() as u64 > FREE_BYTES + MAX_RATIO * consumed {
+        if unpacked.len() as u64 > room.min(room_for(consumed)) {
             let error = Error::new(format!("unpacks to more than {MAX_RATIO} times its size, which is the limit"));
             return Err(error.with_hint("if you trust the file, unpack it first"));
         }

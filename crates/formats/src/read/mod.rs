@@ -50,6 +50,7 @@ pub struct Reader {
     /// Namespaces whose pods a `cluster-info dump` listed.
     dumped: Option<BTreeSet<Text>>,
     gaps: BTreeSet<Gap>,
+    is_listed: bool,
     catalogue_pools: BTreeSet<Text>,
     supply: Supply,
     gardener: Option<gardener::Generation>,
@@ -79,9 +80,10 @@ impl Reader {
 
     /// Reads the content of one file. `name` is what messages call it.
     pub fn read_bytes(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        let room = decode::room_for(bytes.len());
         let bytes = decode::decompress(bytes).map_err(|error| error.at(name))?;
-        if bytes.get(257..262) == Some(b"ustar") {
-            return self.read_archive(name, &bytes);
+        if decode::is_tar(&bytes) {
+            return self.read_archive(name, &bytes, room);
         }
         let (source, documents) = Source::scan(name, bytes)?;
         let source = Arc::new(source);
@@ -100,6 +102,11 @@ impl Reader {
     /// Records that the input is incomplete.
     pub fn note_gap(&mut self, gap: Gap) {
         self.gaps.insert(gap);
+    }
+
+    /// Records that a live cluster was listed, whole but for the gaps noted.
+    pub fn note_listed(&mut self) {
+        self.is_listed = true;
     }
 
     /// Whether what has been read so far says which pools there are.
@@ -136,6 +143,7 @@ impl Reader {
         self.notices.dedup();
         (objects.gaps, objects.notices, objects.gardener) = (self.gaps, self.notices, self.gardener);
         (objects.catalogue_pools, objects.supply) = (self.catalogue_pools, self.supply);
+        objects.is_listed = self.is_listed;
         Ok(objects)
     }
 
@@ -168,27 +176,47 @@ impl Reader {
                 self.read_folder(&path, visited)?;
             } else if shape::may_hold_objects(&path) && path.is_file() {
                 self.read_member(&path, decode::read(&path)?)?;
+            } else if shape::is_packed_otherwise(&path) {
+                self.leave_out(&path);
             }
         }
         Ok(())
     }
 
-    fn read_archive(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+    /// `room` is what its members may unpack to in all, so that packing twice gains a bomb nothing.
+    fn read_archive(&mut self, name: &str, bytes: &[u8], mut room: u64) -> Result<()> {
         let damaged = |error| Error::new(format!("damaged tar archive: {error}")).at(name);
         for entry in tar::Archive::new(bytes).entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
-            let path = Path::new(name).join(entry.path().map_err(damaged)?);
-            // Only what is stored as it is: a sparse or compressed member could unpack to any size.
-            let is_plain = entry.header().entry_type().is_file() && path.extension().is_none_or(|end| end != "gz");
-            if is_plain && shape::may_hold_objects(&path) && !shape::is_hidden(&path) {
+            let (path, form) = (Path::new(name).join(entry.path().map_err(damaged)?), entry.header().entry_type());
+            let may_hold_objects = shape::may_hold_objects(&path);
+            if shape::is_hidden(&path) {
+                continue;
+            }
+            // A sparse member could unpack to any size.
+            if shape::is_packed_otherwise(&path) || (may_hold_objects && form.is_gnu_sparse()) {
+                self.leave_out(&path);
+            } else if may_hold_objects && form.is_file() {
                 let mut content = Vec::new();
                 entry.read_to_end(&mut content).map_err(damaged)?;
-                if !decode::is_gzip(&content) && content.get(257..262) != Some(b"ustar") {
+                let content = decode::decompress_within(content, room).map_err(|error| error.at(path.display()))?;
+                room = room.saturating_sub(content.len() as u64);
+                if decode::is_gzip(&content) || decode::is_tar(&content) {
+                    self.leave_out(&path);
+                } else {
                     self.read_member(&path, content)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// For a file that may well hold objects, and is packed in a way that is not read.
+    fn leave_out(&mut self, path: &Path) {
+        let name = path.display();
+        let message = format!("passed over {name}: unpack it first, or pack it with gzip alone");
+        self.notices.push(Notice::new("FileSkipped", message).about([name]));
+        self.note_gap(Gap::LeftOut);
     }
 
     /// Reads a file that the user did not name, which may have nothing to do with Kubernetes.
@@ -229,6 +257,9 @@ impl Reader {
             return Err(at_header(<Fault as serde::de::Error>::duplicate_field(key).into_error()));
         }
         if let Some(items) = header.items.filter(|_| kind_name.is_empty() || kind_name.ends_with("List")) {
+            if kind_name.is_empty() && !api_version.is_empty() {
+                self.note_gap(Gap::CutShort);
+            }
             let implied =
                 kind_name.strip_suffix("List").filter(|kind| !kind.is_empty()).map(|kind| (api_version, kind));
             return items.into_iter().try_for_each(|item| self.add(source, item, implied));
@@ -258,6 +289,7 @@ impl Reader {
             if !spec.supply.is_empty() {
                 self.supply = spec.supply.clone();
             }
+            self.is_listed |= spec.listed;
             self.gaps.extend(spec.gaps());
             return Ok(());
         }

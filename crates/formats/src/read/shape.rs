@@ -81,6 +81,12 @@ pub(super) fn may_hold_objects(path: &Path) -> bool {
     [".json", ".jsonl", ".ndjson", ".yaml", ".yml"].iter().any(|ending| name.ends_with(ending))
 }
 
+/// Whether it is such a file, compressed with something other than gzip.
+pub(super) fn is_packed_otherwise(path: &Path) -> bool {
+    let is_packed = |end| ["zst", "xz", "bz2", "lz4", "br", "zip"].iter().any(|it| std::ffi::OsStr::new(it) == end);
+    path.extension().is_some_and(is_packed) && may_hold_objects(&path.with_extension(""))
+}
+
 /// Whether it would be a loss to pass over this file, should it turn out to be broken.
 pub(super) fn mentions_objects(bytes: &[u8]) -> bool {
     let start: Vec<u8> = bytes.iter().copied().filter(|byte| *byte != 0).take(1 << 16).collect();

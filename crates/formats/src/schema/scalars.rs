@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use crate::quantity::Quantity;
 use crate::time::{Span, Time};
 use crate::wire::control::TimeOfDay;
-use crate::wire::disruption::{Percentage, Portion};
+use crate::wire::disruption::{Monthly, Percentage, Portion};
 use crate::wire::meta::ResourceList;
 
 macro_rules! scalar {
@@ -64,6 +64,8 @@ scalar!(Percentage, {
     "minimum": 0,
     "maximum": 0,
 });
+
+scalar!(Monthly, { "description": "An amount of money a month.", "type": "number", "minimum": 0 });
 
 impl JsonSchema for ResourceList {
     fn schema_name() -> Cow<'static, str> {

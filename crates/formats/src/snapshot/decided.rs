@@ -6,6 +6,7 @@ use plimsoll_engine::model::{Input, Timestamp};
 use plimsoll_engine::options::{Direction, Options, Placement, Strategy, Weights};
 use serde_json::json;
 
+use crate::advice::HOURS_A_MONTH;
 use crate::kind::Kind;
 use crate::lower::Settings;
 use crate::prices::PriceList;
@@ -43,7 +44,8 @@ impl Decided {
     }
 
     fn flags(&self, settings: &Settings) -> Vec<Text> {
-        let Options { only, placement, strategy, weights, require_preferences, .. } = &self.options;
+        let Options { only, placement, strategy, weights, require_preferences, eviction_cost, max_evictions, .. } =
+            &self.options;
         let Weights { core, gibibyte, gpu } = weights;
         let flags = [
             (true, &*format!("--now={}", Time(self.now))),
@@ -56,6 +58,11 @@ impl Decided {
             (*require_preferences, "--require-preferences"),
             (settings.any_architecture, "--any-architecture"),
         ];
-        flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.into()).collect()
+        let valued = [
+            eviction_cost.map(|hourly| format!("--eviction-cost={}", hourly.units() * HOURS_A_MONTH)),
+            max_evictions.map(|most| format!("--max-evictions={most}")),
+        ];
+        let set = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.into());
+        set.chain(valued.into_iter().flatten().map(Text::from)).collect()
     }
 }

@@ -72,6 +72,7 @@ fn head(objects: &Objects, scenario: &Scenario, flags: Vec<Text>) -> Vec<Value> 
     let Scenario { constraint_ref: reference, constraint_spec: spec, .. } = scenario;
     let mut record = CaptureSpec::new(Time(scenario.input.now), &objects.gaps);
     (record.supply, record.flags) = (objects.supply.clone(), flags);
+    record.listed = objects.is_listed;
     if scenario.is_catalogue {
         record.catalogue_pools = spec.node_pools.iter().map(|pool| pool.name.clone()).collect();
     }

@@ -32,6 +32,11 @@ pub struct CaptureSpec {
     /// Objects that could not be read were left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub left_out: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_short: bool,
+    /// Plimsoll listed the cluster itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub listed: bool,
     /// Pools whose instance types nobody chose one by one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub catalogue_pools: Vec<Text>,
@@ -50,6 +55,7 @@ impl CaptureSpec {
                 Gap::ClusterInfoDump { namespaces } => spec.dumped_namespaces = Some(namespaces.clone()),
                 Gap::DebuggingSnapshot => spec.from_debugging_snapshot = true,
                 Gap::LeftOut => spec.left_out = true,
+                Gap::CutShort => spec.cut_short = true,
                 Gap::Refused(kind) => spec.refused.push(kind.name().into()),
             }
         }
@@ -59,7 +65,11 @@ impl CaptureSpec {
     pub fn gaps(self) -> impl Iterator<Item = Gap> {
         let refused = self.refused.into_iter().filter_map(|name| Kind::find("", &name)).map(Gap::Refused);
         let dump = self.dumped_namespaces.map(|namespaces| Gap::ClusterInfoDump { namespaces });
-        let flagged = [(self.from_debugging_snapshot, Gap::DebuggingSnapshot), (self.left_out, Gap::LeftOut)];
+        let flagged = [
+            (self.from_debugging_snapshot, Gap::DebuggingSnapshot),
+            (self.left_out, Gap::LeftOut),
+            (self.cut_short, Gap::CutShort),
+        ];
         refused.chain(dump).chain(flagged.into_iter().filter_map(|(is_so, gap)| is_so.then_some(gap)))
     }
 }

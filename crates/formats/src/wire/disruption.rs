@@ -3,12 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use plimsoll_engine::model;
+use plimsoll_engine::model::{self, Money};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::selector::{Expression, LabelSelector};
 use super::{StringMap, Text};
+use crate::advice::HOURS_A_MONTH;
 use crate::text::excerpt;
 use crate::time::{Span, as_string};
 
@@ -94,6 +95,40 @@ impl fmt::Display for Percentage {
 
 as_string!(Percentage);
 
+/// Money a month, zero or more.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Monthly(f64);
+
+impl Monthly {
+    pub fn hourly(self) -> Money {
+        Money::from_units(self.0 / HOURS_A_MONTH)
+    }
+}
+
+impl From<Monthly> for f64 {
+    fn from(monthly: Monthly) -> Self {
+        monthly.0
+    }
+}
+
+impl TryFrom<f64> for Monthly {
+    type Error = String;
+
+    fn try_from(amount: f64) -> Result<Self, String> {
+        let is_money = amount.is_finite() && amount >= 0.0;
+        is_money.then_some(Self(amount)).ok_or_else(|| format!("{amount} is not an amount of zero or more"))
+    }
+}
+
+impl FromStr for Monthly {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse::<f64>().map_err(|_| format!("`{}` is not an amount like 2.50", excerpt(text)))?.try_into()
+    }
+}
+
 /// What a pool leaves out is taken from the cluster's policy.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -112,6 +147,9 @@ pub struct ScaleInPolicy {
     /// The most nodes of the pool that one step removes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_budget: Option<Portion>,
+    /// Further limits on the nodes that one step removes, by reason and by the time. The tightest in force holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budgets: Option<Vec<NodeBudget>>,
     /// Which nodes new ones may be bought in place of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replace: Option<Replace>,
@@ -121,6 +159,68 @@ pub struct ScaleInPolicy {
     /// Under `WhenIdle`, the add-on pods that do not make a node busy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Vec<Baseline>>,
+    /// What scale-in keeps intact. Each is on unless it is set to false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub safeguards: Option<Safeguards>,
+    /// What an eviction must save a month. Derived from the cluster by default; 0 asks for the cheapest safe plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction_cost: Option<Monthly>,
+    /// The most pods that one plan evicts: in the cluster's policy from all pools together, in a pool's from that pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_evictions: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Safeguards {
+    /// A service on several nodes ends on several, and one in several zones ends in several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redundancy: Option<bool>,
+    /// No step evicts every replica of a service that runs on several nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presence: Option<bool>,
+    /// A pod that runs to completion keeps its node, unless it is marked safe to evict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_in_progress: Option<bool>,
+    /// A pod needs the larger of its memory request and its use. With neither, it keeps its node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measured_memory: Option<bool>,
+    /// A preferred anti-affinity or a soft spread that is met stays met, and a hard spread counts all domains on offer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preferences: Option<bool>,
+    /// At equal cost, replacements are bought in the zones that nodes leave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zones: Option<bool>,
+    /// A pod does not move to spot capacity unless it, or its pool, has chosen spot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity_type: Option<bool>,
+    /// An evicted pod needs the larger of its present size and its template's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template_size: Option<bool>,
+}
+
+/// As in Karpenter's `disruption.budgets`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeBudget {
+    /// A share of the pool is rounded up. Zero forbids.
+    pub nodes: Portion,
+    /// The removals that it limits; all, if there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<Reason>,
+    /// When it comes into force, as a cron expression in UTC. Without one it always is.
+    #[serde(default, skip_serializing_if = "Text::is_empty")]
+    pub schedule: Text,
+    /// How long it then stays in force. Required with a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration: Option<Span>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Reason {
+    Empty,
+    Underutilized,
+    Drifted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -45,6 +45,12 @@ pub struct Annotations {
     pub scale_down_disabled: Option<Text>,
     #[serde(rename = "karpenter.sh/do-not-disrupt")]
     pub do_not_disrupt: Option<Text>,
+    #[serde(rename = "karpenter.sh/do-not-evict")]
+    pub do_not_evict: Option<Text>,
+    #[serde(rename = "karpenter.sh/do-not-consolidate")]
+    pub do_not_consolidate: Option<Text>,
+    #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
+    pub deletion_cost: Option<Text>,
     #[serde(rename = "autoscaling.x-k8s.io/consume-provisioning-request")]
     pub consumes: Option<Text>,
     #[serde(rename = "cluster-autoscaler.kubernetes.io/consume-provisioning-request")]
@@ -66,21 +72,68 @@ pub struct Bare {
     pub metadata: Metadata,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+/// A pod's condition.
+#[derive(Debug, Clone, Default)]
 pub struct Condition {
     pub r#type: Text,
     pub status: Text,
     pub reason: Text,
+    /// Pods have too many conditions for all their times to be worth parsing or keeping. That of `Ready` is read.
+    last_transition_time: Text,
 }
 
 impl Condition {
     pub fn is_true(&self) -> bool {
         self.status.eq_ignore_ascii_case("true")
     }
+
+    /// For `Ready`, when it last changed.
+    pub fn since(&self) -> Option<Time> {
+        Some(&self.last_transition_time).filter(|time| !time.is_empty())?.parse().ok()
+    }
 }
 
-/// Pods have too many conditions for all their times to be worth reading.
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = &["type", "status", "reason", "lastTransitionTime"];
+        deserializer.deserialize_struct("Condition", fields, Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Condition {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a condition")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "camelCase")]
+        enum Field {
+            Type,
+            Status,
+            Reason,
+            LastTransitionTime,
+            #[serde(other)]
+            Other,
+        }
+        while let Some(field) = members.next_key()? {
+            match field {
+                Field::Type => self.r#type = members.next_value()?,
+                Field::Status => self.status = members.next_value()?,
+                Field::Reason => self.reason = members.next_value()?,
+                Field::LastTransitionTime if matches!(&*self.r#type, "Ready" | "") => {
+                    self.last_transition_time = members.next_value::<Option<Text>>()?.unwrap_or_default();
+                }
+                _ => _ = members.next_value::<de::IgnoredAny>()?,
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// A node's condition.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DatedCondition {

@@ -11,6 +11,7 @@ pub mod devices;
 pub mod disruption;
 pub mod feedback;
 pub mod meta;
+pub mod metrics;
 pub mod node;
 pub mod pod;
 pub mod price;

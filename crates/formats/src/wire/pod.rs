@@ -24,6 +24,7 @@ pub struct PodSpec {
     pub init_containers: Vec<Container>,
     pub resources: Requirements,
     pub overhead: ResourceList,
+    pub restart_policy: Text,
     pub runtime_class_name: Text,
     pub node_name: Text,
     pub node_selector: StringMap,
@@ -53,6 +54,7 @@ pub struct Container {
     pub resources: Requirements,
     pub ports: Vec<Port>,
     pub restart_policy: Text,
+    pub volume_mounts: Vec<Named>,
 }
 
 impl Container {
@@ -60,6 +62,15 @@ impl Container {
     pub fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
+}
+
+/// Those of a pod's containers that its template does not account for, and that a webhook must have added.
+///
+/// A container of the template that the pod lacks is taken to be the first of them, renamed.
+pub fn injected<'a>(own: &'a [Container], template: &'a [Container]) -> impl Iterator<Item = &'a Container> {
+    let is_among = |container: &Container, others: &[Container]| others.iter().any(|it| it.name == container.name);
+    let renamed = template.iter().filter(|container| !is_among(container, own)).count();
+    own.iter().filter(move |container| !is_among(container, template)).skip(renamed)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::disruption::Portion;
 use super::meta::{Metadata, OwnerReference};
 use super::pod::{Named, Pod, PodStatus};
 use super::selector::LabelSelector;
@@ -40,6 +41,39 @@ pub struct Ordinals {
 pub struct NamedClaim {
     pub metadata: Named,
     pub spec: ClaimSpec,
+}
+
+/// How a Deployment, a StatefulSet or the like keeps its replicas up.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Replicated {
+    pub metadata: Metadata,
+    pub spec: ReplicatedSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReplicatedSpec {
+    pub replicas: Option<u32>,
+    pub min_ready_seconds: u32,
+    pub paused: bool,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: UpdateStrategy,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UpdateStrategy {
+    pub r#type: Text,
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    pub max_unavailable: Option<Portion>,
+    /// A StatefulSet's pods of a lower ordinal are not updated.
+    pub partition: u32,
 }
 
 /// Enough of a pod to tell whose it is and where it runs.

@@ -166,3 +166,18 @@ fn questions_about_what_is_not_there_are_errors() {
         assert_has(&format!("{error} {:?}", error.hint()), &[part]);
     }
 }
+
+#[test]
+fn a_release_keeps_the_sidecars_that_its_pods_were_given() {
+    let release = |edit: fn(String) -> String, before: Option<String>| {
+        let manifest = edit(workload("Deployment", "web", "", "replicas: 2", "2"));
+        let files: Vec<String> = running().into_iter().chain([manifest]).chain(before).collect();
+        sizes(&files, WhatIf::default()).1
+    };
+    let before = workload("Deployment", "web", "uid: u", "replicas: 2", "1");
+    assert_eq!(release(|it| it, None), [2100, 2100]);
+    assert_eq!(release(|it| it.replace("name: app", "name: server"), Some(before.clone())), [2100, 2100]);
+    assert_eq!(release(|it| it.replace("{app: web}", "{sidecar.istio.io/inject: 'false'}"), None), [2000, 2000]);
+    // A container that the old template had, and the new one drops, was not injected.
+    assert_eq!(release(|it| it, Some(before.replace("}}}]", "}}}, {name: mesh}]"))), [2000, 2000]);
+}

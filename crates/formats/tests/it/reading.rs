@@ -144,6 +144,28 @@ fn a_packed_support_bundle_reads_like_its_folder() {
 }
 
 #[test]
+fn a_compressed_member_of_an_archive_is_read_or_missed_aloud() {
+    let read = |members: &[(&str, &[u8])]| {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (path, content) in [("nodes.json", typed_list("Node", NODE).as_bytes())].iter().chain(members) {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(content.len() as u64);
+            archive.append_data(&mut header, path, *content).unwrap();
+        }
+        objects(&[archive.into_inner().unwrap()])
+    };
+    let pods = gzip(typed_list("Pod", POD).as_bytes());
+    for name in ["pods.json.gz", "pods.json"] {
+        assert_eq!(read(&[(name, &pods)]).unwrap().of(Kind::Pod).len(), 1);
+    }
+    assert_has(&read(&[("pods.json.gz", &pods[..30])]).unwrap_err().to_string(), &["pods.json.gz", "cannot unpack"]);
+    for member in [("pods.json.zst", &b"\x28\xb5\x2f\xfd"[..]), ("pods.json.gz", &gzip(&pods))] {
+        let objects = read(&[member]).unwrap();
+        assert!(objects.gaps.contains(&Gap::LeftOut) && objects.notices[0].message.contains(member.0));
+    }
+}
+
+#[test]
 fn both_forms_of_a_cluster_info_dump_are_known_to_be_partial() {
     let lists = [
         typed_list("Node", NODE),

@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use plimsoll_engine::model::{BudgetRule, Eviction, LocalData, Portion, Replace, ScaleInMode, ScaleInPolicy};
+use plimsoll_engine::model::{
+    BudgetRule, Disruption, Eviction, LocalData, Money, Portion, Replace, Safeguard, Safeguards, ScaleInMode,
+    ScaleInPolicy, Timestamp,
+};
 use plimsoll_engine::options::{Monitor, Options};
 use plimsoll_formats::advice::{self, Advice, Detail};
 use plimsoll_formats::lower::{Scenario, Settings, lower};
@@ -60,9 +63,61 @@ fn a_pool_completes_its_policy_from_the_cluster() {
 }
 
 #[test]
+fn safeguards_are_inherited_one_by_one_and_the_limit_on_evictions_is_not() {
+    let own = pool_with("safeguards: {zones: true, presence: false}");
+    let shared = "safeguards: {zones: false, templateSize: false}, evictionCost: 7.3, maxEvictions: 40";
+    let constraint = scenario(&[format!("{own}  scaleInPolicy: {{{shared}}}\n")]).input.constraint;
+    let policy = &constraint.pools[0].scale_in;
+    assert_eq!(policy.safeguards, Safeguards::default().without(Safeguard::Presence).without(Safeguard::TemplateSize));
+    assert_eq!(policy.eviction_cost, Some(Money::from_units(0.01)));
+    assert_eq!((constraint.max_evictions, policy.max_evictions), (Some(40), None));
+    let constraint = scenario(&[pool_with("maxEvictions: 0")]).input.constraint;
+    assert_eq!((constraint.max_evictions, constraint.pools[0].scale_in.max_evictions), (None, Some(0)));
+}
+
+#[test]
+fn the_tightest_node_budget_in_force_holds() {
+    let freeze = "{nodes: 0, reasons: [Underutilized], schedule: '0 8 * * mon-fri', duration: 10h}";
+    let input = scenario(&[pool_with(&format!("nodeBudget: 4, budgets: [{{nodes: 10%}}, {freeze}]"))]).input;
+    let per_step = |size, now: Timestamp| {
+        [Disruption::Empty, Disruption::Underutilized]
+            .map(|it| input.constraint.pools[0].scale_in.nodes_per_step(it, size, now))
+    };
+    let evening = input.now + Duration::from_hours(6);
+    assert_eq!([per_step(11, input.now), per_step(11, evening), per_step(90, evening)], [[2, 0], [2, 2], [4, 4]]);
+}
+
+#[test]
+fn a_virtual_node_counts_towards_no_limit_or_minimum() {
+    let bought = |limits: &str, labels: &str, others: &[String]| {
+        let files = [format!("{}  limits: {{{limits}}}\n", pool_with("")), node("v", labels, "unschedulable: true")];
+        let advice = advise(&scenario(&[&files, others].concat()));
+        advice.spec.scale_out_plan.items.iter().map(|item| item.delta).sum::<u32>()
+    };
+    let waiting = [pod("a", "", &cpu("1"))];
+    for (labels, expected) in [("type: virtual-kubelet", 1), ("eks.amazonaws.com/compute-type: fargate", 1), ("", 0)] {
+        assert_eq!(bought("maxNodes: 1, max: {cpu: 4}", labels, &waiting), expected, "{labels}");
+        assert_eq!(bought("min: {cpu: 4}", labels, &[]), expected, "{labels}");
+    }
+}
+
+#[test]
+fn a_system_pool_of_aks_keeps_a_node() {
+    let least = |mode: &str, declared: &[String]| {
+        let labels = format!("kubernetes.azure.com/agentpool: general, kubernetes.azure.com/mode: {mode}");
+        scenario(&[&[node("n0", &labels, "")], declared].concat()).input.constraint.pools[0].min_nodes
+    };
+    assert_eq!([least("system", &[]), least("system", &[pool_with("")]), least("user", &[])], [1, 1, 0]);
+}
+
+#[test]
 fn a_bad_policy_is_refused_with_its_place() {
     assert_has(&complaint(&[pool_with("minSaving: 0.05")]), &["1.yaml", "minSaving", "not a percentage"]);
     assert_has(&complaint(&[pool_with("nodeBudget: 0")]), &["pool general", "nodeBudget", "mode: Never"]);
+    assert_has(&complaint(&[pool_with("evictionCost: -1")]), &["1.yaml", "evictionCost", "zero or more"]);
+    assert_has(&complaint(&[pool_with("safeguards: {zone: false}")]), &["did you mean `zones`"]);
+    assert_has(&complaint(&[pool_with("budgets: [{nodes: 0, duration: 1h}]")]), &["budgets[0]", "go together"]);
+    assert_has(&complaint(&[pool_with("budgets: [{nodes: 0, schedule: noon, duration: 1h}]")]), &["`noon`", "cron"]);
     assert_has(&complaint(&[pool_with("baseline: [{}]")]), &["1.yaml", "baseline[0]", "selects every pod"]);
     assert_has(&complaint(&[pool_with("baseline: [{namespaec: a}]")]), &["did you mean `namespace`"]);
     assert_has(&complaint(&[budget("minAvailable: 1, maxUnavailable: 1", "")]), &["shop/db", "cannot both"]);
@@ -79,6 +134,39 @@ fn both_peers_annotations_protect_a_pod() {
     assert_eq!(protection("karpenter.sh/do-not-disrupt: 1h").unwrap().until, Some(settings(Default::default()).now));
     assert_eq!(protection("karpenter.sh/do-not-disrupt: 'false'"), None);
     assert_eq!(eviction("karpenter.sh/do-not-disrupt: 1h", "", "").protection.unwrap().until, None);
+}
+
+#[test]
+fn karpenters_older_annotations_still_protect() {
+    let protection = eviction("karpenter.sh/do-not-evict: 'true'", "", "").protection.unwrap();
+    assert_eq!(&*protection.annotation, "karpenter.sh/do-not-evict=true");
+    let annotated = member("n0")
+        .replace("name: n0, labels", "annotations: {karpenter.sh/do-not-consolidate: 'true'}, name: n0, labels");
+    assert_eq!(advise(&scenario(&[pool_with(""), annotated])).status.kept[0].code, "NodeProtected");
+}
+
+#[test]
+fn a_pod_tells_how_it_ends_and_what_its_loss_costs() {
+    let ends = |policy: &str| eviction("", &format!("restartPolicy: {policy}"), "").runs_to_completion;
+    assert_eq!(["Never", "OnFailure", "Always"].map(ends), [true, true, false]);
+    let cost =
+        |text: &str| eviction(&format!("controller.kubernetes.io/pod-deletion-cost: '{text}'"), "", "").deletion_cost;
+    assert_eq!(["-50", "100", "high"].map(cost), [-50, 100, 0]);
+}
+
+#[test]
+fn a_meshs_scratch_volumes_are_nobodys_data() {
+    let is_pinned = |users: &[&str], source: &str| {
+        let user = |name: &&str| format!("{{name: {name}, volumeMounts: [{{name: v}}]}}");
+        let containers: Vec<String> = users.iter().map(user).chain(["{name: main}".into()]).collect();
+        let spec = format!("containers: [{}], volumes: [{{name: v, {source}}}]", containers.join(", "));
+        eviction("", &spec, "").local_data.is_some()
+    };
+    assert!(
+        !is_pinned(&["istio-proxy"], "emptyDir: {}") && !is_pinned(&["linkerd-init", "linkerd-proxy"], "emptyDir: {}")
+    );
+    assert!(is_pinned(&["istio-proxy", "app"], "emptyDir: {}") && is_pinned(&["log-shipper"], "emptyDir: {}"));
+    assert!(is_pinned(&["istio-proxy"], "hostPath: {path: /v}"));
 }
 
 #[test]
@@ -105,6 +193,13 @@ fn only_data_on_the_nodes_disk_is_local() {
 fn a_pod_is_unready_by_its_conditions() {
     assert!(eviction("", "", "phase: Running, conditions: [{type: Ready, status: 'False'}]").unready);
     assert!(eviction("", "", "phase: Pending").unready);
+    let since = |ready: &str| {
+        let other = "{type: Initialized, status: 'True', lastTransitionTime: 2026-06-01T11:00:00Z}";
+        eviction("", "", &format!("conditions: [{other}, {{lastTransitionTime: 2026-06-01T12:00:00Z, {ready}}}]"))
+            .ready_since
+    };
+    assert_eq!(since("status: 'True', type: Ready"), Some(settings(Default::default()).now));
+    assert_eq!(since("status: 'False', type: Ready"), None);
     assert!(!eviction("", "", "phase: Running, conditions: [{type: Ready, status: 'True'}]").unready);
 }
 

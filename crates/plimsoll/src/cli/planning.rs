@@ -5,6 +5,7 @@ use plimsoll_engine::options::{Monitor, Options, Weights};
 use plimsoll_engine::plan::Plan;
 use plimsoll_formats::prices::Rates;
 use plimsoll_formats::time::Span;
+use plimsoll_formats::wire::disruption::Monthly;
 
 use super::terminal;
 use crate::{Direction, Placement, Strategy, job};
@@ -23,6 +24,15 @@ pub struct Planning {
     /// How nodes are chosen
     #[arg(long, default_value = "optimal")]
     strategy: Strategy,
+
+    /// What an eviction must save a month; 0 asks for the cheapest safe plan [default: the constraint's, else derived
+    /// from the cluster]
+    #[arg(long, value_name = "MONTHLY")]
+    eviction_cost: Option<Monthly>,
+
+    /// Give the best plan that evicts no more pods than this [default: the constraint's, else no limit]
+    #[arg(long, value_name = "N")]
+    max_evictions: Option<u32>,
 
     /// The units that least-cost and least-waste count for each resource [default: core=6,gib=1,gpu=20]
     #[arg(long, value_parser = weights)]
@@ -50,13 +60,13 @@ fn weights(text: &str) -> Result<Weights, String> {
 impl Planning {
     pub fn options(&self) -> Options {
         Options {
-            eviction_cost: None,
-            max_evictions: None,
             only: self.only.map(Direction::lower),
             placement: self.placement.lower(),
             strategy: self.strategy.lower(),
             weights: self.weights.unwrap_or_default(),
             require_preferences: self.require_preferences,
+            eviction_cost: self.eviction_cost.map(Monthly::hourly),
+            max_evictions: self.max_evictions,
             diagnostics: self.diagnostics,
             brisk: false,
         }

@@ -179,3 +179,12 @@ fn errors_say_whose_they_are_and_leave_the_advisor_usable() {
     let contradiction = builder().price_list("other.csv", PRICES.replace("0.2", "0.5")).build().unwrap_err();
     assert_eq!(contradiction.kind(), ErrorKind::Input);
 }
+
+#[test]
+fn an_eviction_cost_that_is_no_money_is_refused() {
+    for cost in [-1.0, f64::NAN, f64::INFINITY] {
+        let request = request().options(options(|it| it.eviction_cost = Some(cost)));
+        let error = builder().build().unwrap().advise(request).next().unwrap().unwrap_err();
+        assert_eq!((error.kind(), error.to_string().contains("eviction_cost")), (ErrorKind::Input, true));
+    }
+}

@@ -90,18 +90,14 @@ fn a_real_cluster_is_read_page_by_page_and_as_far_as_is_allowed() {
     assert_eq!((stranger.status, stranger.stderr.contains("Unauthorized")), (1, true), "{}", stranger.stderr);
 }
 
-#[test]
-fn a_list_whose_version_expires_starts_again() {
+fn failure(code: u16) -> (u16, Value) {
+    (code, json!({"kind": "Status", "status": "Failure", "code": code}))
+}
+
+/// The kubeconfig of a server that answers each request line with `reply`.
+fn mock(mut reply: impl FnMut(&str) -> (u16, Value) + Send + 'static) -> tempfile::NamedTempFile {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap());
-    let page = |name: &str, token: &str| {
-        let pod = json!({"metadata": {"name": name}, "spec": {"containers": [{}]}});
-        (200, json!({"kind": "PodList", "metadata": {"continue": token}, "items": [pod]}))
-    };
-    let failure = |code: u16| (code, json!({"kind": "Status", "status": "Failure", "code": code}));
-    let mut replies =
-        vec![("", page("stale", "a+b")), ("a%2Bb", failure(410)), ("", page("one", "c")), ("c", page("two", ""))]
-            .into_iter();
     thread::spawn(move || {
         for stream in listener.incoming().take(100) {
             let mut stream = stream.unwrap();
@@ -109,13 +105,8 @@ fn a_list_whose_version_expires_starts_again() {
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let Some(request) = head.first() else { continue };
             assert!(request.starts_with("GET "), "{request}");
-            let mut reply = failure(404);
-            if request.contains("/pods?") {
-                let (token, next) = replies.next().unwrap();
-                assert!(request.contains(&format!("continue={token} ")), "{request}");
-                reply = next;
-            }
-            let (code, body) = (reply.0, reply.1.to_string());
+            let (code, body) = reply(request);
+            let body = body.to_string();
             write!(stream, "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
                 .unwrap();
         }
@@ -127,6 +118,27 @@ fn a_list_whose_version_expires_starts_again() {
         "clusters": [{"name": "mock", "cluster": {"server": server}}],
     });
     fs::write(&kubeconfig, config.to_string()).unwrap();
+    kubeconfig
+}
+
+fn page(name: &str, token: &str) -> (u16, Value) {
+    let pod = json!({"metadata": {"name": name}, "spec": {"containers": [{}]}});
+    (200, json!({"kind": "PodList", "metadata": {"continue": token}, "items": [pod]}))
+}
+
+#[test]
+fn a_list_whose_version_expires_starts_again() {
+    let mut replies =
+        vec![("", page("stale", "a+b")), ("a%2Bb", failure(410)), ("", page("one", "c")), ("c", page("two", ""))]
+            .into_iter();
+    let kubeconfig = mock(move |request| {
+        if !request.contains("/api/v1/pods?") {
+            return failure(404);
+        }
+        let (token, next) = replies.next().unwrap();
+        assert!(request.contains(&format!("continue={token} ")), "{request}");
+        next
+    });
     let advice = finish(command("advise -o json --assignments --kubeconfig").arg(kubeconfig.path()), "").json();
     let mut pods: Vec<_> = advice["spec"]["assignments"]["pods"]
         .as_array()
@@ -136,4 +148,27 @@ fn a_list_whose_version_expires_starts_again() {
         .collect();
     pods.sort_unstable();
     assert_eq!(pods, ["default/one", "default/two"]);
+}
+
+#[test]
+fn metrics_are_read_where_they_are_served_and_done_without_elsewhere() {
+    let usage = json!({"metadata": {"name": "one"}, "containers": [{"usage": {"memory": "3Gi"}}]});
+    let served = (200, json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetricsList", "items": [usage]}));
+    for (metrics, is_kept, is_missed) in
+        [(served, true, false), (failure(404), false, false), (failure(403), false, true), (failure(500), false, true)]
+    {
+        let mut pods = page("one", "");
+        pods.1["items"][0]["spec"]["nodeName"] = "n".into();
+        let kubeconfig = mock(move |request| match request {
+            _ if request.contains("/apis/metrics.k8s.io/v1beta1") => metrics.clone(),
+            _ if request.contains("/api/v1/pods?") => pods.clone(),
+            _ => failure(404),
+        });
+        let Outcome { status, stdout, stderr } = with_cluster(kubeconfig.path(), "snapshot", "");
+        assert_eq!(
+            (status, stdout.contains("3Gi"), stderr.contains("metrics API")),
+            (0, is_kept, is_missed),
+            "{stderr}"
+        );
+    }
 }

@@ -8,7 +8,7 @@ use plimsoll_engine::model::Input;
 use plimsoll_engine::plan::Plan;
 
 use super::table::{hourly, monthly, price_sources};
-use super::{Advice, Cost, Purchase, Status};
+use super::{Advice, Cost, Purchase, Status, disruption};
 use crate::Notice;
 use crate::text::{count, grouped, printable, some_of};
 use crate::time::Time;
@@ -38,6 +38,7 @@ pub fn render(input: &Input, plan: &Plan, advice: &Advice) -> String {
             (costs(&status.cost))
             (holdups(status))
             (steps(advice))
+            (evictions(status))
             (unsatisfied(status))
             (reservations(status))
             (warnings(&status.warnings))
@@ -178,6 +179,29 @@ fn steps(advice: &Advice) -> Markup {
             (folded(later))
             @if status.expected_leftover > 0 {
                 p.quiet { "Expect the scheduler to leave " (count(status.expected_leftover as usize, "pod")) " for a further round." }
+            }
+        }
+    }
+}
+
+fn evictions(status: &Status) -> Markup {
+    let (price, points, bound) = (disruption::price(status), disruption::points(status), disruption::bound(status));
+    let most = points.iter().map(|(point, _)| point.saving_hourly).fold(0.0, f64::max);
+    html! {
+        @if price.is_some() || bound.is_some() || !points.is_empty() {
+            section #evictions {
+                h2 { "What evictions save a month" }
+                table {
+                    @for (point, is_the_plan) in &points {
+                        tr {
+                            th { (count(point.evictions as usize, "eviction")) }
+                            td.wide { (bar(&[(if *is_the_plan { "new" } else { "stays" }, point.saving_hourly)], most)) }
+                            td.number { (monthly(point.saving_hourly, status.cost.estimated)) }
+                            td.number { @if *is_the_plan { b { "this plan" } } }
+                        }
+                    }
+                }
+                p.quiet { @for sentence in price.iter().chain(&bound) { (sentence) " " } }
             }
         }
     }

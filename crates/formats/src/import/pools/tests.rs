@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use plimsoll_engine::model::{CPU, CapacityType, EPHEMERAL_STORAGE, MEMORY, PODS, Portion, ScaleInMode};
+use plimsoll_engine::model::{CPU, CapacityType, Disruption, EPHEMERAL_STORAGE, MEMORY, PODS, ScaleInMode, Timestamp};
 
 use crate::import::testing::{advise, is_noted, names, pool, scenario, try_scenario};
 
@@ -70,7 +70,7 @@ fn karpenter_limits_budgets_and_node_classes_carry_over() {
         {key: topology.kubernetes.io/zone, operator: In, values: [eu-west-1b]}, \
         {key: karpenter.k8s.aws/instance-local-nvme, operator: Gt, values: [1]}";
     let rest = "weight: 7, limits: {cpu: 100, nodes: 9}, disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 1m, \
-        budgets: [{nodes: 3}, {nodes: '0', reasons: [Drifted]}, {nodes: '0', schedule: '@daily'}]},";
+        budgets: [{nodes: 3}, {nodes: '0', reasons: [Drifted]}, {nodes: '0', schedule: '@daily', duration: 1h}]},";
     let class = "---\n{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}, spec: {\
         kubelet: {maxPods: 10, evictionHard: {memory.available: 500Mi}}, blockDeviceMappings: [{ebs: {volumeSize: 100Gi}}]}}";
     let scenario = scenario(&(node_pool(requirements, rest) + class), PRICES);
@@ -80,15 +80,31 @@ fn karpenter_limits_budgets_and_node_classes_carry_over() {
         (7, Some(9), 100_000, "eu-west-1b")
     );
     let policy = &main.scale_in;
-    assert_eq!(
-        (policy.mode, policy.hold, policy.node_budget),
-        (ScaleInMode::WhenIdle, Duration::from_mins(1), Portion::Count(3))
-    );
+    assert_eq!((policy.mode, policy.hold), (ScaleInMode::WhenIdle, Duration::from_mins(1)));
+    let per_step = |minutes: i64| policy.nodes_per_step(Disruption::Empty, 9, Timestamp(60 * minutes));
+    assert_eq!([59, 60].map(per_step), [0, 3]);
     let room = [PODS, MEMORY, EPHEMERAL_STORAGE].map(|resource| main.templates[0].allocatable.get(resource));
     assert_eq!(room, [10, (7577 - 365 - 500) << 20, 89 << 30]);
-    for setting in ["minValues", "instance-local-nvme", "@daily"] {
+    for setting in ["minValues", "instance-local-nvme"] {
         assert!(is_noted(&scenario, "PoolSettingIgnored", setting), "{setting}");
     }
+}
+
+#[test]
+fn karpenter_budgets_keep_their_reasons_and_rounding() {
+    let policy = |budgets: &str| {
+        let scenario = scenario(&node_pool("", &format!("disruption: {{budgets: [{budgets}]}},")), PRICES);
+        pool(&scenario, "main").scale_in.clone()
+    };
+    let per_step = |budgets: &str| {
+        [Disruption::Empty, Disruption::Underutilized].map(|it| policy(budgets).nodes_per_step(it, 21, Timestamp(0)))
+    };
+    assert_eq!(per_step("{nodes: 20%}"), [5, 5]);
+    assert_eq!(per_step("{nodes: 20%}, {nodes: '1', reasons: [Underutilized, Drifted]}"), [5, 1]);
+    assert_eq!(per_step("{nodes: '0', reasons: [Empty]}, {nodes: '0', reasons: [Unheard]}"), [0, 2]);
+    assert_eq!(policy("{nodes: '0'}").mode, ScaleInMode::Never);
+    assert_eq!(policy("{nodes: 0%, reasons: [Underutilized]}").mode, ScaleInMode::WhenIdle);
+    assert_eq!(policy("{nodes: '5', schedule: weekdays, duration: 8h}").mode, ScaleInMode::Never);
 }
 
 #[test]

@@ -9,13 +9,37 @@ use serde::Deserialize;
 use crate::kind::Kind;
 use crate::time::Span;
 use crate::wire::Text;
-use crate::wire::meta::{Annotations, Metadata};
+use crate::wire::meta::{Annotations, Condition, Metadata};
 use crate::wire::pod::{PodSpec, PodStatus, Present, Volume};
 use crate::{Object, Objects, Result};
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// What Karpenter had in its place before v1beta1, for pods and for nodes.
+const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
+const DO_NOT_CONSOLIDATE: &str = "karpenter.sh/do-not-consolidate";
+
+/// The containers that service meshes inject. They fetch all that they keep on disk anew in each pod.
+const MESH_CONTAINERS: [&str; 17] = [
+    "istio-proxy",
+    "istio-init",
+    "istio-validation",
+    "linkerd-proxy",
+    "linkerd-init",
+    "linkerd-network-validator",
+    "consul-dataplane",
+    "consul-connect-inject-init",
+    "consul-sidecar",
+    "kuma-sidecar",
+    "kuma-init",
+    "kuma-validation",
+    "envoy",
+    "envoy-sidecar",
+    "proxyinit",
+    "osm-init",
+    "daprd",
+];
 
 /// A protection holds however it is capitalised, while a permission must be exact.
 fn says(annotation: Option<&Text>, word: &str) -> bool {
@@ -23,13 +47,17 @@ fn says(annotation: Option<&Text>, word: &str) -> bool {
 }
 
 pub fn of_node(annotations: &Annotations) -> Option<Name> {
-    [(SCALE_DOWN_DISABLED, &annotations.scale_down_disabled), (DO_NOT_DISRUPT, &annotations.do_not_disrupt)]
-        .into_iter()
-        .find(|(_, value)| says(value.as_ref(), "true"))
-        .map(|(key, _)| format!("{key}=true").into())
+    [
+        (SCALE_DOWN_DISABLED, &annotations.scale_down_disabled),
+        (DO_NOT_DISRUPT, &annotations.do_not_disrupt),
+        (DO_NOT_CONSOLIDATE, &annotations.do_not_consolidate),
+    ]
+    .into_iter()
+    .find(|(_, value)| says(value.as_ref(), "true"))
+    .map(|(key, _)| format!("{key}=true").into())
 }
 
-/// All but what depends on other objects: whether it is baseline, and whether a claim of its is on a local volume.
+/// What the pod's own object says. The rest depends on others: its metrics, its template, its volumes and the pools.
 pub fn of_pod(metadata: &Metadata, spec: &PodSpec, status: &PodStatus) -> Eviction {
     let annotations = &metadata.annotations;
     // A real pod that has started has conditions. A sketch of one is taken to be well.
@@ -37,10 +65,15 @@ pub fn of_pod(metadata: &Metadata, spec: &PodSpec, status: &PodStatus) -> Evicti
     let is_ready = ready.map_or(status.conditions.is_empty() && status.phase != "Pending", |ready| ready.is_true());
     let is_waived = |volume: &&Volume| {
         annotations.evictable_volumes.as_ref().is_some_and(|names| names.split(',').any(|name| name == volume.name))
+            || is_mesh_scratch(volume, spec)
     };
     Eviction {
         unready: !spec.node_name.is_empty() && !is_ready,
-        baseline: false,
+        ready_since: ready.filter(|_| is_ready).and_then(Condition::since).map(|time| time.0),
+        runs_to_completion: matches!(&*spec.restart_policy, "Never" | "OnFailure")
+            || metadata.controller().is_some_and(|owner| owner.kind == "Job"),
+        // The ReplicaSet controller also takes what is no number for zero.
+        deletion_cost: annotations.deletion_cost.as_ref().and_then(|cost| cost.trim().parse().ok()).unwrap_or(0),
         safe_to_evict: annotations.safe_to_evict.as_deref() == Some("true"),
         protection: protection(annotations, status).map(Arc::new),
         local_data: spec.volumes.iter().filter(|volume| !is_waived(volume)).find_map(local_data).map(Arc::new),
@@ -55,6 +88,7 @@ pub fn protection_under(annotations: &Labels) -> Option<Protection> {
     let known = Annotations {
         safe_to_evict: value(SAFE_TO_EVICT),
         do_not_disrupt: value(DO_NOT_DISRUPT),
+        do_not_evict: value(DO_NOT_EVICT),
         ..Annotations::default()
     };
     protection(&known, &PodStatus::default())
@@ -65,12 +99,22 @@ fn protection(annotations: &Annotations, status: &PodStatus) -> Option<Protectio
     if let Some(word) = ["false", "on-completion"].iter().find(|word| says(annotations.safe_to_evict.as_ref(), word)) {
         return Some(by(SAFE_TO_EVICT, word, None));
     }
+    if says(annotations.do_not_evict.as_ref(), "true") {
+        return Some(by(DO_NOT_EVICT, "true", None));
+    }
     let value = annotations.do_not_disrupt.as_ref()?;
     if says(Some(value), "true") {
         return Some(by(DO_NOT_DISRUPT, "true", None));
     }
     let span = value.parse::<Span>().ok().filter(|span| !span.0.is_zero())?;
     Some(by(DO_NOT_DISRUPT, value, status.start_time.map(|start| start.0 + span.0)))
+}
+
+/// Whether it is an `emptyDir` that a mesh's containers mount, and no others.
+fn is_mesh_scratch(volume: &Volume, spec: &PodSpec) -> bool {
+    let containers = spec.containers.iter().chain(&spec.init_containers);
+    let mut users = containers.filter(|it| it.volume_mounts.iter().any(|mount| mount.name == volume.name)).peekable();
+    volume.empty_dir.is_some() && users.peek().is_some() && users.all(|it| MESH_CONTAINERS.contains(&&*it.name))
 }
 
 fn local_data(volume: &Volume) -> Option<LocalData> {

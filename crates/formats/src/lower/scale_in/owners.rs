@@ -6,7 +6,10 @@ use plimsoll_engine::model::{Controller, Name, Pod};
 
 use crate::kind::Kind;
 use crate::wire::meta::Bare;
-use crate::{Objects, Result};
+use crate::{Object, Objects, Result};
+
+const WORKLOADS: [Kind; 6] =
+    [Kind::ReplicaSet, Kind::Deployment, Kind::StatefulSet, Kind::Job, Kind::DaemonSet, Kind::ReplicationController];
 
 pub struct Owners<'a> {
     objects: &'a Objects,
@@ -25,20 +28,28 @@ impl<'a> Owners<'a> {
         if let Some(known) = self.known.get(&key) {
             return Ok(known.clone());
         }
-        let object = Kind::find("", &controller.kind).and_then(|kind| self.objects.get(kind, &key.0, &controller.name));
-        let above = match object {
+        let above = match object_of(self.objects, &pod.namespace, controller) {
             Some(object) => (object.parse::<Bare>()?.metadata.controller())
                 .map(|owner| Controller { kind: (*owner.kind).into(), name: (*owner.name).into() }),
-            None => deployment_by_name(pod, controller),
+            None => owner_by_name(pod, controller),
         };
         self.known.insert(key, above.clone());
         Ok(above)
     }
 }
 
-/// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
-fn deployment_by_name(pod: &Pod, controller: &Controller) -> Option<Controller> {
-    let hash = pod.labels.get("pod-template-hash").filter(|_| &*controller.kind == "ReplicaSet")?;
-    let name = controller.name.strip_suffix(&**hash)?.strip_suffix('-')?;
-    Some(Controller { kind: "Deployment".into(), name: name.into() })
+/// A workload's own object, if it is in the input.
+pub fn object_of<'a>(objects: &'a Objects, namespace: &str, workload: &Controller) -> Option<&'a Object> {
+    let kind = WORKLOADS.into_iter().find(|kind| kind.name() == &*workload.kind)?;
+    objects.get(kind, namespace, &workload.name)
+}
+
+/// A Deployment or an Argo Rollout names each ReplicaSet after itself and the hash that it labels the pods with.
+pub fn owner_by_name(pod: &Pod, controller: &Controller) -> Option<Controller> {
+    let named = |(kind, label): (&str, &str)| {
+        let hash = pod.labels.get(label).filter(|_| &*controller.kind == "ReplicaSet")?;
+        let name = controller.name.strip_suffix(&**hash)?.strip_suffix('-')?;
+        Some(Controller { kind: kind.into(), name: name.into() })
+    };
+    [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")].into_iter().find_map(named)
 }

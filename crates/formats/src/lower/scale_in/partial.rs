@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use plimsoll_engine::model::{Controller, Name, Pod};
+use plimsoll_engine::model::{Cluster, Controller, Name, Pod};
 use serde::Deserialize;
 
-use super::Caveats;
 use super::owners::Owners;
+use super::{Caveats, absences};
 use crate::kind::Kind;
-use crate::lower::selectors;
+use crate::lower::pods::role;
+use crate::lower::{Settings, selectors};
 use crate::text::{count, some_of};
-use crate::wire::meta::Bare;
-use crate::{Gap, Notice, Objects, Result};
+use crate::wire::workload::PodOutline;
+use crate::{Gap, Notice, Object, Objects, Result};
 
 const CAPTURE: &str = "kubectl get nodes,namespaces,pods,daemonsets,poddisruptionbudgets,pv,pvc -A -o json";
 
@@ -46,16 +47,21 @@ struct Ready {
 }
 
 /// `lowered` are the objects' pods, if they are at hand.
-pub fn caveats(objects: &Objects, lowered: Option<&[Pod]>, assume_complete: bool) -> Result<Caveats> {
+pub fn caveats(objects: &Objects, lowered: Option<&[Pod]>, cluster: &Cluster, settings: &Settings) -> Result<Caveats> {
+    let sketches = if lowered.is_none() { sketches(objects)? } else { Vec::new() };
+    let pods = lowered.unwrap_or(&sketches);
     let mut caveats = Caveats::default();
     let mut signs: Vec<String> = objects.gaps.iter().filter_map(sign).collect();
-    let (bereft, missing) = bereft_controllers(objects, lowered)?;
+    if !objects.is_listed && signs.is_empty() {
+        signs.extend(absences::find(objects, pods, cluster, settings.now));
+    }
+    let (bereft, missing) = bereft_controllers(objects, pods)?;
     if !bereft.is_empty() {
         let report = if bereft.len() == 1 { "reports" } else { "report" };
         signs.push(format!("{} {report} {} that the input lacks", some_of(&bereft, 3), count(missing, "running pod")));
     }
     let signs = signs.join("; ");
-    if !signs.is_empty() && assume_complete {
+    if !signs.is_empty() && settings.assume_complete {
         let message = format!("nodes are removed as if the input were complete, although {signs}");
         caveats.on_removal.push(Notice::new("AssumedComplete", message).about(&bereft));
     } else if !signs.is_empty() {
@@ -88,12 +94,13 @@ fn sign(gap: &Gap) -> Option<String> {
         Gap::ClusterInfoDump { .. } => Some("it is a `cluster-info dump`, which covers only some namespaces".into()),
         Gap::Refused(kind) => NEEDED.contains(kind).then(|| format!("the list of {} was refused", kind.plural())),
         Gap::LeftOut => Some("objects that could not be read were left out".into()),
+        Gap::CutShort => Some("a list is cut short".into()),
         Gap::DebuggingSnapshot => None,
     }
 }
 
 /// The controllers that report many more Ready pods than the input has of theirs, and how many more in all.
-fn bereft_controllers(objects: &Objects, lowered: Option<&[Pod]>) -> Result<(Vec<String>, usize)> {
+fn bereft_controllers(objects: &Objects, pods: &[Pod]) -> Result<(Vec<String>, usize)> {
     let mut reports = Vec::new();
     for kind in CONTROLLERS {
         let parsed = objects.parse_all::<Reporting>(kind)?.into_iter();
@@ -103,8 +110,6 @@ fn bereft_controllers(objects: &Objects, lowered: Option<&[Pod]>) -> Result<(Vec
     if reports.is_empty() {
         return Ok((Vec::new(), 0));
     }
-    let sketches = if lowered.is_none() { sketches(objects)? } else { Vec::new() };
-    let pods = lowered.unwrap_or(&sketches);
     let mut direct = HashMap::<(&Name, &Controller), (&Pod, usize)>::new();
     for (pod, controller) in pods.iter().filter_map(|pod| Some((pod, pod.controller.as_ref()?))) {
         direct.entry((&pod.namespace, controller)).or_insert((pod, 0)).1 += 1;
@@ -132,15 +137,19 @@ fn bereft_controllers(objects: &Objects, lowered: Option<&[Pod]>) -> Result<(Vec
     Ok((bereft, missing[0].max(missing[1])))
 }
 
-/// Just enough of each pod to tell whose it is.
+/// Just enough of each unfinished pod to tell whose it is and where it runs.
 fn sketches(objects: &Objects) -> Result<Vec<Pod>> {
-    let sketch = |(object, Bare { metadata }): (&crate::Object, Bare)| Pod {
+    let sketch = |(object, PodOutline { metadata, spec, .. }): (&Object, PodOutline)| Pod {
         namespace: (*object.namespace).into(),
         name: (*object.name).into(),
         labels: selectors::labels(&metadata.labels),
+        role: role(&metadata),
         controller: (metadata.controller())
             .map(|owner| Controller { kind: (*owner.kind).into(), name: (*owner.name).into() }),
+        node: (!spec.node_name.is_empty()).then(|| (*spec.node_name).into()),
+        created: metadata.creation_timestamp.map(|time| time.0),
         ..Pod::default()
     };
-    Ok(objects.parse_all(Kind::Pod)?.into_iter().map(sketch).collect())
+    let outlines = objects.parse_all::<PodOutline>(Kind::Pod)?.into_iter();
+    Ok(outlines.filter(|(_, pod)| !pod.status.is_finished()).map(sketch).collect())
 }

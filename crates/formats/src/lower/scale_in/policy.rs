@@ -1,7 +1,10 @@
 //! A pool's scale-in policy, completed from the cluster's and from the defaults.
 
-use plimsoll_engine::model::{Portion, Replace, ScaleInMode, ScaleInPolicy};
+use plimsoll_engine::model::{
+    Disruption, NodeBudget, Portion, Replace, Safeguard, Safeguards, ScaleInMode, ScaleInPolicy, Schedule,
+};
 
+use crate::text::excerpt;
 use crate::wire::constraint::{ConstraintSpec, Pool};
 use crate::wire::disruption as wire;
 use crate::{Error, Result};
@@ -22,6 +25,9 @@ pub fn lower(pool: &Pool, spec: &ConstraintSpec) -> Result<ScaleInPolicy> {
         let error = Error::new("scaleInPolicy.nodeBudget: a step removes at least one node");
         return Err(error.with_hint("to remove none, write `mode: Never`"));
     }
+    let budgets = stated(pool, spec, |policy| policy.budgets.as_deref()).unwrap_or_default().iter().enumerate();
+    let budgets = budgets
+        .map(|(position, it)| budget(it).map_err(|error| error.at(format_args!("scaleInPolicy.budgets[{position}]"))));
     Ok(ScaleInPolicy {
         mode: stated(pool, spec, |policy| policy.mode).map_or(stock.mode, |mode| match mode {
             wire::ScaleInMode::Consolidate => ScaleInMode::Consolidate,
@@ -32,12 +38,48 @@ pub fn lower(pool: &Pool, spec: &ConstraintSpec) -> Result<ScaleInPolicy> {
         min_node_age: stated(pool, spec, |policy| policy.min_node_age).map_or(stock.min_node_age, |span| span.0),
         min_saving: stated(pool, spec, |policy| policy.min_saving).map_or(stock.min_saving, |it| it.0 / 100.0),
         node_budget,
+        budgets: budgets.collect::<Result<_>>()?,
         replace: stated(pool, spec, |policy| policy.replace).map_or(stock.replace, |replace| match replace {
             wire::Replace::Never => Replace::Never,
             wire::Replace::OnDemand => Replace::OnDemand,
             wire::Replace::OnDemandAndSpot => Replace::OnDemandAndSpot,
         }),
         headroom: stated(pool, spec, |policy| policy.headroom).map_or(stock.headroom, |it| it.0 / 100.0),
-        ..stock
+        safeguards: safeguards(pool, spec),
+        eviction_cost: stated(pool, spec, |policy| policy.eviction_cost).map(wire::Monthly::hourly),
+        // The cluster's limit is on all pools together.
+        max_evictions: pool.scale_in_policy.as_ref().and_then(|policy| policy.max_evictions),
     })
+}
+
+fn safeguards(pool: &Pool, spec: &ConstraintSpec) -> Safeguards {
+    type Switch = fn(wire::Safeguards) -> Option<bool>;
+    let switches: [(Safeguard, Switch); 8] = [
+        (Safeguard::Redundancy, |it| it.redundancy),
+        (Safeguard::Presence, |it| it.presence),
+        (Safeguard::WorkInProgress, |it| it.work_in_progress),
+        (Safeguard::MeasuredMemory, |it| it.measured_memory),
+        (Safeguard::Preferences, |it| it.preferences),
+        (Safeguard::Zones, |it| it.zones),
+        (Safeguard::CapacityType, |it| it.capacity_type),
+        (Safeguard::TemplateSize, |it| it.template_size),
+    ];
+    let is_off = |switch: Switch| stated(pool, spec, |policy| policy.safeguards.and_then(switch)) == Some(false);
+    let waived = switches.into_iter().filter(|(_, switch)| is_off(*switch)).map(|(safeguard, _)| safeguard);
+    waived.fold(Safeguards::default(), Safeguards::without)
+}
+
+pub fn budget(budget: &wire::NodeBudget) -> Result<NodeBudget> {
+    let schedule = match (&*budget.schedule, budget.duration) {
+        ("", None) => None,
+        (cron, Some(duration)) if !cron.is_empty() => Some(Schedule::new(cron, duration.0).map_err(|cause| {
+            Error::new(format!("the schedule `{}` is not a cron expression: {}", excerpt(cron), excerpt(&cause)))
+                .with_hint("write minute, hour, day, month and weekday in UTC, as in `0 8 * * mon-fri`")
+        })?),
+        _ => return Err(Error::new("a schedule and a duration go together").with_hint("give both, or neither")),
+    };
+    let limited = [(wire::Reason::Empty, Disruption::Empty), (wire::Reason::Underutilized, Disruption::Underutilized)]
+        .into_iter()
+        .filter(|(reason, _)| budget.reasons.is_empty() || budget.reasons.contains(reason));
+    Ok(NodeBudget { nodes: budget.nodes.0, reasons: limited.map(|(_, disruption)| disruption).collect(), schedule })
 }

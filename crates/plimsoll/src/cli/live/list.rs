@@ -1,9 +1,14 @@
 //! Lists one kind, as far as is allowed.
 
+use std::time::Duration;
+
 use kube::{Client, Error};
 use plimsoll_formats::kind::{Kind, Scope};
 use plimsoll_operator::api::list::{self, is_served};
 use plimsoll_operator::api::{Resource, status};
+
+/// The API server waits a long time for a metrics server that is down, and advice can do without.
+const METRICS_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -14,6 +19,14 @@ pub struct Listing {
 }
 
 pub async fn all(client: Client, kind: Kind) -> Result<Listing, Error> {
+    if kind != Kind::PodMetrics {
+        return allowed(client, kind).await;
+    }
+    let listing = tokio::time::timeout(METRICS_TIMEOUT, allowed(client, kind)).await.ok().and_then(Result::ok);
+    Ok(listing.unwrap_or(Listing { pages: Vec::new(), refused: true }))
+}
+
+async fn allowed(client: Client, kind: Kind) -> Result<Listing, Error> {
     match pages(&client, kind, "").await {
         Ok(pages) => Ok(Listing { pages, refused: false }),
         Err(error) if status(&error) == Some(404) => Ok(Listing::default()),

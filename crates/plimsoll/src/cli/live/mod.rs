@@ -49,7 +49,7 @@ impl Cluster {
 
     /// Adds the cluster's objects to those of the files, whose constraint, if they have one, is the one that applies.
     pub fn read_into(&self, reader: &mut Reader) -> Result<(), Failure> {
-        let mut kinds = Kind::of_a_cluster().collect::<Vec<_>>();
+        let mut kinds = Kind::of_a_cluster().chain([Kind::PodMetrics]).collect::<Vec<_>>();
         kinds.retain(|kind| *kind != Kind::ScalingConstraint || !reader.has_pools());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Failure::other(format!("cannot start the network runtime: {error}")))?;
@@ -61,6 +61,7 @@ impl Cluster {
                 reader.read_bytes(&format!("the cluster's {}", kind.plural()), page.into())?;
             }
         }
+        reader.note_listed();
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use plimsoll_engine::options::Options;
 use plimsoll_formats::import::pools;
 use plimsoll_formats::prices::PriceList;
 use plimsoll_formats::time::Span;
+use plimsoll_formats::wire::disruption::Monthly;
 use plimsoll_formats::{Error, Objects, advice, lower};
 use plimsoll_sim::faults::Fault;
 use plimsoll_sim::replay::{Conditions, Policy, Progress, replay};
@@ -69,9 +70,17 @@ pub struct Runs {
     strategy: Vec<Strategy>,
 
     /// A run with these changes; repeat it to compare. Keys: name, strategy, steering, mode, replace, hold,
-    /// delay-after-scale-out, and pools, a file that takes the place of the constraint
+    /// eviction-cost, max-evictions, delay-after-scale-out, and pools, a file that takes the place of the constraint
     #[arg(long, value_name = "KEY=VALUE,...")]
     policy: Vec<Variant>,
+
+    /// What an eviction must save a month [default: the constraint's, else derived from the cluster]
+    #[arg(long, value_name = "MONTHLY")]
+    eviction_cost: Option<Monthly>,
+
+    /// The most pods that any one plan evicts [default: the constraint's, else no limit]
+    #[arg(long, value_name = "N")]
+    max_evictions: Option<u32>,
 
     /// Steer pods to new nodes, as the operator can
     #[arg(long)]
@@ -135,7 +144,14 @@ impl Runs {
     /// One run for each `--policy` of these texts.
     pub fn of(policies: &[&str]) -> Result<Self, Failure> {
         let policy = policies.iter().map(|text| text.parse()).collect::<Result<_, String>>().map_err(Error::new)?;
-        Ok(Self { strategy: vec![Strategy::Optimal], policy, steering: false, thorough: false })
+        Ok(Self {
+            strategy: vec![Strategy::Optimal],
+            policy,
+            eviction_cost: None,
+            max_evictions: None,
+            steering: false,
+            thorough: false,
+        })
     }
 
     /// Each policy under each strategy, unless it names its own.
@@ -148,10 +164,14 @@ impl Runs {
     ) -> Result<Vec<Policy>, Error> {
         let mut policies: Vec<Policy> = Vec::new();
         let plain = [Variant::default()];
+        // The simulated cluster has just the pods that it is given, so nodes alone are a fair start.
+        let settings = &lower::Settings { assume_complete: true, ..settings.clone() };
         for variant in if self.policy.is_empty() { &plain[..] } else { &self.policy } {
             let own_pools = variant.pools.as_deref().map(read_pools).transpose()?;
             let own_objects = own_pools.map(|own| objects.with_kinds_of(&own, &pools::all_kinds()));
             let mut load = trace.lower(own_objects.as_ref().unwrap_or(objects), prices, settings)?;
+            let assumed = load.scenario.caveats.on_removal.iter().filter(|notice| notice.code == "AssumedComplete");
+            load.scenario.notices.extend(assumed.cloned());
             variant.apply(&mut load.scenario.input.constraint);
             let strategies = if variant.strategy.is_some() { variant.strategy.as_slice() } else { &self.strategy };
             for &strategy in strategies {
@@ -163,7 +183,13 @@ impl Runs {
                 if policies.iter().any(|other| other.name == name) {
                     return Err(Error::new(format!("two runs are called `{name}`")).with_hint("give each a name=..."));
                 }
-                let options = Options { strategy: strategy.lower(), brisk: !self.thorough, ..Options::default() };
+                let options = Options {
+                    strategy: strategy.lower(),
+                    eviction_cost: variant.eviction_cost.or(self.eviction_cost).map(Monthly::hourly),
+                    max_evictions: variant.max_evictions.or(self.max_evictions),
+                    brisk: !self.thorough,
+                    ..Options::default()
+                };
                 let settings = Settings { options, steering: variant.steering.unwrap_or(self.steering) };
                 policies.push(Policy { name, load: load.clone(), settings });
             }

@@ -8,10 +8,22 @@ use clap::ValueEnum;
 use plimsoll_engine::model::{Constraint, Replace, ScaleInMode};
 use plimsoll_formats::text::{excerpt, some_of};
 use plimsoll_formats::time::Span;
+use plimsoll_formats::wire::disruption::Monthly;
 
 use crate::Strategy;
 
-const KEYS: [&str; 8] = ["name", "strategy", "steering", "mode", "replace", "hold", "delay-after-scale-out", "pools"];
+const KEYS: [&str; 10] = [
+    "name",
+    "strategy",
+    "steering",
+    "mode",
+    "replace",
+    "hold",
+    "eviction-cost",
+    "max-evictions",
+    "delay-after-scale-out",
+    "pools",
+];
 const MODES: [(&str, ScaleInMode); 3] =
     [("Consolidate", ScaleInMode::Consolidate), ("WhenIdle", ScaleInMode::WhenIdle), ("Never", ScaleInMode::Never)];
 const REPLACEMENTS: [(&str, Replace); 3] =
@@ -25,6 +37,8 @@ pub struct Variant {
     pub strategy: Option<Strategy>,
     pub steering: Option<bool>,
     pub pools: Option<PathBuf>,
+    pub eviction_cost: Option<Monthly>,
+    pub max_evictions: Option<u32>,
     mode: Option<ScaleInMode>,
     replace: Option<Replace>,
     hold: Option<Duration>,
@@ -34,7 +48,9 @@ pub struct Variant {
 fn one_of<T: Copy>(word: &str, known: &[(impl AsRef<str>, T)]) -> Result<T, String> {
     let names: Vec<&str> = known.iter().map(|(name, _)| name.as_ref()).collect();
     let found = names.iter().position(|name| name.eq_ignore_ascii_case(word));
-    found.map(|at| known[at].1).ok_or_else(|| format!("`{}` is none of {}", excerpt(word), some_of(&names, 9)))
+    found
+        .map(|at| known[at].1)
+        .ok_or_else(|| format!("`{}` is none of {}", excerpt(word), some_of(&names, names.len())))
 }
 
 pub fn name_of(strategy: Strategy) -> String {
@@ -58,6 +74,11 @@ impl FromStr for Variant {
                 "mode" => variant.mode = Some(one_of(value, &MODES)?),
                 "replace" => variant.replace = Some(one_of(value, &REPLACEMENTS)?),
                 "hold" => variant.hold = Some(value.parse::<Span>()?.0),
+                "eviction-cost" => variant.eviction_cost = Some(value.parse()?),
+                "max-evictions" => {
+                    let most = value.parse().map_err(|_| format!("`{}` is not a number of pods", excerpt(value)))?;
+                    variant.max_evictions = Some(most);
+                }
                 "delay-after-scale-out" => variant.delay_after_scale_out = Some(value.parse::<Span>()?.0),
                 _ => variant.pools = Some(value.into()),
             }

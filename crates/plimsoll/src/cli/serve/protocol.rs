@@ -9,6 +9,7 @@ use plimsoll_formats::json::{self, Cursor, Fault};
 use plimsoll_formats::kind::Kind;
 use plimsoll_formats::read::Reader;
 use plimsoll_formats::time::{Span, Time};
+use plimsoll_formats::wire::disruption::Monthly;
 use plimsoll_formats::{Error, Objects, Result};
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
@@ -65,6 +66,10 @@ struct RequestOptions {
     only: Option<Direction>,
     placement: Placement,
     strategy: Option<Strategy>,
+    /// What an eviction must save a month. By default the constraint's, or else derived from the cluster.
+    eviction_cost: Option<Monthly>,
+    /// Give the best plan that evicts no more pods than this.
+    max_evictions: Option<u32>,
     /// Also say which pod goes to which node.
     assignments: bool,
     /// The time to plan at. By default the server's.
@@ -126,13 +131,16 @@ impl AdviceRequest {
     }
 
     pub fn options(&self, usual: &Options) -> Options {
-        let RequestOptions { only, placement, strategy, assignments, now, time_limit } = self.options;
+        let RequestOptions { only, placement, strategy, eviction_cost, max_evictions, assignments, now, time_limit } =
+            self.options;
         Options {
             mode: self.mode,
             diagnostics: self.enable_diagnostics,
             only,
             placement,
             strategy,
+            eviction_cost: eviction_cost.map(f64::from),
+            max_evictions,
             assignments,
             now: now.map(|now| SystemTime::UNIX_EPOCH + Duration::from_secs(now.0.0.try_into().unwrap_or(0))),
             time_limit: time_limit.map_or(usual.time_limit, |limit| limit.0),

@@ -1,12 +1,17 @@
 //! A NodePool's consolidation settings and budgets, as a scale-in policy.
 
+use plimsoll_engine::model;
 use serde::Deserialize;
 
-use crate::import::pools::{Draft, Site};
+use crate::import::pools::Draft;
+use crate::lower::node_budget;
 use crate::time::Span;
 use crate::wire::Text;
-use crate::wire::disruption::{ScaleInMode, ScaleInPolicy};
+use crate::wire::disruption::{NodeBudget, Portion, Reason, ScaleInMode, ScaleInPolicy};
 use crate::{Error, Result};
+
+/// What Karpenter's schema gives a budget that states none.
+const STOCK_NODES: Portion = Portion(model::Portion::Percent(10));
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -20,16 +25,13 @@ pub(super) struct Disruption {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Budget {
-    pub nodes: Text,
-    pub schedule: Text,
-    pub reasons: Vec<Text>,
+    nodes: Option<Portion>,
+    reasons: Vec<Text>,
+    schedule: Text,
+    duration: Option<Span>,
 }
 
-pub(super) fn scale_in_policy(
-    draft: &mut Draft,
-    disruption: &Disruption,
-    site: &Site<'_>,
-) -> Result<Option<ScaleInPolicy>> {
+pub(super) fn scale_in_policy(draft: &mut Draft, disruption: &Disruption) -> Result<Option<ScaleInPolicy>> {
     let mut policy = ScaleInPolicy::default();
     match &*disruption.consolidation_policy {
         "WhenEmpty" => policy.mode = Some(ScaleInMode::WhenIdle),
@@ -41,36 +43,47 @@ pub(super) fn scale_in_policy(
         "Never" => policy.mode = Some(ScaleInMode::Never),
         after => policy.hold = Some(after.parse::<Span>().map_err(|cause| Error::new(cause).at("consolidateAfter"))?),
     }
-    let nodes = site.members(&draft.pool).count() as u64;
-    let mut tightest: Option<(u64, &Text)> = None;
-    for budget in &disruption.budgets {
-        let covers = |reason: &str| budget.reasons.is_empty() || budget.reasons.iter().any(|own| own == reason);
-        let digits = budget.nodes.trim_end_matches('%');
-        let number: u32 = digits
-            .parse()
-            .map_err(|_| Error::new(format!("`{}` is not a count or a percentage", budget.nodes)).at("budgets"))?;
-        let allowed =
-            if digits == budget.nodes { number.into() } else { (u64::from(number) * nodes.max(1)).div_ceil(100) };
-        if !covers("Underutilized") && !covers("Empty") {
-            continue;
-        } else if !budget.schedule.is_empty() {
-            draft.ignore(format!(
-                "the budget of {} on the schedule `{}`: carry out removals outside it",
-                budget.nodes, budget.schedule
-            ));
-        } else if number == 0 {
-            policy.mode = Some(if covers("Empty") || policy.mode == Some(ScaleInMode::Never) {
-                ScaleInMode::Never
-            } else {
-                ScaleInMode::WhenIdle
-            });
-        } else if tightest.is_none_or(|(least, _)| allowed < least) {
-            tightest = Some((allowed, &budget.nodes));
+    for budget in disruption.budgets.iter().filter_map(Budget::carried_over) {
+        match node_budget(&budget) {
+            Ok(lowered) => {
+                follow(&mut policy, &lowered);
+                policy.budgets.get_or_insert_default().push(budget);
+            }
+            Err(error) => {
+                draft.assume(format!("a budget cannot be read, so as in Karpenter it allows no removal: {error}"));
+                policy.mode = Some(ScaleInMode::Never);
+            }
         }
     }
-    policy.node_budget = tightest
-        .map(|(_, nodes)| nodes.parse())
-        .transpose()
-        .map_err(|cause: String| Error::new(cause).at("budgets"))?;
     Ok(Some(policy).filter(|policy| *policy != ScaleInPolicy::default()))
+}
+
+impl Budget {
+    /// Absent if it is only for reasons that Plimsoll never has.
+    fn carried_over(&self) -> Option<NodeBudget> {
+        let known = [("Empty", Reason::Empty), ("Underutilized", Reason::Underutilized), ("Drifted", Reason::Drifted)];
+        let named = known.into_iter().filter(|(name, _)| self.reasons.iter().any(|own| own.eq_ignore_ascii_case(name)));
+        let reasons: Vec<Reason> = named.map(|(_, reason)| reason).collect();
+        let (nodes, schedule) = (self.nodes.unwrap_or(STOCK_NODES), self.schedule.clone());
+        (self.reasons.is_empty() || !reasons.is_empty()).then_some(NodeBudget {
+            nodes,
+            reasons,
+            schedule,
+            duration: self.duration,
+        })
+    }
+}
+
+/// A standing budget on consolidation takes the place of the default one, and a standing zero is a mode.
+fn follow(policy: &mut ScaleInPolicy, budget: &model::NodeBudget) {
+    if budget.schedule.is_some() || !budget.reasons.contains(&model::Disruption::Underutilized) {
+        return;
+    }
+    if budget.nodes.rounded_up(1) > 0 {
+        policy.node_budget = Some(Portion(model::Portion::Percent(100)));
+    } else if budget.reasons.contains(&model::Disruption::Empty) {
+        policy.mode = Some(ScaleInMode::Never);
+    } else {
+        policy.mode.get_or_insert(ScaleInMode::WhenIdle);
+    }
 }

@@ -213,7 +213,7 @@ fn read(mut draft: Draft, spec: &NodePool, class: Option<Document<NodeClass>>, s
     {
         draft.ignore("expireAfter: no node is replaced for its age");
     }
-    draft.pool.scale_in_policy = scale_in_policy(&mut draft, &spec.disruption, site)?;
+    draft.pool.scale_in_policy = scale_in_policy(&mut draft, &spec.disruption)?;
 
     let provider = dialect.map(|dialect| dialect.provider);
     locate(&mut draft, &rules, class.as_ref().map(|class| &class.status), provider, site)?;
