@@ -561,6 +561,46 @@ spec:
                                 type: object
                             type: object
                           type: array
+                        budgets:
+                          description: >-
+                            Further limits on the nodes that one step removes, by reason and by the time.
+                            The tightest in force holds.
+                          items:
+                            description: As in Karpenter's `disruption.budgets`.
+                            properties:
+                              duration:
+                                description: How long it then stays in force. Required with a schedule.
+                                maximum: 0
+                                minimum: 0
+                                pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                                x-kubernetes-int-or-string: true
+                              nodes:
+                                description: A share of the pool is rounded up. Zero forbids.
+                                minimum: 0
+                                pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
+                                x-kubernetes-int-or-string: true
+                              reasons:
+                                description: The removals that it limits; all, if there are none.
+                                items:
+                                  enum:
+                                  - Empty
+                                  - Underutilized
+                                  - Drifted
+                                  type: string
+                                type: array
+                              schedule:
+                                description: When it comes into force, as a cron expression in UTC. Without one it always is.
+                                type: string
+                            required:
+                            - nodes
+                            type: object
+                          type: array
+                        evictionCost:
+                          description: >-
+                            What an eviction must save a month. Derived from the cluster by default; 0 asks
+                            for the cheapest safe plan.
+                          minimum: 0
+                          type: number
                         headroom:
                           description: The share of the pool's CPU and memory that removals must leave unrequested.
                           maximum: 0
@@ -573,6 +613,12 @@ spec:
                           minimum: 0
                           pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
                           x-kubernetes-int-or-string: true
+                        maxEvictions:
+                          description: "The most pods that one plan evicts: in the cluster's policy from all pools together, in a pool's from that pool."
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
                         minNodeAge:
                           description: Younger nodes stay.
                           maximum: 0
@@ -603,6 +649,40 @@ spec:
                           - OnDemand
                           - OnDemandAndSpot
                           type: string
+                        safeguards:
+                          description: What scale-in keeps intact. Each is on unless it is set to false.
+                          properties:
+                            capacityType:
+                              description: A pod does not move to spot capacity unless it, or its pool, has chosen spot.
+                              type: boolean
+                            measuredMemory:
+                              description: >-
+                                A pod needs the larger of its memory request and its use. With neither, it
+                                keeps its node.
+                              type: boolean
+                            preferences:
+                              description: >-
+                                A preferred anti-affinity or a soft spread that is met stays met, and a hard
+                                spread counts all domains on offer.
+                              type: boolean
+                            presence:
+                              description: No step evicts every replica of a service that runs on several nodes.
+                              type: boolean
+                            redundancy:
+                              description: >-
+                                A service on several nodes ends on several, and one in several zones ends in
+                                several.
+                              type: boolean
+                            templateSize:
+                              description: An evicted pod needs the larger of its present size and its template's.
+                              type: boolean
+                            workInProgress:
+                              description: A pod that runs to completion keeps its node, unless it is marked safe to evict.
+                              type: boolean
+                            zones:
+                              description: At equal cost, replacements are bought in the zones that nodes leave.
+                              type: boolean
+                          type: object
                       type: object
                     startupTaints:
                       description: On a node only while it starts. Pods need not tolerate them.
@@ -727,6 +807,46 @@ spec:
                           type: object
                       type: object
                     type: array
+                  budgets:
+                    description: >-
+                      Further limits on the nodes that one step removes, by reason and by the time.
+                      The tightest in force holds.
+                    items:
+                      description: As in Karpenter's `disruption.budgets`.
+                      properties:
+                        duration:
+                          description: How long it then stays in force. Required with a schedule.
+                          maximum: 0
+                          minimum: 0
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          x-kubernetes-int-or-string: true
+                        nodes:
+                          description: A share of the pool is rounded up. Zero forbids.
+                          minimum: 0
+                          pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
+                          x-kubernetes-int-or-string: true
+                        reasons:
+                          description: The removals that it limits; all, if there are none.
+                          items:
+                            enum:
+                            - Empty
+                            - Underutilized
+                            - Drifted
+                            type: string
+                          type: array
+                        schedule:
+                          description: When it comes into force, as a cron expression in UTC. Without one it always is.
+                          type: string
+                      required:
+                      - nodes
+                      type: object
+                    type: array
+                  evictionCost:
+                    description: >-
+                      What an eviction must save a month. Derived from the cluster by default; 0 asks
+                      for the cheapest safe plan.
+                    minimum: 0
+                    type: number
                   headroom:
                     description: The share of the pool's CPU and memory that removals must leave unrequested.
                     maximum: 0
@@ -739,6 +859,12 @@ spec:
                     minimum: 0
                     pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
                     x-kubernetes-int-or-string: true
+                  maxEvictions:
+                    description: "The most pods that one plan evicts: in the cluster's policy from all pools together, in a pool's from that pool."
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
                   minNodeAge:
                     description: Younger nodes stay.
                     maximum: 0
@@ -769,6 +895,40 @@ spec:
                     - OnDemand
                     - OnDemandAndSpot
                     type: string
+                  safeguards:
+                    description: What scale-in keeps intact. Each is on unless it is set to false.
+                    properties:
+                      capacityType:
+                        description: A pod does not move to spot capacity unless it, or its pool, has chosen spot.
+                        type: boolean
+                      measuredMemory:
+                        description: >-
+                          A pod needs the larger of its memory request and its use. With neither, it
+                          keeps its node.
+                        type: boolean
+                      preferences:
+                        description: >-
+                          A preferred anti-affinity or a soft spread that is met stays met, and a hard
+                          spread counts all domains on offer.
+                        type: boolean
+                      presence:
+                        description: No step evicts every replica of a service that runs on several nodes.
+                        type: boolean
+                      redundancy:
+                        description: >-
+                          A service on several nodes ends on several, and one in several zones ends in
+                          several.
+                        type: boolean
+                      templateSize:
+                        description: An evicted pod needs the larger of its present size and its template's.
+                        type: boolean
+                      workInProgress:
+                        description: A pod that runs to completion keeps its node, unless it is marked safe to evict.
+                        type: boolean
+                      zones:
+                        description: At equal cost, replacements are bought in the zones that nodes leave.
+                        type: boolean
+                    type: object
                 type: object
             type: object
           status:
@@ -958,6 +1118,12 @@ spec:
                           - spot
                           - reserved
                           type: string
+                        cause:
+                          description: "Why a node goes: the cluster costs less without it, or it is idle in a pool whose mode is WhenIdle."
+                          enum:
+                          - Saving
+                          - Idle
+                          type: string
                         evictions:
                           format: int64
                           maximum: 4294967295
@@ -1089,6 +1255,12 @@ spec:
                   addedHourly:
                     format: double
                     type: number
+                  clusterLowerBoundHourly:
+                    description: >-
+                      No plan that places the same pods, and evicts no more of them, leaves a cluster
+                      that costs less.
+                    format: double
+                    type: number
                   currentHourly:
                     format: double
                     type: number
@@ -1142,6 +1314,34 @@ spec:
                           type: array
                       type: object
                     type: array
+                type: object
+              disruption:
+                properties:
+                  curve:
+                    description: Estimates for other numbers of evictions, fewest first.
+                    items:
+                      description: So many evictions save so much.
+                      properties:
+                        evictions:
+                          format: int64
+                          maximum: 4294967295
+                          minimum: 0
+                          type: integer
+                        savingHourly:
+                          format: double
+                          type: number
+                      type: object
+                    type: array
+                  evictionCostMonthly:
+                    description: "What an ordinary eviction had to save a month: the price that was asked for, or else the one derived."
+                    format: double
+                    type: number
+                  evictions:
+                    description: The pods that the plan evicts.
+                    format: int64
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
                 type: object
               expectedLeftover:
                 description: Pods that the stock scheduler is expected to leave for a further round.

@@ -130,7 +130,7 @@ pub struct Objects {
     /// Observed objects for which a manifest of the same name stands in.
     overridden: BTreeMap<Kind, Vec<Object>>,
     pub gaps: BTreeSet<Gap>,
-    /// Plimsoll listed the cluster itself, so nothing is missing that `gaps` does not tell of.
+    /// Plimsoll or Gardener listed the whole cluster, so nothing is missing that `gaps` does not tell of.
     pub is_listed: bool,
     /// That of the Gardener snapshot among the input.
     pub gardener: Option<crate::import::gardener::Generation>,

@@ -143,7 +143,8 @@ impl Reader {
         self.notices.dedup();
         (objects.gaps, objects.notices, objects.gardener) = (self.gaps, self.notices, self.gardener);
         (objects.catalogue_pools, objects.supply) = (self.catalogue_pools, self.supply);
-        objects.is_listed = self.is_listed;
+        // Gardener lists a whole cluster too, and leaves system pods out on purpose.
+        objects.is_listed = self.is_listed || self.gardener.is_some();
         Ok(objects)
     }
 

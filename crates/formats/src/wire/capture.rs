@@ -34,7 +34,7 @@ pub struct CaptureSpec {
     pub left_out: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cut_short: bool,
-    /// Plimsoll listed the cluster itself.
+    /// Plimsoll or Gardener listed the whole cluster.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub listed: bool,
     /// Pools whose instance types nobody chose one by one.

@@ -99,7 +99,7 @@ fn a_workload_is_not_counted_on_top_of_its_own_pods() {
         assert_eq!(release("", "1"), (vec![1100; 2], vec![]));
         assert_eq!(release("replicas: 3", "1000m"), (vec![1100; 2], vec![1100]));
         assert_eq!(release("replicas: 1", "1"), (vec![1100], vec![]));
-        assert_eq!(release("replicas: 2", "2"), (vec![], vec![2000; 2]));
+        assert_eq!(release("replicas: 2", "2"), (vec![], vec![2100; 2]));
     }
 }
 

@@ -34,7 +34,9 @@ fn it_lowers_to_the_same_model_as_the_whole_objects() {
         whole.push(content.to_string());
     }
     let lowered = |objects| lower(&objects, &PriceList::default(), &settings(WhatIf::default())).unwrap().input;
-    let expected = lowered(objects(&whole).unwrap());
+    let mut listed = objects(&whole).unwrap();
+    listed.is_listed = true;
+    let expected = lowered(listed);
     assert!(!expected.cluster.pods.is_empty() && !expected.cluster.nodes.is_empty());
     assert_eq!(model(&lowered(store.objects())), model(&expected));
 }
