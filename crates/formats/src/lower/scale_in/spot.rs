@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_engine::model::{CapacityType, Cluster, Constraint, Operator, PodRules, Requirement, Taint, Toleration};
+use plimsoll_engine::model::{
+    CapacityType, Cluster, Constraint, Operator, PodRules, Requirement, Role, Taint, Toleration,
+};
 
 use crate::lower::infer::is_passing_taint;
 use crate::lower::node_labels::{CAPACITY_TYPE_LABELS, means_spot};
@@ -11,7 +13,7 @@ use crate::lower::node_labels::{CAPACITY_TYPE_LABELS, means_spot};
 pub fn mark(constraint: &Constraint, cluster: &mut Cluster) {
     let taints = spot_taints(constraint, cluster);
     let mut verdicts = HashMap::default();
-    for pod in &mut cluster.pods {
+    for pod in cluster.pods.iter_mut().filter(|pod| pod.role == Role::Workload) {
         let verdict = verdicts.entry(Arc::as_ptr(&pod.rules));
         pod.eviction.accepts_spot = *verdict.or_insert_with(|| selects(&pod.rules) || tolerates(&pod.rules, &taints));
     }
