@@ -50,14 +50,15 @@ pub(super) fn cause(text: &str, failed: usize) -> Option<(usize, Error)> {
 /// Foreign kinds are passed over, but a slip in a kind that matters would lose pods or limits in silence.
 pub(super) fn check_unknown_kind(api_version: &str, name: &str) -> Result<()> {
     let group = group_of(api_version);
+    let kinds = || Kind::of_a_cluster().chain([Kind::PodMetrics]);
     // A group with no dot is Kubernetes' own, so no custom resource can be meant.
     let is_misplaced =
         |kind: &Kind| kind.name() == name && (group_of(kind.api_version()) == OWN_GROUP || !group.contains('.'));
-    if let Some(kind) = Kind::of_a_cluster().find(is_misplaced) {
+    if let Some(kind) = kinds().find(is_misplaced) {
         let error = Error::new(format!("a {kind} cannot have the apiVersion `{}`", excerpt(api_version)));
         return Err(error.with_hint(format!("write `apiVersion: {}`", kind.api_version())));
     }
-    let siblings = || Kind::of_a_cluster().filter(|kind| group_of(kind.api_version()) == group).map(Kind::name);
+    let siblings = || kinds().filter(|kind| group_of(kind.api_version()) == group).map(Kind::name);
     let written = excerpt(name).to_lowercase();
     let is_slip = siblings().any(|known| strsim::osa_distance(&known.to_lowercase(), &written) <= 1)
         || (siblings().next().is_some() && !name.bytes().all(|byte| byte.is_ascii_alphanumeric()))

@@ -72,6 +72,13 @@ pub struct Bare {
     pub metadata: Metadata,
 }
 
+/// An object of which only the spec matters.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct WithSpec<S: Default> {
+    pub spec: S,
+}
+
 /// A pod's condition.
 #[derive(Debug, Clone, Default)]
 pub struct Condition {

@@ -166,6 +166,8 @@ fn metrics_count_only_for_the_pod_that_they_measured_and_outlast_a_snapshot() {
     assert_eq!(used(&files("2026-06-01T11:59:00Z", ["2Gi", "1048576Ki"])), Some(3 * GIB));
     assert_eq!(used(&files("2026-06-01T10:59:00Z", ["2Gi", "1Gi"])), None);
     assert_eq!(used(&files("2026-06-01T11:59:00Z", ["0", "0"])), None);
+    let misspelt = "{apiVersion: metrics.k8s.io/v1beta1, kind: PodMetric, metadata: {name: a}}";
+    assert_has(&complaint(&[&*running, misspelt]), &["did you mean `PodMetrics`"]);
 }
 
 #[test]

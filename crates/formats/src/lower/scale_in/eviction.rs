@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::kind::Kind;
 use crate::time::Span;
 use crate::wire::Text;
-use crate::wire::meta::{Annotations, Condition, Metadata};
+use crate::wire::meta::{Annotations, Condition, Metadata, WithSpec};
 use crate::wire::pod::{PodSpec, PodStatus, Present, Volume};
 use crate::{Object, Objects, Result};
 
@@ -123,12 +123,6 @@ fn local_data(volume: &Volume) -> Option<LocalData> {
         (_, Some(_)) => Some(LocalData::HostPath((*volume.name).into())),
         _ => None,
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WithSpec<S: Default> {
-    spec: S,
 }
 
 #[derive(Default, Deserialize)]

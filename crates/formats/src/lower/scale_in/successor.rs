@@ -7,15 +7,9 @@ use serde::Deserialize;
 use super::owners::{object_of, owner_by_name};
 use crate::lower::admission::Admission;
 use crate::lower::requests;
-use crate::wire::meta::ResourceList;
+use crate::wire::meta::{ResourceList, WithSpec};
 use crate::wire::pod::{Container, PodSpec, PodStatus, Requirements, injected};
 use crate::{Objects, Result};
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WithSpec<S: Default> {
-    spec: S,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
