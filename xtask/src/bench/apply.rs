@@ -19,8 +19,7 @@ pub fn write_outcome(before: &Path, advice: &Value, after: &Path) -> Result<()> 
 
     let mut items = Vec::new();
     for mut item in list(&cluster["items"]).iter().cloned() {
-        let key = format!("{}/{}", text(&item["metadata"]["namespace"]), text(&item["metadata"]["name"]));
-        if let Some(node) = moves.get(&*key).filter(|_| item["kind"] == "Pod") {
+        if let Some(node) = moves.get(&*key(&item)).filter(|_| item["kind"] == "Pod") {
             item["spec"]["nodeName"] = (*node).clone();
         }
         let node = if item["kind"] == "Node" { &item["metadata"]["name"] } else { &item["spec"]["nodeName"] };
@@ -49,16 +48,20 @@ pub fn drop_every_fifth_node(advice: &mut Value) {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
+pub fn key(object: &Value) -> String {
+    format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
+}
+
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or("")
 }
 
 /// Old enough to be removed again.
-fn new_node(node: &Value, pool: &Value) -> Result<Value> {
+pub fn new_node(node: &Value, pool: &Value) -> Result<Value> {
     let template = list(&pool["nodeTemplates"]).iter().find(|template| template["name"] == node["templateName"]);
     let template = template.ok_or("the advice names an unknown template")?;
     let amount =

@@ -27,7 +27,8 @@ pub fn measure(rig: &Rig) -> Result<Vec<Measurement>> {
     let ratio = |field: &str| -> Result<f64> { Ok(number(&ours, field)?.max(1.0) / number(&greedy, field)?.max(1.0)) };
     let fewer = number(&greedy, "/podsPlaced")? - number(&ours, "/podsPlaced")?;
     Ok(vec![
-        Measurement::new("time, seconds", 1, seconds).at_most(60.0),
+        Measurement::new("time, seconds", 1, seconds),
+        Measurement::new("time, yardsticks of web-20000", 0, seconds / rig.web_yardstick()?).at_most(150.0),
         Measurement::new("cost / least-waste", 3, ratio("/cost")?).at_most(0.85),
         Measurement::new("p50 wait / least-waste", 3, ratio("/pendingSecondsP50")?).at_most(1.0),
         Measurement::new("p99 wait / least-waste", 3, ratio("/pendingSecondsP99")?).at_most(1.0),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::rig::{self, Rig, number};
 use crate::Result;
-use crate::table::Measurement;
+use crate::table::{Measurement, Target};
 
 pub const WORKLOADS: [&str; 7] = ["web", "unique", "trace", "knots", "sprawl", "limit", CATALOGUE];
 const CATALOGUE: &str = "catalogue";
@@ -53,13 +53,41 @@ fn catalogue(rig: &Rig, pods: u32) -> Result<PathBuf> {
 }
 
 pub fn threads(rig: &Rig) -> Result<Vec<Measurement>> {
-    let measure = |(workload, pods)| {
+    let measure = |(workload, pods, target)| {
         let folder = rig.workload(workload, pods)?;
-        let seconds = |flag| number(&rig.race(&folder, &[flag])?, "/seconds");
-        let ratio = seconds("--threads=1")? / seconds("--threads=2")?;
-        Ok(Measurement::new(format!("{workload}-{pods}, time on 1 thread / on 2"), 2, ratio))
+        let ratio = rig.seconds(&folder, &["--threads=2"])? / rig.seconds(&folder, &["--threads=1"])?;
+        Ok(Measurement::new(format!("{workload}-{pods}, time on 2 threads / on 1"), 2, ratio).against(target))
     };
-    [("web", 20_000), ("unique", 20_000), ("sprawl", 20_000), ("limit", 133_000)].into_iter().map(measure).collect()
+    let others =
+        [("web", 20_000), ("sprawl", 20_000), ("limit", 133_000)].map(|(name, pods)| (name, pods, Target::None));
+    [("unique", 20_000, Target::AtMost(0.7))].into_iter().chain(others).map(measure).collect()
+}
+
+/// A small input must not take longer than a large one. Each figure is of the slowest size and placement.
+pub fn small_inputs(rig: &Rig) -> Result<Vec<Measurement>> {
+    let yardstick = rig.web_yardstick()?;
+    let measure = |workload: &str| {
+        let mut slowest = 0.0_f64;
+        for pods in [600, 2000] {
+            let folder = rig.workload(workload, pods)?;
+            for placement in ["--placement=exact", "--placement=scheduler"] {
+                slowest = slowest.max(rig.seconds(&folder, &[placement])?);
+            }
+        }
+        Ok(Measurement::new(format!("{workload}, yardsticks of web-20000"), 2, slowest / yardstick).at_most(1.5))
+    };
+    ["web", "unique", "trace", "knots", "sprawl", "limit", "estate", "pairs", "production"]
+        .map(measure)
+        .into_iter()
+        .collect()
+}
+
+pub fn time_limit(rig: &Rig) -> Result<Vec<Measurement>> {
+    let measure = |(workload, pods)| {
+        let seconds = rig.seconds(&rig.workload(workload, pods)?, &["--time-limit=1s"])?;
+        Ok(Measurement::new(format!("{workload}-{pods}, seconds under a limit of 1"), 2, seconds).at_most(2.0))
+    };
+    [("pairs", 1200), ("pending", 20_000), ("production", 20_000)].into_iter().map(measure).collect()
 }
 
 /// The scheduler runs on the in-memory API, so it waits for no etcd and no rate limit: a real cluster is slower.

@@ -6,16 +6,17 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+use super::figure::{Figure, Harm};
 use super::rig::{self, Rig};
-use super::rows::{Figure, Row};
-use super::{apply, operator};
+use super::rows::{Evictions, Row};
+use super::{apply, harm, operator};
 use crate::{Result, shell};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Run {
     Advice,
     SecondAdvice,
-    Floor,
+    Harm,
     Race,
     Fits,
     Holds,
@@ -31,7 +32,8 @@ pub struct Trial<'a> {
     rig: &'a Rig,
     row: &'a Row,
     folder: PathBuf,
-    results: BTreeMap<Run, Value>,
+    /// A run that has failed is not tried again.
+    results: BTreeMap<Run, std::result::Result<Value, String>>,
     seconds: BTreeMap<Run, f64>,
 }
 
@@ -43,8 +45,41 @@ impl<'a> Trial<'a> {
 
     pub fn measure(&mut self, figure: Figure) -> Result<f64> {
         Ok(match figure {
-            Figure::CostOverFloor => self.cost_after(Run::Advice)? / self.number(Run::Floor, "")?,
+            Figure::CostOverFloor => self.cost_after(Run::Advice)? / self.floor(None)?,
             Figure::CostOverBound => self.cost(Run::Advice, "pending")? / self.cost(Run::Advice, "lowerBound")?,
+            Figure::CostOverEvictionFloor => {
+                let evictions = self.limit().map_or_else(|| self.evictions(), Ok)?;
+                self.cost_after(Run::Advice)? / self.floor(Some(evictions))?
+            }
+            Figure::CostOverClusterBound => {
+                self.cost_after(Run::Advice)? / self.cost(Run::Advice, "clusterLowerBound")?
+            }
+            Figure::CostLeft => 100.0 * self.cost_after(Run::Advice)? / self.cost(Run::Advice, "current")?,
+            Figure::ClusterBoundOverFloor => {
+                let evictions = self.evictions()?;
+                self.cost(Run::Advice, "clusterLowerBound")? / self.floor(Some(evictions))?
+            }
+            Figure::BoundOverCost => {
+                let ratio = match self.row.evictions {
+                    Evictions::None => self.measure(Figure::CostOverBound)?,
+                    _ => self.measure(Figure::CostOverClusterBound)?,
+                };
+                // A sum of prices is a float, and can be a hair under the bound that it equals.
+                if ratio.is_finite() { (1e6 / ratio).round() / 1e6 } else { f64::INFINITY }
+            }
+            Figure::SavingTaken => {
+                let before = self.cost(Run::Advice, "current")?;
+                100.0 * (before - self.cost_after(Run::Advice)?) / (before - self.floor(None)?)
+            }
+            Figure::Evicted => 100.0 * f64::from(self.evictions()?) / self.number(Run::Harm, "/running")?,
+            Figure::EvictionsOverLimit => f64::from(self.evictions()?) / f64::from(self.limit().ok_or("no limit")?),
+            Figure::Planned(harm) => amount(harm, self.result(Run::Harm)?)?,
+            Figure::Judged(harm) => {
+                amount(harm, &self.result(if self.row.placement == "exact" { Run::Fits } else { Run::Holds })?["harm"])?
+            }
+            Figure::Seconds => {
+                self.rig.seconds(&self.folder, &Vec::from_iter(self.flags().iter().map(String::as_str)))?
+            }
             Figure::Yardsticks => self.number(Run::Race, "/yardsticks")?,
             Figure::PeakMib => self.number(Run::Race, "/peakMiB")?,
             Figure::SecondPassSaving => {
@@ -52,8 +87,8 @@ impl<'a> Trial<'a> {
             }
             Figure::Faults => self.number(Run::Fits, "/faults")? + self.number(Run::Fits, "/unsatisfied")?,
             Figure::Retried => 100.0 * self.number(Run::Fits, "/retried")? / self.number(Run::Fits, "/assigned")?,
-            Figure::LeftOver if self.row.both_ways => {
-                100.0 * self.number(Run::Holds, "/pending")? / self.number(Run::Holds, "/pods")?
+            Figure::LeftOver if self.row.evictions != Evictions::None => {
+                100.0 * self.number(Run::Holds, "/pending")? / self.number(Run::Holds, "/pods")?.max(1.0)
             }
             Figure::LeftOver => {
                 100.0 * self.number(Run::Settle, "/pendingByRound/0")? / self.number(Run::Settle, "/pods")?
@@ -65,8 +100,8 @@ impl<'a> Trial<'a> {
             }
             Figure::Rounds if self.number(Run::Settle, "/pending")? > 0.0 => f64::INFINITY,
             Figure::Rounds => self.result(Run::Settle)?["pendingByRound"].as_array().ok_or("no rounds")?.len() as f64,
-            Figure::SettledOverFloor => self.number(Run::Settle, "/hourlyAfter")? / self.number(Run::Floor, "")?,
-            Figure::OperatedOverFloor => self.number(Run::Operate, "/hourlyAfter")? / self.number(Run::Floor, "")?,
+            Figure::SettledOverFloor => self.number(Run::Settle, "/hourlyAfter")? / self.floor(None)?,
+            Figure::OperatedOverFloor => self.number(Run::Operate, "/hourlyAfter")? / self.floor(None)?,
             Figure::ResponseSeconds => self.number(Run::Respond, "/seconds")?,
             Figure::WatchingMib => self.number(Run::Respond, "/peakMiB")?,
             Figure::VerifyError => {
@@ -76,6 +111,29 @@ impl<'a> Trial<'a> {
             Figure::VerifyTime => self.time(Run::Verify)? / self.time(Run::Holds)?,
             Figure::VerifyMisses => f64::from(self.result(Run::VerifyShort)?["holds"] != false),
         })
+    }
+
+    fn flags(&self) -> Vec<String> {
+        let evictions = match self.row.evictions {
+            Evictions::None => Some("--only=scale-out".into()),
+            Evictions::Free => Some("--eviction-cost=0".into()),
+            Evictions::Priced | Evictions::Limited(_) => self.limit().map(|most| format!("--max-evictions={most}")),
+        };
+        [format!("--placement={}", self.row.placement)].into_iter().chain(evictions).collect()
+    }
+
+    /// The most evictions, for the size that the workload really has.
+    fn limit(&self) -> Option<u32> {
+        let Evictions::Limited(most) = self.row.evictions else { return None };
+        Some((most * self.row.pods.min(self.rig.max_pods)).div_ceil(self.row.pods))
+    }
+
+    fn evictions(&mut self) -> Result<u32> {
+        Ok(self.number(Run::Harm, "/evicted")? as u32)
+    }
+
+    fn floor(&self, evictions: Option<u32>) -> Result<f64> {
+        self.rig.floor(&self.folder, evictions)
     }
 
     fn cost(&mut self, run: Run, part: &str) -> Result<f64> {
@@ -106,17 +164,17 @@ impl<'a> Trial<'a> {
                 self.result(Run::Advice)?;
             }
             let started = Instant::now();
-            let result = self.execute(run)?;
+            let result = self.execute(run).map_err(|error| error.to_string());
             self.seconds.insert(run, started.elapsed().as_secs_f64());
             self.results.insert(run, result);
         }
-        Ok(&self.results[&run])
+        Ok(self.results[&run].as_ref().map_err(String::as_str)?)
     }
 
     fn execute(&mut self, run: Run) -> Result<Value> {
         let (rig, folder) = (self.rig, self.folder.clone());
-        let placement = format!("--placement={}", self.row.placement);
-        let flags: &[&str] = if self.row.both_ways { &[&placement] } else { &[&placement, "--only=scale-out"] };
+        let flags = self.flags();
+        let flags: &[&str] = &Vec::from_iter(flags.iter().map(String::as_str));
         let and = |flag| [flags, &[flag]].concat();
         let advice_file = folder.join("advice.json");
         match run {
@@ -126,10 +184,10 @@ impl<'a> Trial<'a> {
                 apply::write_outcome(&folder, self.result(Run::Advice)?, &after)?;
                 rig.plimsoll("advise", &after, flags)
             }
-            Run::Floor => rig::read(&folder, "floor").or_else(|_| {
-                let floor = shell::json(rig.tool("floor").arg(&folder))?;
-                rig::write(&folder, "floor", &floor).map(|()| floor)
-            }),
+            Run::Harm => {
+                let (cluster, constraint) = (rig::read(&folder, "cluster")?, rig::read(&folder, "constraint")?);
+                harm::count(&cluster, &constraint, self.result(Run::Advice)?)
+            }
             Run::Race => rig.race(&folder, flags),
             Run::Fits | Run::Holds => {
                 rig::write(&folder, "advice", self.result(Run::Advice)?)?;
@@ -153,5 +211,15 @@ impl<'a> Trial<'a> {
                 shell::json(rig.tool("referee").arg("settle").arg(folder).arg(words.join(" ")))
             }
         }
+    }
+}
+
+fn amount(harm: Harm, counts: &Value) -> Result<f64> {
+    let count = |field: &str| rig::number(counts, field);
+    match harm {
+        Harm::Gathered => Ok(100.0 * count("/oneNode")?.max(count("/oneZone")?) / count("/services")?.max(1.0)),
+        Harm::Blackouts => count("/blackouts"),
+        Harm::JobsEvicted => count("/jobsEvicted"),
+        Harm::OverUsed => count("/overUsed"),
     }
 }

@@ -55,7 +55,7 @@ impl Default for Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let binary = args.binary.clone().map_or_else(shell::release_binary, Ok)?;
-    let mut table = Table::start("BENCHMARK");
+    let mut table = Table::start(&["MEASURED".into()]);
     table.show("service", measure(&binary, args)?);
     table.verdict()
 }
