@@ -58,19 +58,19 @@ spec:
                       default is 2s.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   batchMax:
                     description: A batch closes once it has been open for this long. The default is 10s.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   delayAfterFailure:
                     description: How long scale-in waits after a step was undone. The default is 3m.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   delayAfterScaleOut:
                     description: >-
@@ -78,13 +78,13 @@ spec:
                       default is 10m.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   drainTimeout:
                     description: A drain that takes longer, grace periods aside, is undone. The default is 10m.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   maintenanceWindows:
                     description: >-
@@ -135,7 +135,7 @@ spec:
                       is 15m.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   scaleInInterval:
                     description: >-
@@ -143,7 +143,7 @@ spec:
                       default is 1m.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   toleratedUnready:
                     description: So many unready nodes never stop scale-in. The default is 3.
@@ -156,16 +156,16 @@ spec:
                 description: The wait after a failed order, which doubles with each further failure.
                 properties:
                   initialBackoff:
-                    description: A duration such as 30s, 5m or 1h30m.
+                    description: A duration such as 30s, 5m, 1h30m or 2d.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   maxBackoff:
-                    description: A duration such as 30s, 5m or 1h30m.
+                    description: A duration such as 30s, 5m, 1h30m or 2d.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                 type: object
               headroom:
@@ -258,16 +258,16 @@ spec:
                     defaultBackoffPolicy:
                       properties:
                         initialBackoff:
-                          description: A duration such as 30s, 5m or 1h30m.
+                          description: A duration such as 30s, 5m, 1h30m or 2d.
                           maximum: 0
                           minimum: 0
-                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                           x-kubernetes-int-or-string: true
                         maxBackoff:
-                          description: A duration such as 30s, 5m or 1h30m.
+                          description: A duration such as 30s, 5m, 1h30m or 2d.
                           maximum: 0
                           minimum: 0
-                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                           x-kubernetes-int-or-string: true
                       type: object
                     instanceSelector:
@@ -572,7 +572,7 @@ spec:
                                 description: How long it then stays in force. Required with a schedule.
                                 maximum: 0
                                 minimum: 0
-                                pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                                pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                                 x-kubernetes-int-or-string: true
                               nodes:
                                 description: A share of the pool is rounded up. Zero forbids.
@@ -611,7 +611,7 @@ spec:
                           description: How long a node must be idle or unneeded first.
                           maximum: 0
                           minimum: 0
-                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                           x-kubernetes-int-or-string: true
                         maxEvictions:
                           description: "The most pods that one plan evicts: in the cluster's policy from all pools together, in a pool's from that pool."
@@ -623,7 +623,7 @@ spec:
                           description: Younger nodes stay.
                           maximum: 0
                           minimum: 0
-                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                           x-kubernetes-int-or-string: true
                         minSaving:
                           description: What a replacement must save, of the nodes whose pods it takes.
@@ -818,7 +818,7 @@ spec:
                           description: How long it then stays in force. Required with a schedule.
                           maximum: 0
                           minimum: 0
-                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                           x-kubernetes-int-or-string: true
                         nodes:
                           description: A share of the pool is rounded up. Zero forbids.
@@ -857,7 +857,7 @@ spec:
                     description: How long a node must be idle or unneeded first.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   maxEvictions:
                     description: "The most pods that one plan evicts: in the cluster's policy from all pools together, in a pool's from that pool."
@@ -869,7 +869,7 @@ spec:
                     description: Younger nodes stay.
                     maximum: 0
                     minimum: 0
-                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$
                     x-kubernetes-int-or-string: true
                   minSaving:
                     description: What a replacement must save, of the nodes whose pods it takes.

@@ -21,6 +21,8 @@ pub enum Gap {
     LeftOut,
     /// A list ends before the `kind` that kubectl writes after its items.
     CutShort,
+    /// A manifest, given as `Kind namespace/name`, from which an operator makes pods that it does not show.
+    NotPriced(Text),
 }
 
 const REMEDY: &str = "`plimsoll snapshot` captures all that planning needs";
@@ -54,6 +56,10 @@ impl Gap {
                 "NoMetrics",
                 "the metrics API refused or failed to list all pods, so scale-in knows their memory only by requests",
             ),
+            Self::NotPriced(workload) => {
+                let message = format!("{workload} asks for pods but has no template for them, so the plan lacks them");
+                Notice::new("NotPriced", message).about([workload])
+            }
             Self::Refused(kind) => {
                 let message = format!("the list of all {} was refused: {}", kind.plural(), consequence(*kind));
                 Notice::new("ListRefused", message).about([kind])

@@ -91,6 +91,8 @@ kinds! {
     CloudProfile: Cluster, "cloudprofiles", ["core.gardener.cloud/v1beta1"];
     PriorityExpander: Namespaced, "", ["v1"];
 
+    // A manifest of any other kind that makes pods. It is named `Kind/name`; see `import::workloads`.
+    CustomWorkload: Namespaced, "", ["plimsoll.dev/v1alpha1"];
     KubeSchedulerConfiguration: File, "", ["kubescheduler.config.k8s.io/v1"];
     Capture: File, "", ["plimsoll.dev/v1alpha1"];
     ScalingConstraint: Namespaced, "scalingconstraints", ["plimsoll.dev/v1alpha1", "sa.gardener.cloud/v1alpha1"];

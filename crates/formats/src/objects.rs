@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::json::{self, Cursor, Mode};
 use crate::kind::Kind;
-use crate::read::Source;
+use crate::read::{Source, newest};
 use crate::wire::Text;
 use crate::wire::supply::Supply;
 use crate::{Error, Gap, Notice, Result};
@@ -35,6 +35,11 @@ impl Object {
     /// Errors name the file, the line, the object and the field.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         self.parse_with(Mode::default())
+    }
+
+    /// What is read in this way is not kept in a snapshot.
+    pub(crate) fn parse_unrecorded<T: DeserializeOwned>(&self) -> Result<T> {
+        json::parse(self.source.json(), self.span.clone(), Mode::default()).map_err(|it| self.blame(it.into_error()))
     }
 
     pub fn parse_with<T: DeserializeOwned>(&self, mode: Mode) -> Result<T> {
@@ -81,13 +86,25 @@ impl Object {
         &self.source.json()[self.span.clone()]
     }
 
+    /// As its manifest has them, which for a custom workload is not what it is filed under.
+    pub fn kind_and_name(&self) -> (&str, &str) {
+        let custom = self.name.split_once('/').filter(|_| self.kind == Kind::CustomWorkload);
+        custom.unwrap_or((self.kind.name(), &self.name))
+    }
+
     /// `namespace/name`, or just the name if the kind has no namespaces.
     pub fn key(&self) -> String {
-        if self.namespace.is_empty() { self.name.to_string() } else { format!("{}/{}", self.namespace, self.name) }
+        let (_, name) = self.kind_and_name();
+        if self.namespace.is_empty() { name.into() } else { format!("{}/{name}", self.namespace) }
     }
 
     fn identity(&self) -> (&str, &str) {
         (&self.namespace, &self.name)
+    }
+
+    /// Whether it tells how something was at one time. The metrics API gives its objects no uid.
+    fn is_observation(&self) -> bool {
+        self.observed || self.kind.api_version().starts_with("metrics.k8s.io/")
     }
 
     /// Whether the two say the same, however they are laid out and quoted.
@@ -119,7 +136,8 @@ impl Object {
 
 impl fmt::Display for Object {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.name.is_empty() { self.kind.fmt(out) } else { write!(out, "{} {}", self.kind, self.key()) }
+        let (kind, name) = self.kind_and_name();
+        if name.is_empty() { out.write_str(kind) } else { write!(out, "{kind} {}", self.key()) }
     }
 }
 
@@ -150,20 +168,11 @@ impl Objects {
             all.par_sort_unstable_by(|a, b| {
                 (a.identity(), a.observed).cmp(&(b.identity(), b.observed)).then_with(|| a.json().cmp(b.json()))
             });
-            let (mut kept, mut overridden) = (Vec::<Object>::with_capacity(all.len()), Vec::<Object>::new());
-            for object in all {
-                let is_namesake = |other: &&Object| other.identity() == object.identity();
-                match overridden.last().filter(is_namesake).or(kept.last().filter(is_namesake)) {
-                    None => kept.push(object),
-                    Some(other) if other.observed != object.observed => overridden.push(object),
-                    Some(other) if other.is_copy_of(&object)? => {}
-                    Some(_) if object.name.is_empty() => kept.push(object),
-                    Some(other) => {
-                        let error =
-                            Error::new(format!("differs from the {kind} of the same name at {}", other.place()));
-                        return Err(object.blame(error.with_hint("leave one of the two out")));
-                    }
-                }
+            all.dedup_by(|a, b| a.identity() == b.identity() && a.json() == b.json());
+            let (mut kept, mut overridden) = (Vec::<Object>::with_capacity(all.len()), Vec::new());
+            for namesakes in all.chunk_by(|a, b| (a.identity(), a.observed) == (b.identity(), b.observed)) {
+                let is_overridden = kept.last().is_some_and(|last| last.identity() == namesakes[0].identity());
+                settle(namesakes, if is_overridden { &mut overridden } else { &mut kept })?;
             }
             objects.by_kind.insert(kind, kept);
             objects.overridden.insert(kind, overridden);
@@ -225,6 +234,28 @@ impl Objects {
         let parsed: Vec<_> = self.of(kind).par_iter().map(|object| Ok((object, object.parse()?))).collect();
         parsed.into_iter().collect()
     }
+}
+
+/// Adds the one object that namesakes stand for, or each of those that have no name.
+fn settle(namesakes: &[Object], kept: &mut Vec<Object>) -> Result<()> {
+    let rivals = match namesakes {
+        [first, _, ..] if first.is_observation() && !first.name.is_empty() => newest(namesakes)?,
+        _ => namesakes.iter().collect(),
+    };
+    kept.extend(rivals.first().copied().cloned());
+    for [other, object] in rivals.array_windows() {
+        if object.is_copy_of(other)? {
+            continue;
+        }
+        if !object.name.is_empty() {
+            let (kind, _) = object.kind_and_name();
+            let error = Error::new(format!("differs from the {kind} of the same name at {}", other.place()));
+            let why = if object.observed { "their uids differ, or nothing tells which is newer; " } else { "" };
+            return Err(object.blame(error.with_hint(format!("{why}leave one of the two out"))));
+        }
+        kept.push((*object).clone());
+    }
+    Ok(())
 }
 
 fn find<'a>(sorted: &'a [Object], namespace: &str, name: &str) -> Option<&'a Object> {

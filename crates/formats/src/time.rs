@@ -54,7 +54,7 @@ impl fmt::Display for Time {
 
 as_string!(Time);
 
-/// A duration such as `90s` or `1h30m`.
+/// A duration such as `90s`, `1h30m` or `2d`: as Go writes it, or with days of 24 hours.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);
 
@@ -64,9 +64,27 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, String> {
         let span = match text.trim() {
             "0" => Some(Duration::ZERO),
-            text => text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok()),
+            // jiff reads longer spellings, such as `2 hours`, `PT2H` and `02:00:00`.
+            text => sum_of_terms(text).or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()),
         };
-        span.map(Self).ok_or_else(|| format!("`{}` is not a duration like 30s, 5m or 1h30m", excerpt(text)))
+        span.map(Self).ok_or_else(|| format!("`{}` is not a duration like 30s, 5m, 1h30m or 2d", excerpt(text)))
+    }
+}
+
+/// Numbers with units, in any order, each of which may have a fraction.
+fn sum_of_terms(mut text: &str) -> Option<Duration> {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut sum = jiff::SignedDuration::ZERO;
+    loop {
+        let (number, rest) = text.split_at(text.find(|c| !is_numeric(c))?);
+        let (unit, rest) = rest.split_at(rest.find(is_numeric).unwrap_or(rest.len()));
+        let (unit, times) = if matches!(unit.trim(), "d" | "day" | "days") { ("h", 24) } else { (unit.trim(), 1) };
+        let is_term = !number.is_empty() && unit.chars().all(char::is_alphabetic);
+        let term: jiff::SignedDuration = format!("{number}{unit}").parse().ok().filter(|_| is_term)?;
+        (sum, text) = (sum.checked_add(term.checked_mul(times)?)?, rest);
+        if text.is_empty() {
+            return sum.try_into().ok();
+        }
     }
 }
 
@@ -91,13 +109,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn durations_read_as_in_go() {
-        for (text, seconds) in [("0", 0), ("5m0s", 300), ("1h30m", 5400), ("1.5h", 5400)] {
+    fn durations_read_as_in_go_and_with_days() {
+        for (text, seconds) in
+            [("0", 0), ("5m0s", 300), ("1h30m", 5400), ("1.5h", 5400), ("30m1h", 5400), ("1.5h30m", 7200)]
+        {
+            assert_eq!(text.parse(), Ok(Span(Duration::from_secs(seconds))));
+        }
+        for (text, hours) in [("2d", 48), ("1.5d", 36), ("1d12h", 36), ("2 days 1 hour", 49), ("02:00:00", 2)] {
+            let seconds = hours * 3600;
             assert_eq!(text.parse(), Ok(Span(Duration::from_secs(seconds))));
         }
         assert_eq!(Span(Duration::from_millis(3_601_500)).to_string(), "1h1s500ms");
         assert_eq!(Span(Duration::from_micros(100)).to_string(), "100000ns");
-        for text in ["5", "-5m", "", "soon"] {
+        for text in ["5", "-5m", "", "soon", "d", "1d2", "-1d", "1d-2h", "1d ago", "1mo"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
         }
     }

@@ -7,6 +7,7 @@
 pub mod api;
 mod deeds;
 mod lease;
+pub mod loopback;
 mod metrics;
 mod mirror;
 mod observe;
@@ -90,7 +91,8 @@ pub async fn run(
         last_decision: Sender::default(),
         snapshot_turn: Arc::default(),
     });
-    let server = axum::serve(listener, serve::router(Arc::clone(&shared)));
+    let is_on_loopback = listener.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback());
+    let server = axum::serve(listener, serve::router(Arc::clone(&shared), is_on_loopback));
     tasks.spawn(async { drop(server.await) });
 
     let outcome = tokio::select! {

@@ -7,14 +7,20 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use http::{StatusCode, header};
+use http::{HeaderMap, StatusCode, header};
 
-use crate::Shared;
+use crate::{Shared, loopback};
 
 /// A round that has taken this long, beyond the planner's time limit, is stuck.
 const STUCK: Duration = Duration::from_mins(15);
 
-pub fn router(shared: Arc<Shared>) -> Router {
+pub fn router(shared: Arc<Shared>, is_on_loopback: bool) -> Router {
+    let snapshot = move |shared, headers: HeaderMap| async move {
+        if is_on_loopback && !loopback::is_local(&headers) {
+            return (StatusCode::FORBIDDEN, "Host or Origin is not this machine\n").into_response();
+        }
+        snapshot(shared).await
+    };
     Router::new()
         .route("/healthz", get(health))
         .route("/health-check", get(health))

@@ -1,6 +1,7 @@
 //! A second opinion on advice: its nodes are added and removed in a view, and a real kube-scheduler places the pods.
 
 mod configuration;
+mod demand;
 mod nodes;
 mod purchases;
 mod report;

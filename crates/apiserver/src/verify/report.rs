@@ -1,6 +1,6 @@
 //! What the scheduler made of the advice. Every field here is a promise.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 
 use plimsoll_formats::Notice;
@@ -17,7 +17,7 @@ const REFUSALS_SHOWN: usize = 10;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tolerance {
     Pods(usize),
-    /// Of the pods that were placed.
+    /// Of the pods that were placed, and of each resource that they request.
     Percent(f64),
 }
 
@@ -44,6 +44,10 @@ pub struct Report {
     placed: usize,
     pending: usize,
     allowed: Allowance,
+    /// Those that the advice has a node for, and of whose pods none was placed.
+    stranded_workloads: Vec<String>,
+    /// The resources of which more is pending than a tolerance in per cent allows, each with its own per cent.
+    unmet_percent: BTreeMap<String, f64>,
     refusals: Vec<Refusal>,
     preempted_pod_names: Vec<String>,
     pending_by_order: Vec<usize>,
@@ -66,46 +70,65 @@ struct Refusal {
     objects: Vec<String>,
 }
 
-fn pending(outcome: &Outcome) -> usize {
-    outcome.refusals.values().map(Vec::len).sum()
-}
-
 impl Report {
     pub(super) fn new(stage: &Stage, mut outcomes: Vec<Outcome>, tolerance: Tolerance) -> Self {
         outcomes.sort_by_key(|outcome| outcome.order);
-        let pending_by_order = outcomes.iter().map(pending).collect();
-        let worst = outcomes.into_iter().rev().max_by_key(pending).unwrap_or_default();
+        let reports: Vec<Self> =
+            outcomes.into_iter().map(|outcome| Self::of_order(stage, outcome, tolerance)).collect();
+        let pending_by_order = reports.iter().map(|report| report.pending).collect();
+        let worst = reports.into_iter().rev().max_by_key(|report| (!report.holds, report.pending));
+        Self { pending_by_order, ..worst.unwrap_or_else(|| Self::of_order(stage, Outcome::default(), tolerance)) }
+    }
 
+    fn of_order(stage: &Stage, outcome: Outcome, tolerance: Tolerance) -> Self {
         let daemons: HashSet<String> = stage.daemons.iter().map(|pod| pod.qualified_name()).collect();
-        let daemons_pending = worst.refusals.values().flatten().filter(|name| daemons.contains(*name)).count();
-        let (placed, pending) = (worst.placed - (daemons.len() - daemons_pending), pending(&worst));
-        let tolerance = match tolerance {
-            Tolerance::Pods(pods) => pods,
-            Tolerance::Percent(share) => (placed as f64 * share / 100.0) as usize,
+        let waiting: Vec<&String> = outcome.refusals.values().flatten().collect();
+        let (placed, pending) = (outcome.placed.iter().filter(|pod| !daemons.contains(*pod)).count(), waiting.len());
+        let stranded_workloads = stage.demand.stranded(&outcome.placed, &waiting);
+        // The pods that find no room are the large ones, so a few in a hundred can stand for a fifth of the nodes.
+        let (tolerance, unmet_percent) = match tolerance {
+            Tolerance::Pods(pods) => (pods, BTreeMap::new()),
+            Tolerance::Percent(share) => {
+                let unmet = stage.demand.unmet_percent(&outcome.placed, &waiting, stage.claims.expected_leftover);
+                let beyond = unmet.into_iter().filter(|(_, percent)| *percent > share);
+                let shown = beyond.map(|(resource, percent)| (resource.to_string(), (percent * 10.0).ceil() / 10.0));
+                ((placed as f64 * share / 100.0) as usize, shown.collect())
+            }
         };
         let (unsatisfied, expected_leftover) = (stage.claims.unsatisfied, stage.claims.expected_leftover);
         let total = unsatisfied + expected_leftover + tolerance;
         let mut refusals: Vec<_> =
-            worst.refusals.into_iter().map(|(message, objects)| Refusal { message, objects }).collect();
+            outcome.refusals.into_iter().map(|(message, objects)| Refusal { message, objects }).collect();
         refusals.sort_by_key(|refusal| std::cmp::Reverse(refusal.objects.len()));
         Self {
-            holds: pending <= total,
+            holds: pending <= total && stranded_workloads.is_empty() && unmet_percent.is_empty(),
             nodes_added: stage.claims.nodes_added,
             nodes_awaited: stage.claims.nodes_awaited,
             nodes_removed: stage.claims.nodes_removed,
             placed,
             pending,
             allowed: Allowance { unsatisfied, expected_leftover, tolerance, total },
+            stranded_workloads,
+            unmet_percent,
             refusals,
-            preempted_pod_names: worst.preempted,
-            pending_by_order,
+            preempted_pod_names: outcome.preempted,
+            pending_by_order: Vec::new(),
             warnings: stage.warnings.clone(),
         }
     }
 
     /// Such as "5 pods left pending, of 3 allowed".
     pub fn verdict(&self) -> String {
-        format!("{} left pending, of {} allowed", count(self.pending, "pod"), grouped(self.allowed.total as u64))
+        let (pending, allowed) = (count(self.pending, "pod"), grouped(self.allowed.total as u64));
+        let mut verdict = format!("{pending} left pending, of {allowed} allowed");
+        if !self.stranded_workloads.is_empty() {
+            verdict += &format!("; no pod was placed of {}", printable(&some_of(&self.stranded_workloads, 3)));
+        }
+        let unmet = self.unmet_percent.iter().max_by(|a, b| a.1.total_cmp(b.1));
+        if let Some((resource, percent)) = unmet.filter(|_| self.pending <= self.allowed.total) {
+            verdict += &format!("; they need {percent}% more {} than was placed", printable(resource));
+        }
+        verdict
     }
 
     pub fn table(&self) -> String {

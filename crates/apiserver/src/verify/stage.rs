@@ -13,6 +13,7 @@ use plimsoll_formats::{Error, Notice, Objects, Result};
 use serde_json::{Value, json};
 
 use super::configuration::Configuration;
+use super::demand::Demand;
 use super::nodes::{self, Registrar};
 use super::purchases;
 use crate::cluster::pods::{DEFAULT_SCHEDULER, admit};
@@ -32,6 +33,7 @@ pub struct Stage {
     pub(super) late_daemons: Vec<Arc<Stored>>,
     /// The pods that ask for a node, evicted ones included.
     pub(super) arrivals: Vec<Arc<Stored>>,
+    pub(super) demand: Demand,
     pub(super) claims: Claims,
     pub(super) warnings: Vec<Notice>,
 }
@@ -69,15 +71,19 @@ impl Stage {
         let daemons = cast.new_daemons(&mut store, input, &served, &templates);
         warnings.extend(cast.warnings());
 
-        let unsatisfied: HashSet<&String> = advice.spec.scale_out_plan.unsatisfied_pod_names.iter().collect();
+        let on_new_nodes = input.cluster.daemons.iter().flat_map(|daemon| {
+            served.iter().map(move |node| (format!("{}/{}", daemon.namespace, daemon_pod_name(daemon, node)), daemon))
+        });
+        let pods = input.cluster.pods.iter().map(|pod| (pod.key(), pod)).chain(on_new_nodes);
+        let demand = Demand::new(pods, &advice.spec.scale_out_plan.unsatisfied_pod_names);
         let claims = Claims {
             nodes_added: bought.len(),
             nodes_awaited: awaited.len(),
             nodes_removed: removed.len(),
-            unsatisfied: arrivals.iter().filter(|pod| unsatisfied.contains(&pod.qualified_name())).count(),
+            unsatisfied: arrivals.iter().filter(|pod| demand.is_unsatisfied(&pod.qualified_name())).count(),
             expected_leftover: advice.status.expected_leftover as usize,
         };
-        Ok(Self { view: View::new(&store), configuration, daemons, late_daemons, arrivals, claims, warnings })
+        Ok(Self { view: View::new(&store), configuration, daemons, late_daemons, arrivals, demand, claims, warnings })
     }
 }
 
@@ -273,9 +279,13 @@ fn release_finalizers(store: &mut Store, pod: &Stored) {
     }
 }
 
+fn daemon_pod_name(daemon: &Pod, node: &Node) -> String {
+    format!("{}-{}", daemon.name, node.name)
+}
+
 /// A DaemonSet's pod for a node that the set is known to select and to tolerate.
 fn pinned(mut pod: Value, daemon: &Pod, node: &Node) -> Value {
-    pod["metadata"]["name"] = format!("{}-{}", daemon.name, node.name).into();
+    pod["metadata"]["name"] = daemon_pod_name(daemon, node).into();
     json::remove(&mut pod, "/metadata", "uid");
     json::remove(&mut pod, "/spec", "schedulingGates");
     let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [*node.name]}]});

@@ -34,7 +34,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub order: u32,
-    pub placed: usize,
+    pub placed: Vec<String>,
     /// Pods by the scheduler's message.
     pub refusals: BTreeMap<String, Vec<String>>,
     pub preempted: Vec<String>,
@@ -207,17 +207,18 @@ impl Trial<'_> {
     }
 
     fn outcome(mut self, order: u32) -> Outcome {
-        let mut refusals = BTreeMap::<String, Vec<String>>::new();
-        for (key, _) in self.counted.iter().filter(|(_, is_placed)| !**is_placed) {
-            let message = match self.view.read(|store| fate(store, key)) {
-                Fate::Placed => continue,
-                Fate::Refused(message) => message,
-                Fate::Undecided | Fate::Gone => "The scheduler is preempting for it, or has preempted it.".into(),
+        let (mut placed, mut refusals) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
+        for (key, &is_placed) in &self.counted {
+            let pods = match if is_placed { Fate::Placed } else { self.view.read(|store| fate(store, key)) } {
+                Fate::Placed => &mut placed,
+                Fate::Refused(message) => refusals.entry(message).or_default(),
+                Fate::Undecided | Fate::Gone => {
+                    refusals.entry("The scheduler is preempting for it, or has preempted it.".into()).or_default()
+                }
             };
-            refusals.entry(message).or_default().push(format!("{}/{}", key.1, key.2));
+            pods.push(format!("{}/{}", key.1, key.2));
         }
         self.preempted.sort();
-        let placed = self.counted.len() - refusals.values().map(Vec::len).sum::<usize>();
         Outcome { order, placed, refusals, preempted: self.preempted }
     }
 }

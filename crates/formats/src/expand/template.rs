@@ -72,7 +72,7 @@ impl Blueprint {
         let spec = if workload.kind == Kind::CronJob { "/spec/jobTemplate/spec" } else { "/spec" };
         let mut pod = take(&mut content, spec, "template").unwrap_or_default();
         let owner = |kind: &str, name: &str| json!([{"kind": kind, "name": name, "controller": true}]);
-        let name = &*workload.name;
+        let (kind, name) = workload.kind_and_name();
         let mut replica_set = None;
         pod["metadata"]["ownerReferences"] = match workload.kind {
             Kind::Deployment => {
@@ -89,7 +89,7 @@ impl Blueprint {
                 }
                 owner("Job", name)
             }
-            kind => owner(kind.name(), name),
+            _ => owner(kind, name),
         };
         take(&mut pod, "/metadata", "uid");
         let claims = take(&mut content, spec, "volumeClaimTemplates").filter(|_| workload.kind == Kind::StatefulSet);

@@ -9,10 +9,10 @@ use super::what_if::SCALABLE;
 use super::{Edits, MAX_COPIED_TEXT, MAX_PODS, MAX_TEXT, Scale, WhatIf, check_size, take, unbind};
 use crate::kind::Kind;
 use crate::text::{count, grouped, some_of};
-use crate::wire::Text;
-use crate::wire::meta::Bare;
+use crate::wire::meta::{Bare, OwnerReference};
 use crate::wire::pod::Pod;
 use crate::wire::workload::{Autoscaler, PodOutline, Workload, WorkloadSpec};
+use crate::wire::{StringMap, Text};
 use crate::{Error, Notice, Object, Objects, Result};
 
 /// A workload's kind, namespace and name.
@@ -25,14 +25,33 @@ fn key_of(object: &Object) -> Key {
     (object.kind, object.namespace.clone(), object.name.clone())
 }
 
-fn scalable(kind_name: &str) -> Option<Kind> {
-    SCALABLE.iter().map(|(kind, _)| *kind).find(|kind| kind.name() == kind_name)
+/// The workload that a reference means. Any kind that is not built in may be a custom one.
+fn referent(namespace: &Text, OwnerReference { kind, name, .. }: &OwnerReference) -> Key {
+    match kinds().find(|own| own.name() == kind) {
+        Some(kind) => (kind, namespace.clone(), name.clone()),
+        None => (Kind::CustomWorkload, namespace.clone(), format!("{kind}/{name}").into()),
+    }
+}
+
+fn kinds() -> impl Iterator<Item = Kind> {
+    SCALABLE.into_iter().map(|(kind, _)| kind).chain([Kind::CustomWorkload])
+}
+
+/// A workload's name, less the kind that a custom one has in front.
+fn stem(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(_, name)| name)
+}
+
+/// `Kind namespace/name`.
+fn title((kind, namespace, name): &Key) -> String {
+    let (kind, name) = name.split_once('/').unwrap_or((kind.name(), name));
+    format!("{kind} {namespace}/{name}")
 }
 
 pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
     // The number of pods that was asked for, if any.
     let mut targets: BTreeMap<Key, Option<u32>> = BTreeMap::new();
-    for object in SCALABLE.iter().flat_map(|(kind, _)| objects.of(*kind)).filter(|object| !object.observed) {
+    for object in kinds().flat_map(|kind| objects.of(kind)).filter(|object| !object.observed) {
         // What another controller made is not a manifest, even if its uid was stripped.
         if object.parse::<Bare>()?.metadata.controller().is_none() {
             targets.insert(key_of(object), None);
@@ -49,7 +68,7 @@ pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
         targets.insert(expander.find(scale).map_err(|error| error.at("--scale"))?, Some(scale.replicas));
     }
     let mut changes = Vec::new();
-    for (kind, _) in SCALABLE {
+    for kind in kinds() {
         for (key, asked) in targets.iter().filter(|(key, _)| key.0 == kind) {
             changes.extend(expander.reconcile(key, *asked)?);
         }
@@ -83,8 +102,6 @@ struct Expander<'a> {
     members: Members<'a>,
     /// The least and most replicas of each autoscaled workload.
     bounds: BTreeMap<Key, (u32, u32)>,
-    /// Autoscalers of kinds whose pods cannot be made.
-    foreign: Vec<String>,
     /// The namespace and name of each pod made so far.
     made: BTreeSet<(Text, Text)>,
     edits: Edits,
@@ -92,29 +109,12 @@ struct Expander<'a> {
 
 impl<'a> Expander<'a> {
     fn new(objects: &'a Objects) -> Result<Self> {
-        let (mut bounds, mut foreign) = (BTreeMap::new(), Vec::new());
+        let mut bounds = BTreeMap::new();
         for (object, Autoscaler { spec }) in objects.parse_all(Kind::HorizontalPodAutoscaler)? {
             let least = spec.min_replicas.unwrap_or(1);
-            if let Some(kind) = scalable(&spec.scale_target_ref.kind) {
-                bounds.insert(
-                    (kind, object.namespace.clone(), spec.scale_target_ref.name),
-                    (least, spec.max_replicas.max(least)),
-                );
-            } else {
-                foreign.push(format!(
-                    "{} {}/{}",
-                    spec.scale_target_ref.kind, object.namespace, spec.scale_target_ref.name
-                ));
-            }
+            bounds.insert(referent(&object.namespace, &spec.scale_target_ref), (least, spec.max_replicas.max(least)));
         }
-        Ok(Self {
-            objects,
-            members: members(objects)?,
-            bounds,
-            foreign,
-            made: BTreeSet::new(),
-            edits: Edits::default(),
-        })
+        Ok(Self { objects, members: members(objects)?, bounds, made: BTreeSet::new(), edits: Edits::default() })
     }
 
     fn is_known(&self, key @ (kind, namespace, name): &Key) -> bool {
@@ -122,18 +122,18 @@ impl<'a> Expander<'a> {
     }
 
     fn target_autoscaled(&mut self, targets: &mut BTreeMap<Key, Option<u32>>) {
-        let mut left = self.foreign.clone();
-        for (key @ (kind, namespace, name), (_, most)) in &self.bounds {
+        let mut left = Vec::new();
+        for (key, (_, most)) in &self.bounds {
             if self.is_known(key) {
                 targets.insert(key.clone(), Some(*most));
             } else {
-                left.push(format!("{kind} {namespace}/{name}"));
+                left.push(title(key));
             }
         }
         let message = match (self.bounds.is_empty(), &left[..]) {
             (true, []) => "--hpa-max changes nothing: the input has no HorizontalPodAutoscaler".into(),
             (false, []) => return,
-            _ => format!("--hpa-max leaves out {}: not in the input, or not a built-in kind", some_of(&left, 3)),
+            _ => format!("--hpa-max leaves out {}: not in the input", some_of(&left, 3)),
         };
         self.edits.notices.push(Notice::new("NotScaled", message).about(left));
     }
@@ -212,7 +212,7 @@ impl<'a> Expander<'a> {
             (_, Some(sibling)) => {
                 let mut pod = sibling.to_value()?;
                 unbind(&mut pod);
-                let model = self.edits.make(Kind::Pod, name, &pod, sibling)?;
+                let model = self.edits.make(Kind::Pod, stem(name), &pod, sibling)?;
                 self.add_copies(&model, missing, origin)?;
             }
             (_, None) => self.add_from_template(origin, self.blueprint(origin, &existing)?, missing)?,
@@ -225,7 +225,7 @@ impl<'a> Expander<'a> {
                 format!("replaces its {} with {} of a new template", count(before, "pod"), grouped(wanted as u64))
             }
         };
-        Ok(Some((format!("{namespace}/{name}"), format!("{kind} {namespace}/{name} {change}"))))
+        Ok(Some((format!("{namespace}/{}", stem(name)), format!("{} {change}", title(key)))))
     }
 
     /// How many pods a manifest asks for.
@@ -259,15 +259,15 @@ impl<'a> Expander<'a> {
     }
 
     /// Drops the counts that controllers report of pods that are now gone, or the input would look incomplete.
-    fn forget_status(&mut self, (kind, namespace, name): &Key) -> Result<()> {
+    fn forget_status(&mut self, key @ (kind, namespace, name): &Key) -> Result<()> {
         let parts = match kind {
-            Kind::Deployment => self.objects.of(Kind::ReplicaSet),
+            Kind::Deployment | Kind::CustomWorkload => self.objects.of(Kind::ReplicaSet),
             Kind::CronJob => self.objects.of(Kind::Job),
             _ => &[],
         };
         let mut controllers: Vec<&Object> = self.objects.get(*kind, namespace, name).into_iter().collect();
-        for part in parts.iter().filter(|part| part.namespace == *namespace && part.name.starts_with(&**name)) {
-            if part.parse::<Bare>()?.metadata.controller().is_some_and(|owner| owner.name == *name) {
+        for part in parts.iter().filter(|part| part.namespace == *namespace && part.name.starts_with(stem(name))) {
+            if part.parse::<Bare>()?.metadata.controller().is_some_and(|owner| referent(namespace, owner) == *key) {
                 controllers.push(part);
             }
         }
@@ -293,7 +293,7 @@ impl<'a> Expander<'a> {
             self.edits.remove(&set);
             self.edits.added.push(set);
         }
-        let model = self.edits.make(Kind::Pod, &workload.name, &pod, workload)?;
+        let model = self.edits.make(Kind::Pod, stem(&workload.name), &pod, workload)?;
         self.add_copies(&model, number, workload)
     }
 
@@ -358,12 +358,9 @@ fn spec_of(object: &Object) -> Result<WorkloadSpec> {
 
 fn members(objects: &Objects) -> Result<Members<'_>> {
     let mut parents: BTreeMap<Key, Option<Key>> = BTreeMap::new();
-    for kind in [Kind::ReplicaSet, Kind::Job] {
+    for kind in [Kind::ReplicaSet, Kind::ReplicationController, Kind::Job] {
         for (object, part) in objects.parse_all::<Bare>(kind)? {
-            let owner = part.metadata.controller();
-            let parent =
-                owner.and_then(|owner| Some((scalable(&owner.kind)?, object.namespace.clone(), owner.name.clone())));
-            parents.insert(key_of(object), parent);
+            parents.insert(key_of(object), part.metadata.controller().map(|owner| referent(&object.namespace, owner)));
         }
     }
     let mut pods = objects.parse_all::<PodOutline>(Kind::Pod)?;
@@ -372,13 +369,8 @@ fn members(objects: &Objects) -> Result<Members<'_>> {
 
     let mut members = Members::new();
     for (object, pod) in pods {
-        let Some((kind, name)) =
-            pod.metadata.controller().and_then(|owner| Some((scalable(&owner.kind)?, &owner.name)))
-        else {
-            continue;
-        };
-        let key = (kind, object.namespace.clone(), name.clone());
-        let guessed = || guess_parent(objects, &key, pod.metadata.labels.get(HASH_LABEL));
+        let Some(key) = pod.metadata.controller().map(|owner| referent(&object.namespace, owner)) else { continue };
+        let guessed = || guess_parent(objects, &key, &pod.metadata.labels);
         for owner in parents.get(&key).cloned().unwrap_or_else(guessed).into_iter().chain([key.clone()]) {
             members.entry(owner).or_default().push(object);
         }
@@ -386,12 +378,15 @@ fn members(objects: &Objects) -> Result<Members<'_>> {
     Ok(members)
 }
 
-/// The Deployment or CronJob behind a controller that is not in the input, from how those name what they make.
-fn guess_parent(objects: &Objects, (kind, namespace, name): &Key, hash: Option<&Text>) -> Option<Key> {
+/// The workload behind a controller that is not in the input, from how those name what they make.
+fn guess_parent(objects: &Objects, (kind, namespace, name): &Key, labels: &StringMap) -> Option<Key> {
     let (stem, suffix) = name.rsplit_once('-').unwrap_or((name, ""));
     let is_deployed = |name: &str| objects.get(Kind::Deployment, namespace, name).is_some();
     let (kind, name) = match kind {
-        Kind::ReplicaSet if hash.is_some_and(|hash| hash == suffix) => (Kind::Deployment, stem),
+        Kind::ReplicaSet if labels.contains_key("rollouts-pod-template-hash") => {
+            return Some((Kind::CustomWorkload, namespace.clone(), format!("Rollout/{stem}").into()));
+        }
+        Kind::ReplicaSet if labels.get(HASH_LABEL).is_some_and(|hash| hash == suffix) => (Kind::Deployment, stem),
         Kind::ReplicaSet if is_deployed(name) || suffix.len() < 5 => (Kind::Deployment, &**name),
         Kind::ReplicaSet => (Kind::Deployment, stem),
         Kind::Job if suffix.len() >= 8 && suffix.parse::<u64>().is_ok() => (Kind::CronJob, stem),

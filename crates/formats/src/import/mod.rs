@@ -5,6 +5,7 @@ pub mod pools;
 pub mod prices;
 #[cfg(test)]
 pub(crate) mod testing;
+pub(crate) mod workloads;
 
 use crate::kind::{Kind, group_of};
 

@@ -2,6 +2,7 @@
 
 pub mod decode;
 mod mistakes;
+mod newest;
 pub mod number;
 mod shape;
 pub mod sheet;
@@ -17,6 +18,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use newest::newest;
 pub use source::Source;
 use split::Header;
 
@@ -139,6 +141,7 @@ impl Reader {
             }
         }
         let mut objects = Objects::merge(self.found)?;
+        self.gaps.extend(import::workloads::unpack(&mut objects)?);
         self.notices.extend(self.gaps.iter().map(Gap::notice));
         self.notices.dedup();
         (objects.gaps, objects.notices, objects.gardener) = (self.gaps, self.notices, self.gardener);
@@ -278,7 +281,12 @@ impl Reader {
             }
             _ => Kind::find(api_version, kind_name).or_else(|| import::kind_of(api_version, kind_name, &header.name)),
         };
-        let Some(kind) = kind else {
+        let makes_pods = || {
+            let content = || json::value(&mut json::Cursor::new(source.json(), header.span.start));
+            let is_manifest = !header.observed && header.span.len() <= MAX_OBJECT;
+            is_manifest && content().is_ok_and(|content| import::workloads::matters(api_version, kind_name, &content))
+        };
+        let Some(kind) = kind.or_else(|| makes_pods().then_some(Kind::CustomWorkload)) else {
             mistakes::check_unknown_kind(api_version, kind_name).map_err(at_header)?;
             self.unknown_kinds.extend((!kind_name.is_empty()).then(|| kind_name.into()));
             return Ok(());
@@ -317,7 +325,7 @@ impl Reader {
             kind,
             api_version: api_version.into(),
             namespace,
-            name,
+            name: if kind == Kind::CustomWorkload { format!("{kind_name}/{name}").into() } else { name },
             observed: header.observed,
             source: Arc::clone(source),
             span: header.span,

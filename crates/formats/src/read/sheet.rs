@@ -13,14 +13,21 @@ pub fn decode(bytes: Vec<u8>) -> Result<String> {
     Ok(bytes.into_iter().map(|byte| if byte == 0x80 { '€' } else { char::from(byte) }).collect())
 }
 
-/// Whether a cell says that there is no value.
+/// Whether a cell says that there is no value, or that it is not known.
 pub fn is_blank(cell: &str) -> bool {
-    let blanks = ["", "-", "\u{2013}", "\u{2014}", "n/a", "na", "#n/a", "null", "none", "unavailable"];
-    blanks.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
+    let blanks = ["", "-", "\u{2013}", "\u{2014}", "null", "none"];
+    is_unknown(cell) || blanks.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
+}
+
+/// Whether a cell says that its value is not known.
+pub fn is_unknown(cell: &str) -> bool {
+    ["n/a", "na", "#n/a", "unavailable"].iter().any(|word| word.eq_ignore_ascii_case(cell))
 }
 
 #[derive(Debug)]
 pub struct Sheet {
+    /// The cells above the header.
+    pub titles: Vec<String>,
     pub header: Vec<String>,
     /// Without empty lines, comments and repeats of the header.
     pub records: Vec<Record>,
@@ -54,7 +61,8 @@ impl Sheet {
             *cells != header && cells.iter().any(|cell| !cell.is_empty()) && !cells[0].starts_with('#')
         };
         let records = split(delimiter).skip(index + 1).filter(is_data).collect();
-        Some(Self { header, records, delimiter })
+        let titles = split(delimiter).take(index).flat_map(|(_, cells)| cells).collect();
+        Some(Self { titles, header, records, delimiter })
     }
 
     pub fn check_width(&self, cells: &[String]) -> Result<()> {

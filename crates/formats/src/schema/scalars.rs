@@ -35,9 +35,9 @@ scalar!(Quantity, {
 });
 
 scalar!(Span, {
-    "description": "A duration such as 30s, 5m or 1h30m.",
+    "description": "A duration such as 30s, 5m, 1h30m or 2d.",
     "type": ["string", "integer"],
-    "pattern": r"^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$",
+    "pattern": r"^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d))+)$",
     "minimum": 0,
     "maximum": 0,
 });
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn patterns_agree_with_parsers() {
         agrees_with_its_parser::<Quantity>(&["2", ".5", "+5.", "100m", "1.5Gi", "12e6", "1E", "-1", "4GB", "1K", ""]);
-        agrees_with_its_parser::<Span>(&["0", "0s", "5m0s", "1.5h", "1h1s500ms", "5", "-5m", "soon", ""]);
+        agrees_with_its_parser::<Span>(&["0", "0s", "5m0s", "1.5h", "1h1s500ms", "1.5d1h", "5", "-5m", "soon", ""]);
         agrees_with_its_parser::<TimeOfDay>(&["0:00", "09:05", "23:59", "24:00", "24:01", "9:5", "+1:00", "12", ""]);
         agrees_with_its_parser::<Portion>(&["0", "250", "10%", "100%", "101%", "2.5%", "-1", ""]);
         agrees_with_its_parser::<Percentage>(&["0", "0%", "2.5%", ".5%", "100%", "100.5%", "5", "0.05", ""]);

@@ -1,212 +1,160 @@
-//! Tells a user's names from Kubernetes' and the vendors' own words. Whatever is not known to be public is replaced.
+//! Replaces all that is not known to be public: by its word, in [`pseudonyms`](super::pseudonyms), or by its
+//! [place](super::places).
 
 use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
 
-use plimsoll_engine::model::{ARCH_LABEL, OS_LABEL};
-use rayon::prelude::*;
+use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::pseudonyms::Pseudonyms;
+use super::places::{self, Place};
+use super::pseudonyms::{Pseudonyms, is_public, words};
 use crate::quantity::Quantity;
 use crate::time::{Span, Time};
 
-/// Fields whose values, at any depth, are an enum's words or a vendor's. So are those that end in `Policy` or `Mode`.
-const PUBLIC_FIELDS: [&str; 35] = [
-    "maintenanceWindows",
-    "apiVersion",
-    "kind",
-    "operator",
-    "effect",
-    "phase",
-    "conditions",
-    "protocol",
-    "hostIP",
-    "whenUnsatisfiable",
-    "type",
-    "medium",
-    "accessModes",
-    "mode",
-    "errorType",
-    "capacityType",
-    "architecture",
-    "instanceType",
-    "instanceTypes",
-    "region",
-    "availabilityZone",
-    "availabilityZones",
-    "driver",
-    "provisioner",
-    "attacher",
-    "expression",
-    "attributes",
-    "matchAttribute",
-    "deviceClassName",
-    "plugins",
-    "defaultingType",
-    "provisioningClassName",
-    "apiGroup",
-    "refused",
-    "version",
+/// A string in CEL, with the function that parses it if there is one.
+static LITERAL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"((?:quantity|semver)\(\s*)?("[^"]*"|'[^']*')"#).ok());
+
+/// With these a selector looks into a text, so that it would judge a stand-in otherwise.
+const TEXT_FUNCTIONS: [&str; 12] = [
+    "matches",
+    "contains",
+    "startsWith",
+    "endsWith",
+    "lowerAscii",
+    "upperAscii",
+    "split",
+    "indexOf",
+    "substring",
+    "replace",
+    "find",
+    "int",
 ];
 
-/// Fields whose keys are the user's, and whose values may be.
-const LABEL_MAPS: [&str; 5] = ["labels", "matchLabels", "nodeSelector", "selector", "annotations"];
-
-/// Fields whose keys are resources, and whose values are amounts.
-const RESOURCE_MAPS: [&str; 14] = [
-    "requests",
-    "limits",
-    "capacity",
-    "allocatable",
-    "allocatedResources",
-    "overhead",
-    "podFixed",
-    "min",
-    "max",
-    "default",
-    "defaultRequest",
-    "quota",
-    "kubeReservedCapacity",
-    "systemReservedCapacity",
-];
-
-const PUBLIC_WORDS: [&str; 28] = [
-    "true",
-    "false",
-    "yes",
-    "cpu",
-    "memory",
-    "pods",
-    "pid",
-    "storage",
-    "ephemeral-storage",
-    "metadata.name",
-    "linux",
-    "windows",
-    "amd64",
-    "arm64",
-    "master",
-    "on-completion",
-    "observed",
-    "default-scheduler",
-    "system-node-critical",
-    "system-cluster-critical",
-    "pod-template-hash",
-    "agentpool",
-    "node-lifecycle",
-    "type",
-    "virtual-kubelet",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "CriticalAddonsOnly",
-];
-
-/// Keys under these domains are defined by Kubernetes or a vendor.
-const PUBLIC_DOMAINS: [&str; 19] = [
-    "kubernetes.io",
-    "k8s.io",
-    "x-k8s.io",
-    "plimsoll.dev",
-    "karpenter.sh",
-    "k8s.aws",
-    "amazonaws.com",
-    "aws.com",
-    "eksctl.io",
-    "google.com",
-    "gke.io",
-    "azure.com",
-    "digitalocean.com",
-    "gardener.cloud",
-    "cilium.io",
-    "nvidia.com",
-    "amd.com",
-    "intel.com",
-    "openstack.org",
-];
-
-/// How the keys of public labels end whose values are public too.
-const PUBLIC_VALUE_ENDINGS: [&str; 12] = [
-    ARCH_LABEL,
-    OS_LABEL,
-    "instance-type",
-    "/region",
-    "/zone",
-    "capacity-type",
-    "capacityType",
-    "priority",
-    "lifecycle",
-    "provisioning",
-    "compute-type",
-    "node-lifecycle",
-];
-
-fn is_public_word(text: &str) -> bool {
-    let is_under = |domain: &str| {
-        PUBLIC_DOMAINS
-            .iter()
-            .any(|public| domain.strip_suffix(public).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
-    };
-    let is_public_key = text.split_once('/').is_some_and(|(domain, name)| {
-        is_under(domain) && (domain != "node-role.kubernetes.io" || matches!(name, "control-plane" | "master"))
-    });
-    // A long number may be an account's.
-    let amount = text.trim_start_matches("hugepages-").trim_start_matches('-').trim_end_matches('%');
-    let is_figure = (amount.len() < 10 && amount.parse::<Quantity>().is_ok())
-        || text.parse::<Span>().is_ok()
-        || text.parse::<Time>().is_ok();
-    is_public_key || is_figure || PUBLIC_WORDS.contains(&text) || text.ends_with("/gpu")
+/// What the objects hold. Stand-ins can be chosen only once all have been seen.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// The keys of annotations that a baseline selects by.
+    selected: BTreeSet<String>,
+    /// The private words, and the public ones that their stand-ins must sort among.
+    words: BTreeSet<String>,
+    addresses: BTreeSet<IpAddr>,
+    /// Strings that stay wherever they are.
+    kept: BTreeSet<String>,
+    /// Labels and attributes that a rule looks into.
+    inspected: BTreeSet<String>,
+    /// Keys with values that must stay if the key turns out to be one of those.
+    values: BTreeSet<(String, String)>,
 }
 
-/// Visits each string that is data, not a field's name, and says whether its place makes it public.
-fn visit(value: &mut Value, field: &str, is_public: bool, each: &mut impl FnMut(&mut String, bool)) {
-    match value {
-        Value::String(text) => each(text, is_public || field.ends_with("Policy") || field.ends_with("Mode")),
-        Value::Array(elements) => elements.iter_mut().for_each(|element| visit(element, field, is_public, each)),
-        Value::Object(members) => {
-            let (holds_labels, holds_amounts) = (LABEL_MAPS.contains(&field), RESOURCE_MAPS.contains(&field));
-            for (mut key, mut member) in std::mem::take(members) {
-                let is_scalar = !member.is_object() && !member.is_array();
-                // `limits` of a constraint and `requests` of a claim are not lists of resources.
-                let is_amount = holds_amounts && is_scalar && key != "maxNodes" && key != "count" && is_amount(&member);
-                if is_amount || (holds_labels && is_scalar) {
-                    let has_public_value =
-                        is_public_word(&key) && PUBLIC_VALUE_ENDINGS.iter().any(|end| key.ends_with(end));
-                    visit(&mut member, "", is_public || is_amount || has_public_value, each);
-                    each(&mut key, is_public);
-                } else {
-                    let is_vendors = matches!((field, &*key), ("pluginConfig" | "drivers", "name"))
-                        || (field == "devices" && key == "capacity");
-                    visit(&mut member, &key, is_public || is_vendors || PUBLIC_FIELDS.contains(&&*key), each);
+impl Survey {
+    pub fn new(selected: BTreeSet<String>) -> Self {
+        Self { selected, ..Self::default() }
+    }
+
+    pub fn add(&mut self, object: &mut Value) {
+        let Self { selected, words: seen, addresses, kept, inspected, values } = self;
+        // Ties are broken by these. To keep the order among all public words would give away how private ones start.
+        let pools = object["spec"]["nodePools"].as_array().into_iter().flatten().map(|pool| &pool["name"]);
+        let names = pools.chain(["namespace", "name"].map(|field| &object["metadata"][field]));
+        seen.extend(names.filter_map(Value::as_str).flat_map(words).map(String::from));
+        let mut note = |text: &str| seen.extend(words(text).into_iter().filter(|it| !is_public(it)).map(String::from));
+        places::visit(object, &|key| selected.contains(key), &mut |text, place| {
+            match place {
+                Place::Fixed => return,
+                Place::Other if is_figure(text) => return,
+                Place::Name | Place::Other => {}
+                Place::Address => addresses.extend(text.parse::<IpAddr>()),
+                Place::Catalogue => _ = kept.insert(text.clone()),
+                Place::ValueOf(key) => _ = values.insert((key.into(), text.clone())),
+                Place::OrderedKey => _ = inspected.insert(text.clone()),
+                Place::Cel if looks_into_text(text) => {
+                    kept.extend(identifiers(text).map(String::from));
+                    inspected.extend(identifiers(text).map(String::from));
+                    return;
                 }
-                members.insert(key, member);
+                Place::Cel => {
+                    let code = with_literals(text, |literal| {
+                        note(literal);
+                        String::new()
+                    });
+                    kept.extend(identifiers(&code).map(String::from));
+                    return;
+                }
             }
+            note(text);
+        });
+    }
+
+    pub fn finish(mut self) -> Anonymizer {
+        let is_inspected = |key: &str| self.inspected.contains(key) || self.inspected.contains(short_name(key));
+        self.kept.extend(self.values.into_iter().filter(|(key, _)| is_inspected(key)).map(|(_, value)| value));
+        let (pseudonyms, addresses) = (Pseudonyms::new(&self.words, &self.kept), self.addresses.into_iter().collect());
+        Anonymizer { pseudonyms, addresses, selected: self.selected, kept: self.kept }
+    }
+}
+
+#[derive(Debug)]
+pub struct Anonymizer {
+    selected: BTreeSet<String>,
+    kept: BTreeSet<String>,
+    pseudonyms: Pseudonyms,
+    /// Sorted.
+    addresses: Vec<IpAddr>,
+}
+
+impl Anonymizer {
+    /// The object must have been surveyed.
+    pub fn rewrite(&self, object: &mut Value) {
+        let stand_in = |text: &str| if self.kept.contains(text) { text.into() } else { self.pseudonyms.of(text) };
+        places::visit(object, &|key| self.selected.contains(key), &mut |text, place| match place {
+            Place::Fixed => {}
+            Place::Other if is_figure(text) => {}
+            Place::Cel if looks_into_text(text) => {}
+            Place::Cel => *text = with_literals(text, stand_in),
+            Place::Address => *text = text.parse().map_or_else(|_| stand_in(text), |it| self.address(it).to_string()),
+            _ => *text = stand_in(text),
+        });
+    }
+
+    /// One from a range that is not routed.
+    fn address(&self, address: IpAddr) -> IpAddr {
+        let rank = self.addresses.partition_point(|other| *other < address) as u32;
+        match address {
+            _ if address.is_unspecified() || address.is_loopback() => address,
+            IpAddr::V4(_) => Ipv4Addr::from_bits(240 << 24 | rank).into(),
+            IpAddr::V6(_) => Ipv6Addr::from_bits(0x100 << 112 | u128::from(rank)).into(),
         }
-        _ => {}
     }
 }
 
-fn is_amount(value: &Value) -> bool {
-    value.is_number() || value.as_str().is_some_and(|text| text.parse::<Quantity>().is_ok())
+fn is_figure(text: &str) -> bool {
+    let amount = text.trim_end_matches('%');
+    // A long number may be an account's.
+    let is_amount = amount.len() < 10 && amount.parse::<Quantity>().is_ok();
+    is_amount || text.parse::<Span>().is_ok() || text.parse::<Time>().is_ok()
 }
 
-/// Replaces the names in objects, each of which is a line of JSON. A string that is public anywhere stays everywhere.
-pub fn rewrite(lines: &mut [String]) -> serde_json::Result<()> {
-    let (mut public, mut private) = (BTreeSet::new(), BTreeSet::new());
-    for line in lines.iter() {
-        visit(&mut serde_json::from_str(line)?, "", false, &mut |text, is_public| {
-            if is_public { &mut public } else { &mut private }.insert(std::mem::take(text));
-        });
-    }
-    private.retain(|text: &String| !public.contains(text) && !is_public_word(text));
-    let pseudonyms = Pseudonyms::new(private.iter().map(String::as_str));
-    lines.par_iter_mut().try_for_each(|line| {
-        let mut object: Value = serde_json::from_str(line)?;
-        visit(&mut object, "", false, &mut |text, _| {
-            if private.contains(text) {
-                *text = pseudonyms.of(text);
-            }
-        });
-        *line = object.to_string();
-        Ok(())
-    })
+/// An attribute's name without its domain.
+fn short_name(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
+fn identifiers(expression: &str) -> impl Iterator<Item = &str> {
+    expression.split(|c: char| !c.is_alphanumeric() && c != '_')
+}
+
+fn looks_into_text(expression: &str) -> bool {
+    expression.contains('\\') || identifiers(expression).any(|word| TEXT_FUNCTIONS.contains(&word))
+}
+
+/// The expression with each string replaced that is neither an amount nor a version.
+fn with_literals(expression: &str, mut replace: impl FnMut(&str) -> String) -> String {
+    let replace = |found: &Captures<'_>| match (found.get(1), &found[2]) {
+        (Some(_), _) => found[0].to_owned(),
+        (None, quoted) => format!("{0}{1}{0}", &quoted[..1], replace(&quoted[1..quoted.len() - 1])),
+    };
+    LITERAL.as_ref().map_or_else(String::new, |literal| literal.replace_all(expression, replace).into())
 }

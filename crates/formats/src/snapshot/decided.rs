@@ -40,7 +40,7 @@ impl Decided {
         objects.set(Kind::ScalingFeedback, vec![Entry::read(Kind::ScalingFeedback, &feedback.to_string())?.0.object]);
         objects.supply = self.supply.clone();
         let settings = Settings { now: self.now, ..settings.clone() };
-        super::capture_with(&objects, prices, &settings, false, self.flags(&settings)).map(|(list, _)| list)
+        super::Snapshot::with_flags(&objects, prices, &settings, self.flags(&settings))?.parts().collect()
     }
 
     fn flags(&self, settings: &Settings) -> Vec<Text> {

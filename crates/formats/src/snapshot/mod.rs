@@ -3,13 +3,19 @@
 //! There is no list of fields to keep in step with the wire types. The input is lowered while the parser notes which
 //! values it is asked for, and those are kept. Environment values, commands and images are never asked for.
 
+mod annotations;
 mod anonymize;
 mod decided;
+mod places;
 mod pseudonyms;
+
+use std::borrow::Cow;
 
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
+use annotations::Selected;
+use anonymize::{Anonymizer, Survey};
 pub use decided::Decided;
 
 use crate::expand::{WhatIf, expand};
@@ -24,47 +30,111 @@ use crate::wire::capture::CaptureSpec;
 use crate::wire::workload::{Autoscaler, Workload};
 use crate::{Error, Notice, Object, Objects, Result};
 
-/// A v1 List with one object on each line, and the warnings about the input.
-pub fn capture(
-    objects: &Objects,
-    prices: &PriceList,
-    settings: &Settings,
-    anonymous: bool,
-) -> Result<(String, Vec<Notice>)> {
-    capture_with(objects, prices, settings, anonymous, Vec::new())
+/// How much of the objects' text is worked on at a time. Pods that are made from one template share theirs, so a
+/// snapshot can be far larger than its input.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// A v1 List with one object on each line.
+#[derive(Debug)]
+pub struct Snapshot<'a> {
+    objects: Cow<'a, Objects>,
+    head: Vec<Value>,
+    selected: Selected,
+    anonymizer: Option<Anonymizer>,
 }
 
-fn capture_with(
-    objects: &Objects,
-    prices: &PriceList,
-    settings: &Settings,
-    anonymous: bool,
-    flags: Vec<Text>,
-) -> Result<(String, Vec<Notice>)> {
-    if !settings.what_if.without_zones.is_empty() {
-        return Err(Error::new("a snapshot cannot hold --without-zone")
-            .with_hint("give it to `plimsoll advise` with the snapshot"));
+impl<'a> Snapshot<'a> {
+    pub fn new(objects: &'a Objects, prices: &PriceList, settings: &Settings) -> Result<Self> {
+        Self::with_flags(objects, prices, settings, Vec::new())
     }
-    let objects = &*expand(objects, &settings.what_if)?;
-    let of_pools = pools::all_kinds();
-    let all: Vec<&Object> =
-        Kind::ALL.iter().filter(|kind| !of_pools.contains(kind)).flat_map(|kind| objects.of(*kind)).collect();
-    all.iter().for_each(|object| object.source.note_reads());
-    let scenario = lower(objects, prices, &Settings { what_if: WhatIf::default(), ..settings.clone() })?;
-    // What later what-if questions need. Old ReplicaSets are many, and their templates of no use.
-    for kind in [Kind::Deployment, Kind::StatefulSet, Kind::ReplicationController, Kind::Job, Kind::CronJob] {
-        objects.parse_all::<Workload>(kind)?;
-    }
-    objects.parse_all::<Autoscaler>(Kind::HorizontalPodAutoscaler)?;
 
-    let lines: Vec<Result<String>> = all.par_iter().map(|object| Ok(reduced(object)?.to_string())).collect();
-    let head = head(objects, &scenario, flags).into_iter().map(|object| Ok(object.to_string()));
-    let mut lines: Vec<String> = head.chain(lines).collect::<Result<_>>()?;
-    if anonymous {
-        anonymize::rewrite(&mut lines).map_err(|error| Error::new(format!("cannot anonymize: {error}")))?;
+    fn with_flags(objects: &'a Objects, prices: &PriceList, settings: &Settings, flags: Vec<Text>) -> Result<Self> {
+        if !settings.what_if.without_zones.is_empty() {
+            return Err(Error::new("a snapshot cannot hold --without-zone")
+                .with_hint("give it to `plimsoll advise` with the snapshot"));
+        }
+        let objects = expand(objects, &settings.what_if)?;
+        kinds().flat_map(|kind| objects.of(kind)).for_each(|object| object.source.note_reads());
+        let scenario = lower(&objects, prices, &Settings { what_if: WhatIf::default(), ..settings.clone() })?;
+        // What later what-if questions need. Old ReplicaSets are many, and their templates of no use.
+        for kind in [Kind::Deployment, Kind::StatefulSet, Kind::ReplicationController, Kind::Job, Kind::CronJob] {
+            objects.parse_all::<Workload>(kind)?;
+        }
+        objects.parse_all::<Autoscaler>(Kind::HorizontalPodAutoscaler)?;
+        let (head, selected) = (head(&objects, &scenario, flags), Selected::by(&scenario.constraint_spec));
+        Ok(Self { objects, head, selected, anonymizer: None })
     }
-    let list = format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}\n]}}\n", lines.join(",\n"));
-    Ok((list, objects.notices.clone()))
+
+    pub fn anonymized(self) -> Result<Self> {
+        let mut survey = Survey::new(self.selected.keys());
+        self.head.iter().for_each(|object| survey.add(&mut object.clone()));
+        for batch in self.batches() {
+            let reduced: Vec<Result<Value>> = batch.par_iter().map(|object| self.reduced(object)).collect();
+            reduced.into_iter().try_for_each(|object| object.map(|mut object| survey.add(&mut object)))?;
+        }
+        Ok(Self { anonymizer: Some(survey.finish()), ..self })
+    }
+
+    /// The warnings about the input.
+    pub fn notices(&self) -> &[Notice] {
+        &self.objects.notices
+    }
+
+    /// The text, a part at a time.
+    pub fn parts(&self) -> impl Iterator<Item = Result<String>> {
+        let line = |mut object: Value| {
+            self.anonymizer.iter().for_each(|anonymizer| anonymizer.rewrite(&mut object));
+            object.to_string()
+        };
+        let head = Vec::from_iter(self.head.iter().cloned().map(line)).join(",\n");
+        let opening = format!("{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{head}");
+        let items = self.batches().map(move |batch| {
+            let lines: Vec<Result<String>> = batch.par_iter().map(|object| self.reduced(object).map(line)).collect();
+            lines.into_iter().map(|line| Ok(format!(",\n{}", line?))).collect()
+        });
+        [Ok(opening)].into_iter().chain(items).chain([Ok("\n]}\n".into())])
+    }
+
+    fn batches(&self) -> impl Iterator<Item = &[Object]> {
+        kinds().flat_map(|kind| {
+            let mut bytes = 0;
+            self.objects.of(kind).chunk_by(move |object, _| {
+                bytes = if bytes < BATCH_BYTES { bytes + object.json().len() } else { 0 };
+                bytes > 0
+            })
+        })
+    }
+
+    fn reduced(&self, object: &Object) -> Result<Value> {
+        let mut cursor = Cursor::new(object.source.json(), object.span.start);
+        let content = match object.source.reads() {
+            Some(reads) => read_part(&mut cursor, reads).map_err(|fault| object.blame(fault.into_error()))?,
+            None => json!({}),
+        };
+        let mut content = object.identified(content);
+        match object.kind {
+            Kind::Pod => self.selected.copy(object, &mut content)?,
+            Kind::ScalingConstraint => drop_unused(&mut content),
+            _ => {}
+        }
+        // That there is a uid tells an observed object from a manifest.
+        if object.observed && content["metadata"].is_object() && content["metadata"]["uid"].is_null() {
+            content["metadata"]["uid"] = "observed".into();
+        }
+        Ok(content)
+    }
+}
+
+/// Other tools' pools are kept as a constraint, and custom workloads as their pods.
+fn kinds() -> impl Iterator<Item = Kind> {
+    let of_pools = pools::all_kinds();
+    Kind::ALL.iter().copied().filter(move |kind| !of_pools.contains(kind) && *kind != Kind::CustomWorkload)
+}
+
+/// A pool's annotations are parsed, as Gardener has them, but nothing depends on them.
+fn drop_unused(constraint: &mut Value) {
+    let pools = constraint.pointer_mut("/spec/nodePools").and_then(Value::as_array_mut).into_iter().flatten();
+    pools.filter_map(Value::as_object_mut).for_each(|pool| drop(pool.remove("annotations")));
 }
 
 /// The record of the capture and, unless they can be inferred again, the pools as one constraint of our own kind.
@@ -81,27 +151,10 @@ fn head(objects: &Objects, scenario: &Scenario, flags: Vec<Text>) -> Vec<Value> 
     if pools::are_in(objects) || !objects.of(Kind::PriorityExpander).is_empty() {
         let mut constraint = own(Kind::ScalingConstraint, json!(spec));
         constraint["metadata"] = json!(reference);
+        drop_unused(&mut constraint);
         head.push(constraint);
     }
     head
-}
-
-fn reduced(object: &Object) -> Result<Value> {
-    let mut cursor = Cursor::new(object.source.json(), object.span.start);
-    let content = match object.source.reads() {
-        Some(reads) => read_part(&mut cursor, reads).map_err(|fault| object.blame(fault.into_error()))?,
-        None => json!({}),
-    };
-    let mut content = object.identified(content);
-    if let Some(annotations) = content.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        // It repeats the whole manifest, and would come along if all annotations were read to match a selector.
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-    }
-    // That there is a uid tells an observed object from a manifest.
-    if object.observed && content["metadata"].is_object() && content["metadata"]["uid"].is_null() {
-        content["metadata"]["uid"] = "observed".into();
-    }
-    Ok(content)
 }
 
 /// Consumes a value, and keeps those of its members, at any depth, that have been read.

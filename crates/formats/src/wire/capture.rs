@@ -37,6 +37,9 @@ pub struct CaptureSpec {
     /// Plimsoll or Gardener listed the whole cluster.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub listed: bool,
+    /// Manifests whose pods could not be told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_priced: Vec<Text>,
     /// Pools whose instance types nobody chose one by one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub catalogue_pools: Vec<Text>,
@@ -56,6 +59,7 @@ impl CaptureSpec {
                 Gap::DebuggingSnapshot => spec.from_debugging_snapshot = true,
                 Gap::LeftOut => spec.left_out = true,
                 Gap::CutShort => spec.cut_short = true,
+                Gap::NotPriced(workload) => spec.not_priced.push(workload.clone()),
                 Gap::Refused(kind) => spec.refused.push(kind.name().into()),
             }
         }
@@ -64,6 +68,7 @@ impl CaptureSpec {
 
     pub fn gaps(self) -> impl Iterator<Item = Gap> {
         let refused = self.refused.into_iter().filter_map(|name| Kind::find("", &name)).map(Gap::Refused);
+        let refused = refused.chain(self.not_priced.into_iter().map(Gap::NotPriced));
         let dump = self.dumped_namespaces.map(|namespaces| Gap::ClusterInfoDump { namespaces });
         let flagged = [
             (self.from_debugging_snapshot, Gap::DebuggingSnapshot),

@@ -65,6 +65,19 @@ pub struct OwnerReference {
     pub controller: bool,
 }
 
+/// An object with all its annotations. Parse it unrecorded, or a snapshot would keep their secrets.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Annotated {
+    pub metadata: AllAnnotations,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AllAnnotations {
+    pub annotations: StringMap,
+}
+
 /// An object of which only the metadata matters.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

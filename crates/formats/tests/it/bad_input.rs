@@ -72,6 +72,30 @@ fn conflicting_duplicates_name_both_files() {
 }
 
 #[test]
+fn of_two_observations_with_one_uid_the_newer_holds() {
+    let seen = |metadata: &str, spec: &str, amount: &str| pod("web", metadata, &format!("{spec}{}", cpu(amount)));
+    let since = |time: &str| format!("status: {{conditions: [{{type: Ready, lastTransitionTime: '{time}'}}]}}");
+    let pairs = [
+        [seen("uid: u, resourceVersion: '99'", "", "1"), seen("uid: u, resourceVersion: '100'", "", "2")],
+        [seen("uid: u, generation: 1, resourceVersion: '7'", "", "1"), seen("uid: u, generation: 2", "", "2")],
+        [seen("uid: u", "", "1"), seen("uid: u", "nodeName: n, ", "2")],
+        [
+            seen("uid: u", "", "1") + &since("2026-06-01T13:00:00+02:00"),
+            seen("uid: u", "", "2") + &since("2026-06-01T12:00:00Z"),
+        ],
+    ];
+    for [older, newer] in &pairs {
+        for files in [[older, newer, older], [newer, older, newer]] {
+            assert_eq!(find(&scenario(&files), "web").requests.get("cpu"), 2000, "{newer}");
+        }
+    }
+    let [older, newer] = &pairs[0];
+    assert_has(&complaint(&[older, &newer.replace("uid: u", "uid: v")]), &["1.yaml:1", "2.yaml:1", "uids differ"]);
+    let manifest = seen("", "", "3");
+    assert_eq!(find(&scenario(&[older, &manifest, newer]), "web").requests.get("cpu"), 3000);
+}
+
+#[test]
 fn bad_constraints_say_what_is_wrong() {
     let with_template = |fields: &str| constraint(&format!("nodeTemplates: [{{instanceType: m, {fields}}}]"));
     let sound = constraint(ONE_TEMPLATE);

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod control;
+mod custom_workloads;
 mod expansion;
 mod fuzz;
 mod inference;

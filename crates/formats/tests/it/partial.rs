@@ -3,7 +3,6 @@
 use plimsoll_formats::expand::WhatIf;
 use plimsoll_formats::lower::lower;
 use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::snapshot::capture;
 
 use crate::support::*;
 
@@ -28,8 +27,7 @@ fn daemon(node: &str) -> String {
 /// Why removals are withheld from two real nodes and these objects, if they are. A snapshot must agree.
 fn sign(others: &[String]) -> Option<String> {
     let files = [&[real("n0"), real("n1")], others].concat();
-    let settings = settings(WhatIf::default());
-    let (snapshot, _) = capture(&objects(&files).unwrap(), &PriceList::default(), &settings, false).unwrap();
+    let snapshot = capture(&objects(&files).unwrap(), false);
     let withheld = scenario(&files).caveats.withheld;
     assert_eq!(scenario(&[snapshot]).caveats.withheld, withheld);
     withheld.map(|notice| notice.message)
@@ -72,7 +70,7 @@ fn what_plimsoll_listed_itself_is_whole() {
     let (mut listed, settings) = (objects(&[real("n0")]).unwrap(), settings(WhatIf::default()));
     listed.is_listed = true;
     assert!(!lower(&listed, &PriceList::default(), &settings).unwrap().input.cluster.partial);
-    let (snapshot, _) = capture(&listed, &PriceList::default(), &settings, true).unwrap();
+    let snapshot = capture(&listed, true);
     assert!(!scenario(&[snapshot]).input.cluster.partial);
 }
 

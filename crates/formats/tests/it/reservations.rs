@@ -5,7 +5,6 @@ use plimsoll_formats::advice::{self, Advice, Detail, Room, Terms};
 use plimsoll_formats::expand::WhatIf;
 use plimsoll_formats::lower::{Phase, Scenario};
 use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::snapshot;
 
 use crate::support::*;
 
@@ -167,8 +166,7 @@ fn an_anonymous_snapshot_keeps_them() {
     let spare =
         buffer("provisioningStrategy: buffer.x-k8s.io/active-capacity, podTemplateRef: {name: worker}, replicas: 1");
     let files = world(&[&request(ATOMIC, 3, &[("Provisioned", "11:59")]), &consumer("one", ""), &spare]);
-    let settings = settings(WhatIf::default());
-    let (list, _) = snapshot::capture(&objects(&files).unwrap(), &PriceList::default(), &settings, true).unwrap();
-    assert!(!list.contains(r#""train""#) && !list.contains("worker"), "{list}");
+    let list = capture(&objects(&files).unwrap(), true);
+    assert!(!list.contains(r#""train""#) && !list.contains("shop"), "{list}");
     assert_eq!(stand_ins(&scenario(&[list])), 3);
 }

@@ -4,9 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_engine::model::{Eviction, Portion, Service};
-use plimsoll_formats::expand::WhatIf;
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::snapshot::capture;
 
 use crate::support::*;
 
@@ -158,8 +155,7 @@ fn metrics_count_only_for_the_pod_that_they_measured_and_outlast_a_snapshot() {
         [running.clone(), format!("{{apiVersion: metrics.k8s.io/v1beta1, kind: PodMetricsList, items: [{item}]}}")]
     };
     let used = |files: &[String]| {
-        let settings = settings(WhatIf::default());
-        let (snapshot, _) = capture(&objects(files).unwrap(), &PriceList::default(), &settings, false).unwrap();
+        let snapshot = capture(&objects(files).unwrap(), false);
         assert_eq!(eviction_of_a(&[snapshot]), eviction_of_a(files));
         eviction_of_a(files).memory_in_use
     };

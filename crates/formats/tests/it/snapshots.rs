@@ -1,21 +1,23 @@
 //! `plimsoll snapshot`.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use plimsoll_engine::model::{Clocks, Money, Price};
-use plimsoll_engine::options::{Monitor, Options};
+use plimsoll_engine::options::{Monitor, Options, Placement};
+use plimsoll_formats::advice::{self, Advice, Detail};
 use plimsoll_formats::expand::WhatIf;
 use plimsoll_formats::kind::Kind;
 use plimsoll_formats::prices::PriceList;
 use plimsoll_formats::read::Reader;
-use plimsoll_formats::{Gap, Objects, snapshot};
+use plimsoll_formats::{Gap, snapshot};
 
 use crate::support::*;
 
 /// Each private name has `acme` in it, and each secret `hunter2`.
 const CLUSTER: &str = include_str!("../fixtures/cluster.yaml");
-
-fn capture(objects: &Objects, anonymous: bool) -> String {
-    snapshot::capture(objects, &PriceList::default(), &settings(WhatIf::default()), anonymous).unwrap().0
-}
+/// The same of a running cluster, with something of each kind that scale-in reads.
+const RUNNING: &str = include_str!("../fixtures/running.yaml");
 
 /// Plans name pods, nodes and pools by position, so equal plans are the same but for names.
 fn plan(text: &str) -> String {
@@ -41,12 +43,59 @@ fn an_anonymous_snapshot_has_the_same_plan_and_no_name() {
     assert_eq!(plan(&captured), plan(CLUSTER));
 }
 
+/// The costs, the removals and the reasons to keep nodes, with no names.
+fn advice(text: &str) -> String {
+    let scenario = scenario(&[text]);
+    let options = Options { placement: Placement::Exact, ..Options::default() };
+    let plan = plimsoll_engine::advise(&scenario.input, &options, &Monitor::default());
+    let Advice { spec, status, .. } = advice::build(&scenario, &plan, Detail::default());
+    let kept: Vec<_> = status.kept.iter().map(|kept| (&kept.code, kept.objects.len())).collect();
+    let warnings: BTreeSet<_> = status.warnings.iter().map(|it| &it.code).filter(|code| *code != "WhatIf").collect();
+    format!("{:?} {:?} {} {kept:?} {warnings:?}", status.cost, status.summary, spec.scale_in_plan.items.len())
+}
+
+/// The model with every text and address blanked: what is left is each number, flag, variant and position.
+fn outline(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> =
+        model(&scenario(&[text]).input).lines().map(|line| line.split('"').step_by(2).collect()).collect();
+    lines.retain(|line| line.trim_matches([' ', ',']).parse::<IpAddr>().is_err());
+    lines.sort();
+    lines
+}
+
+#[test]
+fn advice_on_a_snapshot_costs_the_same_as_on_its_source_and_no_name_or_secret_is_left() {
+    for source in [CLUSTER, RUNNING] {
+        let (objects, expected) = (objects(&[source]).unwrap(), advice(source));
+        let [plain, anonymous] = [false, true].map(|anonymous| capture(&objects, anonymous));
+        assert_eq!(model(&scenario(&[&plain]).input), model(&scenario(&[source]).input));
+        assert_eq!(outline(&anonymous), outline(source), "{anonymous}");
+        assert_eq!([advice(&plain), advice(&anonymous)], [expected.clone(), expected]);
+        assert!(!plain.contains("hunter2"), "{plain}");
+        for private in ["hunter2", "acme", "Acme", "10-42", "10.42", "2001:", "7654321"] {
+            assert!(!anonymous.contains(private), "`{private}` is in {anonymous}");
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_comes_in_parts_of_bounded_size() {
+    let spec = format!("{{nodeSelector: {{a: {}}}, {}}}", "b".repeat(1 << 16), cpu("1"));
+    let deployment =
+        format!("{{kind: Deployment, metadata: {{name: a}}, spec: {{replicas: 64, template: {{spec: {spec}}}}}}}");
+    let objects = objects(&[deployment]).unwrap();
+    let snapshot = snapshot::Snapshot::new(&objects, &PriceList::default(), &settings(WhatIf::default())).unwrap();
+    let sizes: Vec<usize> = snapshot.parts().map(|part| part.unwrap().len()).collect();
+    assert!(sizes.iter().sum::<usize>() > 4 << 20 && sizes.iter().all(|size| *size < 3 << 19), "{sizes:?}");
+}
+
 #[test]
 fn a_snapshot_of_partial_input_is_still_partial() {
     let mut reader = Reader::default();
     reader.read_bytes("cluster", CLUSTER.into()).unwrap();
     reader.note_gap(Gap::Refused(Kind::PodDisruptionBudget));
     reader.note_gap(Gap::DebuggingSnapshot);
+    reader.note_gap(Gap::NotPriced("Cluster default/0".into()));
     let partial = reader.finish().unwrap();
     for anonymous in [false, true] {
         assert_eq!(objects(&[capture(&partial, anonymous)]).unwrap().gaps, partial.gaps);

@@ -3,6 +3,7 @@ use plimsoll_formats::expand::WhatIf;
 use plimsoll_formats::lower::{Scenario, Settings, lower};
 use plimsoll_formats::prices::PriceList;
 use plimsoll_formats::read::{Reader, Source};
+use plimsoll_formats::snapshot::Snapshot;
 use plimsoll_formats::time::Time;
 use plimsoll_formats::{Objects, Result};
 
@@ -33,6 +34,12 @@ pub fn try_scenario(files: &[impl AsRef<[u8]>], prices: &PriceList, what_if: Wha
 
 pub fn scenario(files: &[impl AsRef<[u8]>]) -> Scenario {
     try_scenario(files, &PriceList::default(), WhatIf::default()).unwrap()
+}
+
+pub fn capture(objects: &Objects, anonymous: bool) -> String {
+    let snapshot = Snapshot::new(objects, &PriceList::default(), &settings(WhatIf::default())).unwrap();
+    let snapshot = if anonymous { snapshot.anonymized().unwrap() } else { snapshot };
+    snapshot.parts().map(Result::unwrap).collect()
 }
 
 /// The error and its hint, on one line.

@@ -58,9 +58,10 @@ pub enum Format {
 pub fn run(args: &Args) -> Result<(), Failure> {
     let scenario = args.inputs.scenario()?;
     let advice = advise(&scenario, &args.planning, &args.output)?;
+    let verdict = args.gates.check(&advice, args.inputs.has_prices(), scenario.input.cluster.partial);
     // The process is about to end, and freeing each pod of a large cluster would only delay that.
     std::mem::forget(scenario);
-    args.gates.check(&advice)
+    verdict
 }
 
 /// Plans, and prints the advice and its warnings.

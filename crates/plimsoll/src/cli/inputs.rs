@@ -121,6 +121,10 @@ impl Inputs {
         self.pricing.read()
     }
 
+    pub fn has_prices(&self) -> bool {
+        !self.pricing.prices.is_empty()
+    }
+
     pub fn settings(&self) -> Settings {
         let what_if = WhatIf {
             scale: self.questions.scale.clone(),

@@ -1,6 +1,6 @@
 //! `plimsoll snapshot`.
 
-use plimsoll_formats::snapshot;
+use plimsoll_formats::snapshot::Snapshot;
 
 use super::inputs::Inputs;
 use super::{Failure, terminal};
@@ -15,7 +15,8 @@ A snapshot holds no environment values, commands, images or secrets. `plimsoll a
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Replace names and labels, consistently. Instance types, zones and the vendors' own labels stay
+    /// Replace every word of a name, label or address, consistently. Kubernetes' and the vendors' own words stay, and
+    /// so do instance types, regions and zones
     #[arg(long)]
     anonymize: bool,
     #[command(flatten)]
@@ -24,11 +25,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let inputs = &args.inputs;
+    let read = || Ok::<_, Failure>((inputs.prices()?, inputs.sources.read()?));
+    let (prices, objects) = terminal::with_progress("Reading", || None, read)?;
     let capture = || {
-        let (prices, objects) = (inputs.prices()?, inputs.sources.read()?);
-        Ok::<_, Failure>(snapshot::capture(&objects, &prices, &inputs.settings(), args.anonymize)?)
+        let snapshot = Snapshot::new(&objects, &prices, &inputs.settings())?;
+        if args.anonymize { snapshot.anonymized() } else { Ok(snapshot) }
     };
-    let (list, notices) = terminal::with_progress("Reading", || None, capture)?;
-    terminal::warnings(&notices);
-    Ok(terminal::print(list)?)
+    let snapshot = terminal::with_progress("Capturing", || None, capture)?;
+    terminal::warnings(snapshot.notices());
+    snapshot.parts().try_for_each(|part| Ok(terminal::print(part?)?))
 }

@@ -21,7 +21,8 @@ Examples:
   plimsoll verify -f cluster.json -f constraint.yaml --advice advice.json --orders 5
   plimsoll verify --live -f scheduler-config.yaml --scheduler ./kube-scheduler
 
-Exit status 3: more pods stay pending than the unsatisfied ones, expectedLeftover and --tolerance together.";
+Exit status 3: a workload gets no pod placed, or more stays pending than the unsatisfied pods, expectedLeftover and
+--tolerance together.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -30,7 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     advice: Option<PathBuf>,
 
-    /// How many more pods may stay pending than the advice expects: a number, or a share of the pods placed
+    /// How much more may stay pending than the advice expects: a number of pods, or a share both of the pods placed
+    /// and of each resource that they request
     #[arg(long, value_name = "N|N%", default_value = "3%")]
     tolerance: Tolerance,
 

@@ -95,12 +95,32 @@ fn a_time_limit_that_strikes_is_reported() {
 
 #[test]
 fn gates_trip_after_the_advice_is_printed() {
+    let outcome = run(&format!("{SHOP} --fail-on-unsatisfied"), "");
+    assert_eq!((outcome.status, outcome.stdout.contains("Add 2 nodes")), (3, true), "{}", outcome.stderr);
+}
+
+#[test]
+fn the_cost_gate_passes_only_a_cost_that_is_known() {
+    let gate = |flags: &str, instance_type: &str, release: &str| {
+        let template = format!("{{instanceType: {instance_type}, capacity: {{cpu: 2, memory: 8Gi}}}}");
+        let pools = format!("spec: {{nodePools: [{{name: a, region: eu-west-1, nodeTemplates: [{template}]}}]}}");
+        run(&format!("advise -f - --max-added-monthly {flags}"), &format!("{pools}\n---\n{release}"))
+    };
+    let rollout = "{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: web}, \
+                   spec: {replicas: 2, template: {spec: {containers: [{name: a, resources: {requests: {cpu: 1500m}}}]}}}}";
+    let database = "{apiVersion: example.com/v1, kind: Database, metadata: {name: pg}, \
+                    spec: {instances: 3, resources: {requests: {cpu: 1}}}}";
     // Two m6i.large at 0.107 an hour are 156.22 a month.
-    for (gate, status) in
-        [("--fail-on-unsatisfied", 3), ("--max-added-monthly 156.21", 3), ("--max-added-monthly 156.22", 0)]
-    {
-        let outcome = run(&format!("{SHOP} {gate}"), "");
-        assert_eq!((outcome.status, outcome.stdout.contains("Add 2 nodes")), (status, true), "{}", outcome.stderr);
+    assert_eq!(gate("156.22 --prices demo/prices.json", "m6i.large", rollout).status, 0);
+    assert_eq!(gate("9999", "unlisted", rollout).status, 0);
+    for (outcome, words) in [
+        (gate("156.21 --prices demo/prices.json", "m6i.large", rollout), "cost 156.22 a month"),
+        (gate("9999", "m6i.large", &rollout.replace("1500m", "1500")), "no node for 2 pods"),
+        (gate("9999 --only scale-in", "m6i.large", rollout), "the cost is not known"),
+        (gate("9999 --prices demo/prices.json", "unlisted", rollout), "--prices has no price for unlisted"),
+        (gate("9999", "m6i.large", database), "no pod template in Database default/pg"),
+    ] {
+        assert!(outcome.status == 3 && outcome.stderr.contains(words), "no `{words}` in {}", outcome.transcript());
     }
 }
 

@@ -95,6 +95,19 @@ fn a_plan_holds_and_one_short_of_a_fifth_of_its_nodes_does_not() {
 }
 
 #[test]
+fn no_tolerance_excuses_a_stranded_workload() {
+    let Some(watched) = Watched::new() else { return };
+    let advice = run(&format!("advise {FLEET} -o json"), "").stdout;
+    fs::write(watched.path("advice"), advice).unwrap();
+    let words = format!("{FLEET} -f - --tolerance 10 --advice {}", watched.path("advice").display());
+    let spec = json!({"template": {"spec": {"nodeSelector": {"disk": "ssd"}, "containers": [{"name": "db"}]}}});
+    let outcome =
+        watched.verify(&words, &json!({"kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec}).to_string());
+    let words = "1 pod left pending, of 10 allowed; no pod was placed of StatefulSet default/db";
+    assert!(outcome.status == 3 && outcome.stderr.contains(words), "{}", outcome.transcript());
+}
+
+#[test]
 fn volumes_devices_and_preemption_are_played_out() {
     let Some(watched) = Watched::new() else { return };
     let input = "-f tests/fixtures/claims.yaml -o json";

@@ -80,11 +80,7 @@ impl<'a> Cell<'a> {
     }
 
     fn seconds(self) -> Parsed<Option<f64>> {
-        let compound = || {
-            let (days, rest) = self.text.split_once('d').unwrap_or(("0", self.text));
-            Some(f64::from(days.parse::<u16>().ok()?) * 86_400.0 + rest.parse::<Span>().ok()?.0.as_secs_f64())
-        };
-        Ok(self.amount(SECONDS, 1.0)?.or_else(compound))
+        Ok(self.amount(SECONDS, 1.0)?.or_else(|| Some(self.text.parse::<Span>().ok()?.0.as_secs_f64())))
     }
 
     pub fn duration(self) -> Parsed<Duration> {

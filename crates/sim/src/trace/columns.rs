@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_engine::model::Timestamp;
 use plimsoll_formats::read::number::Numeral;
-use plimsoll_formats::read::sheet::{Record, Sheet, is_blank};
+use plimsoll_formats::read::sheet::{Record, Sheet, is_blank, is_unknown};
 use plimsoll_formats::text::{excerpt, some_of};
 use plimsoll_formats::{Error, Notice, Result};
 
@@ -34,6 +34,21 @@ pub(super) enum Column {
     Workload,
     Quality,
     Phase,
+}
+
+impl Column {
+    /// What to write instead, if the cell stands for a missing value and the column's default would misstate the load.
+    fn instead_of(self, cell: &str) -> Option<&'static str> {
+        let is_placeholder = is_blank(cell) && !cell.is_empty();
+        match self {
+            Self::Cpu | Self::Memory if is_placeholder => Some("0 for a pod that requests none"),
+            Self::Count if is_placeholder => Some("remove the line"),
+            Self::Gpus if is_unknown(cell) => Some("0 for a pod that requests none"),
+            Self::Duration | Self::End if is_unknown(cell) => Some("leave the cell empty for a pod that never ends"),
+            Self::Evictable if is_unknown(cell) => Some("leave the cell empty for a pod that may be evicted"),
+            _ => None,
+        }
+    }
 }
 
 /// Each column's headings, in lower case and without signs, and the units that may follow them.
@@ -149,7 +164,16 @@ impl<'a> Table<'a> {
         let is_unread = |heading: &&String| !heading.is_empty() && recognise(heading).is_none();
         let unread: Vec<_> = self.sheet.header.iter().filter(is_unread).map(|heading| excerpt(heading)).collect();
         let message = format!("{}: columns that are not read: {}", self.name, some_of(&unread, 5));
-        Vec::from_iter((!unread.is_empty()).then(|| Notice::new("UnknownColumns", message).about(unread)))
+        let unread = (!unread.is_empty()).then(|| Notice::new("UnknownColumns", message).about(unread));
+        let empty = self.columns.range(Column::Cpu..=Column::Memory).filter_map(|(_, &(position, _))| {
+            let is_empty = |(_, cells): &&Record| cells.get(position).is_some_and(String::is_empty);
+            let lines: Vec<u64> = self.sheet.records.iter().filter(is_empty).map(|(line, _)| *line).collect();
+            let (heading, shown) = (excerpt(&self.sheet.header[position]), some_of(&lines, 5));
+            let message =
+                format!("{}: `{heading}` is empty, and read as no request, on these lines: {shown}", self.name);
+            (!lines.is_empty()).then(|| Notice::new("EmptyRequests", message).about([heading]))
+        });
+        unread.into_iter().chain(empty).collect()
     }
 
     /// Calls `read` for each line, and puts the line's place in front of its error.
@@ -209,8 +233,12 @@ impl<'a> Line<'a> {
     /// Absent if the cell is blank, or there is no such column.
     pub fn get<T>(&self, column: Column, parse: impl FnOnce(Cell<'a>) -> Parsed<T>) -> Result<Option<T>> {
         let Some(&(position, unit)) = self.table.columns.get(&column) else { return Ok(None) };
-        let Some(text) = self.record.1.get(position).filter(|text| !is_blank(text)) else { return Ok(None) };
-        let value = parse(Cell { text, unit, decimal_mark: self.table.decimal_mark });
+        let text = self.record.1.get(position).map_or("", String::as_str);
+        let value = match column.instead_of(text) {
+            Some(remedy) => Err(format!("not a value; write the value, or {remedy}")),
+            None if is_blank(text) => return Ok(None),
+            None => parse(Cell { text, unit, decimal_mark: self.table.decimal_mark }),
+        };
         let heading = &self.table.sheet.header[position];
         value.map(Some).map_err(|what| Error::new(format!("`{}` is {what}", excerpt(text))).at(heading))
     }

@@ -107,6 +107,12 @@ fn admission_applies_to_a_traces_pods_and_unread_columns_are_named() {
 }
 
 #[test]
+fn an_empty_request_is_named() {
+    let load = load("name,arrival,duration,cpu,memory,gpu\na,0,-,,1Gi,-", "");
+    assert_eq!((outline(&load), codes(&load)), (vec!["default/a 0s on 0 1024".into()], vec!["EmptyRequests"]));
+}
+
+#[test]
 fn mistakes_are_named_with_their_place() {
     let pods = |line: &str| format!("arrival,duration,cpu,memory,count\n0,1,1,1Gi\n{line}");
     let script = |spec: &str| format!("apiVersion: plimsoll.dev/v1alpha1\nkind: ReplicaScript\nspec: {spec}");
@@ -128,6 +134,10 @@ fn mistakes_are_named_with_their_place() {
         (pods("0,\"1,234\",1,1Gi"), "trace:3: duration: `1,234` is ambiguous"),
         (pods("0,1,1,512"), "trace:3: memory: `512` is less than a megabyte"),
         (pods("0,1,1Gi,1Gi"), "trace:3: cpu: `1Gi` is not an amount of CPU"),
+        (pods("0,1,n/a,1Gi"), "trace:3: cpu: `n/a` is not a value"),
+        (pods("0,1,1,NULL"), "trace:3: memory: `NULL` is not a value"),
+        (pods("0,#N/A,1,1Gi"), "trace:3: duration: `#N/A` is not a value"),
+        (pods("0,1,1,1Gi,-"), "trace:3: count: `-` is not a value"),
         (pods("0,1"), "trace:3: 2 cells under 5 headings"),
         (pods("0,1,1,1Gi,1,1"), "trace:3: 6 cells under 5 headings"),
         (pods("0,1,1,\"1Gi\n0,1,1,1Gi"), "trace:3: a quote is not closed"),

@@ -7,6 +7,7 @@ mod google;
 mod sheet;
 #[cfg(test)]
 mod tests;
+mod units;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Collector;
 use super::adjust::rounded;
-use crate::machine::{self, GIB, MIB};
+use super::units::{self, PriceUnit, bytes_in, period, words};
+use crate::machine;
 use crate::read::number::{self, Numeral};
-use crate::read::sheet::{Sheet, is_blank};
+use crate::read::sheet::{Record, Sheet, is_blank};
 use crate::text::{excerpt, some_of};
 use crate::wire::Text;
 use crate::wire::constraint::CapacityType;
@@ -21,6 +22,7 @@ enum Column {
     Zones,
     /// With the capacity type that its heading names.
     Price(Option<CapacityType>),
+    PriceUnit,
     CapacityType,
     Os,
     Currency,
@@ -74,11 +76,22 @@ const HEADINGS: &[(Column, &[&str])] = &[
     (Column::MaxPods, &["maxpods", "pods"]),
 ];
 
-const PERIODS: [(&[&str], f64); 4] = [
-    (&["h", "hr", "hour", "hourly"], 1.0),
-    (&["day", "daily"], 24.0),
-    (&["mo", "month", "monthly"], 730.0),
-    (&["yr", "year", "yearly", "annual", "annually"], 8760.0),
+/// The headings, with no spaces or signs, of a column that says what the prices are for.
+const PRICE_UNITS: [&str; 14] = [
+    "unit",
+    "units",
+    "per",
+    "period",
+    "uom",
+    "unitofmeasure",
+    "timeunit",
+    "priceunit",
+    "pricingunit",
+    "priceper",
+    "priceperiod",
+    "billingunit",
+    "billingperiod",
+    "billedper",
 ];
 
 /// A column of the table that is read.
@@ -94,41 +107,13 @@ struct Heading {
     currency: Option<&'static str>,
 }
 
-fn period(word: &str) -> Option<f64> {
-    PERIODS.iter().find(|(words, _)| words.contains(&word)).map(|(_, hours)| *hours)
-}
-
-/// Providers write GB for what they sell in GiB.
-fn bytes_in(word: &str) -> Option<f64> {
-    let units = [
-        (&["b", "bytes"][..], 1),
-        (&["mi", "mib", "mb"], MIB),
-        (&["gi", "gib", "gb"], GIB),
-        (&["ti", "tib", "tb"], GIB << 10),
-    ];
-    units.iter().find(|(words, _)| words.contains(&word)).map(|(_, bytes)| *bytes as f64)
-}
-
-/// The words of a heading in any style, such as `hourlyPrice` or `PRICE ($/h)`.
-fn words(heading: &str) -> Vec<String> {
-    let mut spaced = heading.to_lowercase();
-    for word in
-        ["price", "cost", "spot", "reserved", "hourly", "monthly", "per", "gib", "mib", "usd", "eur", "$", "€", "£"]
-    {
-        if word != "per" || spaced.contains("price") || spaced.contains("cost") {
-            spaced = spaced.replace(word, &format!(" {word} "));
-        }
-    }
-    spaced
-        .split(|c: char| !c.is_alphanumeric() && !"$€£".contains(c))
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
-}
-
 impl Heading {
     fn parse(position: usize, text: &str) -> Option<Self> {
         let mut words = words(text);
+        if PRICE_UNITS.contains(&&*words.concat()) {
+            let column = Column::PriceUnit;
+            return Some(Self { column, position, rank: 0, text: text.into(), unit: None, currency: None });
+        }
         let currency = words.iter().find_map(|word| number::currency(word));
         let (hours, bytes) = (words.iter().find_map(|word| period(word)), words.iter().find_map(|word| bytes_in(word)));
         let is_money = currency.is_some() || words.iter().any(|word| matches!(&**word, "price" | "cost" | "rate"));
@@ -139,10 +124,12 @@ impl Heading {
         });
         let name = words.concat();
         let (column, rank, unit) = match CapacityType::from_word(&name) {
-            // Of several prices, the one for the shortest time.
-            capacity_type if capacity_type.is_some() || (name.is_empty() && (is_money || hours.is_some())) => {
-                (Column::Price(capacity_type), hours.unwrap_or(2.0) as usize, hours)
-            }
+            // Of several prices, the hourly one, else the one for the shortest time.
+            capacity_type if capacity_type.is_some() || (name.is_empty() && (is_money || hours.is_some())) => (
+                Column::Price(capacity_type),
+                hours.map_or(1, |hours| if hours == 1.0 { 0 } else { 2 + (hours * 3600.0) as usize }),
+                hours,
+            ),
             _ if is_money => return None,
             _ => HEADINGS
                 .iter()
@@ -180,14 +167,71 @@ impl Table {
         kinds.into_iter().filter_map(|kind| Some((self.heading(Column::Price(kind))?, kind)))
     }
 
+    /// Prices that state no period are hourly, unless something else in the table hints at another.
+    fn check_period(&self) -> Result<()> {
+        let is_bare = |heading: &Heading| {
+            let mut cells = self.cells(heading.position).filter_map(Numeral::parse);
+            heading.unit.is_none() && cells.any(|cell| number::currency(&cell.unit).is_some() || cell.unit.is_empty())
+        };
+        let Some((price, _)) = self.prices().find(|(heading, _)| is_bare(heading)) else { return Ok(()) };
+        let holds_periods = |position: usize| {
+            let mut hours = self.cells(position).filter_map(|cell| PriceUnit::parse(cell)?.hours);
+            !self.headings.iter().any(|heading| heading.position == position) && hours.any(|it| it != 1.0)
+        };
+        let column = self.sheet.header.iter().enumerate().find(|(position, _)| holds_periods(*position));
+        let title = self.sheet.titles.iter().find(|title| units::names_a_period(title));
+        let doubt = match (column, title) {
+            _ if self.heading(Column::PriceUnit).is_some() => return Ok(()),
+            (Some((_, heading)), _) => format!("the column `{}`", excerpt(heading)),
+            (_, Some(title)) => format!("the title `{}`", excerpt(title)),
+            _ => return Ok(()),
+        };
+        let error = Error::new(format!("names no period, and {doubt} suggests that it is not hourly")).at(&price.text);
+        Err(error
+            .with_hint("say it in the heading, as in `price per month` or `price per hour`, or in a column `unit`"))
+    }
+
+    fn cells(&self, position: usize) -> impl Iterator<Item = &str> {
+        self.sheet.records.iter().filter_map(move |(_, cells)| Some(&**cells.get(position)?))
+    }
+
+    /// Gives a heading of memory that names no unit the one that its numbers are in.
+    fn find_memory_unit(&mut self, column: Column, marks: &BTreeSet<char>) -> Result<()> {
+        let at = self.headings.iter().position(|heading| heading.column == column);
+        let Some(at) = at.filter(|&at| self.headings[at].unit.is_none()) else { return Ok(()) };
+        // A cell that cannot be read is refused later, with its line.
+        let amount = |(_, cells): &Record| {
+            let line = Line { table: self, marks, cells };
+            let amount = line.number(column, "", |value, unit, _| unit.is_empty().then_some(value)).ok()??;
+            let by_name = || machine::size(&line.text(Column::InstanceType)?).map(|size| size.cpus);
+            let most = if column == Column::Memory {
+                let cpus = line.whole(Column::Cpus).ok()?.filter(|&cpus| cpus > 0).or_else(by_name);
+                cpus.map(|cpus| f64::from(cpus) * units::MOST_MEMORY_PER_CPU)
+            } else {
+                Some(f64::from(line.whole(Column::Gpus).ok()?.unwrap_or(4).max(1)) * units::MOST_MEMORY_PER_GPU)
+            };
+            (amount > 0.0 && !line.is_remark()).then_some((amount, most))
+        };
+        let amounts: Vec<_> = self.sheet.records.iter().filter_map(amount).collect();
+        let heading = &mut self.headings[at];
+        heading.unit = units::memory_unit(&amounts);
+        if heading.unit.is_none() && !amounts.is_empty() {
+            let error =
+                Error::new("names no unit, and its numbers do not tell GiB from MiB or bytes").at(&heading.text);
+            return Err(error.with_hint(format!("say it in the heading, as in `{} (MiB)`", excerpt(&heading.text))));
+        }
+        Ok(())
+    }
+
     /// The decimal marks that the table's numbers show.
     fn marks(&self) -> BTreeSet<char> {
         let numeric = self.headings.iter().filter(|heading| {
             matches!(heading.column, Column::Price(_) | Column::Memory | Column::GpuMemory | Column::Cpus)
         });
-        let cells =
-            numeric.flat_map(|heading| self.sheet.records.iter().filter_map(|(_, cells)| cells.get(heading.position)));
-        cells.filter_map(|cell| Numeral::parse(cell)?.mark()).collect()
+        numeric
+            .flat_map(|heading| self.cells(heading.position))
+            .filter_map(|cell| Numeral::parse(cell)?.mark())
+            .collect()
     }
 }
 
@@ -244,15 +288,45 @@ impl Line<'_> {
 
     fn bytes(&self, column: Column) -> Result<Option<u64>> {
         self.number(column, "an amount of memory like 8, 8 GiB or 512Mi", |value, unit, heading| {
-            let usual = if value < MIB as f64 { GIB as f64 } else { 1.0 };
-            Some((value * if unit.is_empty() { heading.unit.unwrap_or(usual) } else { bytes_in(unit)? }) as u64)
+            Some((value * if unit.is_empty() { heading.unit.unwrap_or(1.0) } else { bytes_in(unit)? }) as u64)
         })
+    }
+
+    /// What the line's cell in the column of units says of a price.
+    fn price_unit(&self, price: Column) -> Result<PriceUnit> {
+        let priced = self.table.heading(price).filter(|heading| self.cell(heading).is_some());
+        let Some((heading, price)) = self.table.heading(Column::PriceUnit).zip(priced) else {
+            return Ok(PriceUnit::default());
+        };
+        let cell = self.cell(heading).unwrap_or("");
+        let complaint = match (PriceUnit::parse(cell), price.unit) {
+            (Some(PriceUnit { hours: Some(own), .. }), Some(hours)) if own != hours => {
+                format!("`{}` contradicts the heading `{}`", excerpt(cell), price.text)
+            }
+            (Some(_), None) if cell.is_empty() => "needs a period, such as hour or month".into(),
+            (Some(unit), _) => return Ok(unit),
+            (None, _) => format!("`{}` is not a period like hour or month", excerpt(cell)),
+        };
+        Err(Error::new(complaint).at(&heading.text))
+    }
+
+    /// Whether it is a caption or a line of sums.
+    fn is_remark(&self) -> bool {
+        let is_sum = |cell: &String| {
+            ["total", "totals", "grand total", "sum", "average"].contains(&cell.to_lowercase().trim_end_matches(':'))
+        };
+        let filled: Vec<&String> = self.cells.iter().filter(|cell| !cell.is_empty()).collect();
+        let is_caption = filled.len() == 1
+            || (self.text(Column::InstanceType).is_none() && filled.iter().all(|cell| Numeral::parse(cell).is_none()));
+        is_caption || filled.first().is_some_and(|cell| is_sum(cell))
     }
 
     /// The hourly price and its currency.
     fn price(&self, column: Column) -> Result<Option<(f64, Option<&'static str>)>> {
+        let stated = self.price_unit(column)?;
         self.number(column, "a price", |value, unit, heading| {
-            let (mut hours, mut currency) = (heading.unit, heading.currency);
+            let mut hours = stated.hours.or(heading.unit);
+            let mut currency = stated.currency.filter(|code| !code.is_empty()).or(heading.currency);
             let unit = unit.replace("per", "/").replace("hourly", "/h").replace("monthly", "/mo");
             for word in unit.split('/').filter(|word| !word.is_empty()) {
                 match period(word) {
@@ -303,7 +377,7 @@ impl Line<'_> {
 }
 
 pub(super) fn read(collector: &mut Collector, name: &str, text: &str) -> Result<()> {
-    let table = Table::find(text).ok_or_else(|| {
+    let mut table = Table::find(text).ok_or_else(|| {
         Error::new("not a price list: no line names an instance type column")
             .at(name)
             .with_hint("start the table with headings such as `instanceType,region,hourlyPrice`")
@@ -321,6 +395,10 @@ pub(super) fn read(collector: &mut Collector, name: &str, text: &str) -> Result<
         "the table has no column such as `hourlyPrice`, so it can only add sizes and zones to a price list"
     });
     let (marks, mut unpriced, mut currencies) = (table.marks(), Vec::<&u64>::new(), BTreeSet::new());
+    table.check_period().map_err(|error| error.at(name))?;
+    for column in [Column::Memory, Column::GpuMemory] {
+        table.find_memory_unit(column, &marks).map_err(|error| error.at(name))?;
+    }
     for (number, cells) in &table.sheet.records {
         let line = Line { table: &table, marks: &marks, cells };
         let is_priced =
@@ -342,13 +420,7 @@ pub(super) fn read(collector: &mut Collector, name: &str, text: &str) -> Result<
 /// Gives whether the line had a price.
 fn read_line(collector: &mut Collector, name: &str, line: &Line<'_>, currencies: &mut BTreeSet<&str>) -> Result<bool> {
     line.table.sheet.check_width(line.cells)?;
-    let is_sum = |cell: &String| {
-        ["total", "totals", "grand total", "sum", "average"].contains(&cell.to_lowercase().trim_end_matches(':'))
-    };
-    let filled: Vec<&String> = line.cells.iter().filter(|cell| !cell.is_empty()).collect();
-    let is_caption = filled.len() == 1
-        || (line.text(Column::InstanceType).is_none() && filled.iter().all(|cell| Numeral::parse(cell).is_none()));
-    if is_caption || filled.first().is_some_and(|cell| is_sum(cell)) {
+    if line.is_remark() {
         return Ok(false);
     }
     let instance_type = line.text(Column::InstanceType).ok_or_else(|| Error::new("the instance type is missing"))?;

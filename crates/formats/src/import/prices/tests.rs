@@ -33,7 +33,7 @@ fn refusal(outcome: Result<Collected>) -> String {
 #[test]
 fn a_size_that_a_price_list_cannot_hold_is_refused() {
     for column in ["memory", "gpuMemory"] {
-        let sheet = format!("instanceType,region,price,{column}\nm,r,1,1100000000000000000");
+        let sheet = format!("instanceType,region,price,{column} (bytes)\nm,r,1,1100000000000000000");
         assert!(refusal(from_csv(sheet)).contains("beyond that of any machine"), "{column}");
     }
 }
@@ -193,6 +193,33 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_column_of_units_says_what_each_price_is_for() {
+    for heading in ["unit", "Period", "Price unit", "unitOfMeasure", "Billing period"] {
+        let units = "a,73,month\nb,0.1,Hrs\nc,876,USD per year\nd,10,100 Hours\ne,2.4,/day";
+        let collected = from_csv(format!("type,Unit price,{heading}\n{units}")).expect("prices");
+        assert_eq!(Vec::from_iter(collected.rows.iter().map(|row| row.hourly_price)), [0.1; 5], "{heading}");
+    }
+    // A commitment's length is not the period of its price.
+    assert_eq!(from_csv("type,hourly price,term\na,0.1,1 year").expect("prices").rows[0].hourly_price, 0.1);
+}
+
+#[test]
+fn memory_with_no_unit_is_read_in_the_one_that_makes_real_machines() {
+    let sheets = [
+        "type,price,cpu,memory\na,1,2,8",
+        "type,price,cpu,memory\na,1,2,8192\nTotal,1,2,8192",
+        "type,price,cpu,memory\na,1,2,8388608",
+        "type,price,memory\nm6i.large,1,8192",
+        "type,price,memory\na,1,8192\nb,1,131072",
+        "type,price,memory\na,1,8\nb,1,1024",
+    ];
+    for sheet in sheets {
+        assert_eq!(from_csv(sheet).expect("prices").rows[0].memory, Some(8 << 30), "{sheet}");
+    }
+    assert_eq!(from_csv("type,price,gpu,gpuMemory\na,1,1,16384").expect("prices").rows[0].gpu_memory, Some(16 << 30));
+}
+
+#[test]
 fn a_sheet_that_is_unclear_is_refused_with_the_cause() {
     let sheets = [
         ("type;price\na;1,234\n", "sheet.csv:2: price: `1,234` is ambiguous"),
@@ -202,6 +229,13 @@ fn a_sheet_that_is_unclear_is_refused_with_the_cause() {
         ("type,price\na,$1\nb,€1\n", "mix dollars"),
         ("type,price,Cost\na,1,2\n", "mean the same"),
         ("type,vcpu\na,2\n", "no column such as `hourlyPrice`"),
+        ("type,price,unit\na,1,GB\n", "sheet.csv:2: unit: `GB` is not a period"),
+        ("type,price,unit\na,1,month\nb,1,\n", "sheet.csv:3: unit: needs a period"),
+        ("type,hourly price,period\na,1,month\n", "period: `month` contradicts the heading `hourly price`"),
+        ("type,price,Billed\na,1,monthly\n", "price: names no period, and the column `Billed`"),
+        ("Prices in USD per month\ntype,price\na,1\n", "price: names no period, and the title"),
+        ("type,price,memory\na,1,8192\n", "memory: names no unit"),
+        ("type,price,vcpu,memory\na,1,2,8\nb,1,2,8192\n", "memory: names no unit"),
         ("just some words\n", "no line names an instance type column"),
     ];
     for (sheet, cause) in sheets {

@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use plimsoll_engine::model::{Cluster, Controller, Operator, Pod, Requirement, Role, Selector};
-use serde::Deserialize;
 
 use super::owners::Owners;
 use super::policy::stated;
 use crate::kind::Kind;
 use crate::lower::pools::Declared;
 use crate::lower::selectors;
-use crate::wire::StringMap;
 use crate::wire::disruption::{Baseline, ScaleInMode};
+use crate::wire::meta::Annotated;
 use crate::wire::selector::LabelSelector;
 use crate::{Error, Objects, Result};
 
@@ -19,18 +18,6 @@ struct Pick<'a> {
     stated: &'a Baseline,
     labels: Selector,
     annotations: Selector,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Annotated {
-    metadata: AllAnnotations,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct AllAnnotations {
-    annotations: StringMap,
 }
 
 /// A running pod is judged by its node's pool, and a pending one by any `WhenIdle` pool.
@@ -98,7 +85,7 @@ impl<'a> Pick<'a> {
             return Ok(true);
         }
         let Some(object) = objects.get(Kind::Pod, &pod.namespace, &pod.name) else { return Ok(false) };
-        Ok(self.annotations.matches(&selectors::labels(&object.parse::<Annotated>()?.metadata.annotations)))
+        Ok(self.annotations.matches(&selectors::labels(&object.parse_unrecorded::<Annotated>()?.metadata.annotations)))
     }
 }
 

@@ -95,7 +95,7 @@ fn sign(gap: &Gap) -> Option<String> {
         Gap::Refused(kind) => NEEDED.contains(kind).then(|| format!("the list of {} was refused", kind.plural())),
         Gap::LeftOut => Some("objects that could not be read were left out".into()),
         Gap::CutShort => Some("a list is cut short".into()),
-        Gap::DebuggingSnapshot => None,
+        Gap::DebuggingSnapshot | Gap::NotPriced(_) => None,
     }
 }
 

@@ -4,14 +4,17 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use http::{HeaderMap, header};
+use http::{HeaderMap, StatusCode, header};
 use plimsoll_formats::read::decode;
 use plimsoll_formats::{Error, Result};
+use plimsoll_operator::loopback;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use subtle::ConstantTimeEq;
+
+use super::problem::Problem;
 
 #[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Access")]
@@ -20,7 +23,7 @@ pub struct Access {
     #[arg(long, value_name = "PATH")]
     token_file: Option<PathBuf>,
 
-    /// Listen beyond loopback with no token, as behind a proxy that checks callers
+    /// Serve any caller with no token, on any address and under any name, as behind a proxy that checks callers
     #[arg(long, conflicts_with = "token_file")]
     allow_unauthenticated: bool,
 
@@ -33,23 +36,45 @@ pub struct Access {
     tls_key: Option<PathBuf>,
 }
 
-pub struct Token(String);
+/// Who may call.
+pub enum Callers {
+    /// Those that send this token.
+    Bearers(String),
+    /// Programs on this machine, but no web page that a browser on it shows.
+    Local,
+    Anyone,
+}
 
-impl Token {
-    pub fn is_in(&self, headers: &HeaderMap) -> bool {
-        let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        credentials.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(self.0.as_bytes()).into()
-        })
+impl Callers {
+    /// A kubelet's probes carry no token.
+    pub fn refusal(&self, headers: &HeaderMap, is_probe: bool) -> Option<Problem> {
+        match self {
+            Self::Bearers(token) if !is_probe && !is_sent(token, headers) => {
+                Some(Problem::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"))
+            }
+            Self::Local if !loopback::is_local(headers) => Some(
+                Problem::new(StatusCode::FORBIDDEN, "Host or Origin is not this machine")
+                    .with_hint(Some("behind a proxy, start the server with --token-file or --allow-unauthenticated")),
+            ),
+            _ => None,
+        }
     }
 }
 
+fn is_sent(token: &str, headers: &HeaderMap) -> bool {
+    let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    credentials.is_some_and(|(scheme, sent)| {
+        scheme.eq_ignore_ascii_case("bearer") && sent.trim().as_bytes().ct_eq(token.as_bytes()).into()
+    })
+}
+
 impl Access {
-    /// It is an error to have none where one is needed.
-    pub fn token(&self, address: SocketAddr) -> Result<Option<Token>> {
+    /// It is an error to have no token where one is needed.
+    pub fn callers(&self, address: SocketAddr) -> Result<Callers> {
         match &self.token_file {
-            Some(path) => read_token(path).map(Some),
-            None if self.allow_unauthenticated || address.ip().to_canonical().is_loopback() => Ok(None),
+            Some(path) => read_token(path).map(Callers::Bearers),
+            None if self.allow_unauthenticated => Ok(Callers::Anyone),
+            None if address.ip().to_canonical().is_loopback() => Ok(Callers::Local),
             None => Err(Error::new(format!("--listen {address} is open to other hosts, and there is no token"))
                 .with_hint("give --token-file, or --allow-unauthenticated if something else checks callers")),
         }
@@ -77,13 +102,13 @@ fn read_text(path: &Path) -> Result<String> {
     decode::text(decode::read(path)?).map_err(|error| error.at(path.display()))
 }
 
-fn read_token(path: &Path) -> Result<Token> {
+fn read_token(path: &Path) -> Result<String> {
     let token = read_text(path)?.trim().to_owned();
     if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         let error = Error::new("a token is one word of printable ASCII").at(path.display());
         return Err(error.with_hint("make one with `openssl rand -hex 32`"));
     }
-    Ok(Token(token))
+    Ok(token)
 }
 
 #[cfg(test)]
@@ -101,8 +126,8 @@ mod tests {
             ("[::]:80", false),
         ];
         for (address, is_loopback) in addresses {
-            assert_eq!(Access::default().token(address.parse().unwrap()).is_ok(), is_loopback, "{address}");
-            assert!(opted_out.token(address.parse().unwrap()).is_ok());
+            assert_eq!(Access::default().callers(address.parse().unwrap()).is_ok(), is_loopback, "{address}");
+            assert!(opted_out.callers(address.parse().unwrap()).is_ok());
         }
     }
 }

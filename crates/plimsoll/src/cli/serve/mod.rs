@@ -123,7 +123,7 @@ fn bytes(text: &str) -> Result<usize, String> {
 /// What all requests share.
 struct Service {
     advisor: Advisor,
-    token: Option<access::Token>,
+    callers: access::Callers,
     max_body: usize,
     timeout: Duration,
     gate: Gate,
@@ -143,14 +143,14 @@ enum Phase {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let Args { limits, keeping, any_architecture, assume_complete, .. } = args;
-    let (token, tls) = (args.access.token(args.listen)?, args.access.tls()?);
+    let (callers, tls) = (args.access.callers(args.listen)?, args.access.tls()?);
     let threads = rayon::current_num_threads();
     let options =
         Options { any_architecture: *any_architecture, assume_complete: *assume_complete, ..Options::default() };
     let open = |folder| Traces::open(folder, keeping.log_max_size, keeping.log_max_age.0);
     let service = Service {
         advisor: Advisor { prices: Arc::new(args.pricing.read()?), options, threads, ..Advisor::default() },
-        token,
+        callers,
         max_body: limits.max_body,
         timeout: limits.timeout.0,
         gate: Gate::new(limits.max_parallel.map_or(threads, usize::from), limits.max_queue.into()),

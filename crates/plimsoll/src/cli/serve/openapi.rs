@@ -44,11 +44,12 @@ pub fn document() -> Value {
 }
 
 const UNAUTHORIZED: (u16, &str) = (401, "The bearer token is missing or wrong.");
+const FOREIGN: (u16, &str) = (403, "The server has no token, and `Host` or `Origin` is not its own machine.");
 
 fn responses(description: &str, media_type: &str, schema: Value, problems: &[(u16, &str)]) -> Value {
     let response = |description: &str, media_type: &str, schema: Value| json!({"description": description, "content": {media_type: {"schema": schema}}});
     let mut all = Map::from_iter([("200".into(), response(description, media_type, schema))]);
-    for (status, description) in problems {
+    for (status, description) in problems.iter().chain([&FOREIGN]) {
         let schema = json!({"$ref": "#/components/schemas/Problem"});
         all.insert(status.to_string(), response(description, problem::MEDIA_TYPE, schema));
     }

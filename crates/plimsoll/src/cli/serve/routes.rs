@@ -15,7 +15,6 @@ use super::{Phase, Service, admission, metrics, openapi, protocol};
 
 type Shared = State<Arc<Service>>;
 
-/// A kubelet's probes carry no token.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
 pub fn router(service: Arc<Service>) -> Router {
@@ -32,17 +31,16 @@ pub fn router(service: Arc<Service>) -> Router {
         .with_state(service)
 }
 
-/// Checks the token, and counts and logs the response.
+/// Checks the caller, and counts and logs the response.
 async fn guard(State(service): Shared, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     let method = request.method().clone();
-    let is_allowed = |token: &super::access::Token| PROBES.contains(&&*route) || token.is_in(request.headers());
-    let response = if service.token.as_ref().is_none_or(is_allowed) {
-        next.run(request).await
-    } else {
-        let (head, body) = request.into_parts();
-        let problem = Problem::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong");
-        admission::refuse(problem, &head.headers, body).await.into_response()
+    let response = match service.callers.refusal(request.headers(), PROBES.contains(&&*route)) {
+        None => next.run(request).await,
+        Some(problem) => {
+            let (head, body) = request.into_parts();
+            admission::refuse(problem, &head.headers, body).await.into_response()
+        }
     };
     let status = response.status();
     service.metrics.record_response(&route, status);

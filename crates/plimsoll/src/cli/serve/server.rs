@@ -29,7 +29,8 @@ pub async fn serve(args: &Args, service: Arc<Service>, tls: Option<Arc<ServerCon
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!(url = format!("{scheme}://{}", listener.local_addr().map_err(failed)?), "listening");
     service.advisor.prices.notices.iter().for_each(|notice| tracing::warn!(code = notice.code, "{}", notice.message));
-    if service.token.is_some() && tls.is_none() && !args.listen.ip().is_loopback() {
+    if matches!(service.callers, super::access::Callers::Bearers(_)) && tls.is_none() && !args.listen.ip().is_loopback()
+    {
         tracing::warn!("without --tls-cert, the token crosses the network in the clear");
     }
 

@@ -53,11 +53,26 @@ fn new_name() -> io::Result<String> {
     Ok(format!("trace-{:032x}.ndjson", u128::from_le_bytes(bytes)))
 }
 
+/// One that is there already keeps its permissions.
+fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+fn write_private_file(path: &Path, text: &[u8]) -> io::Result<()> {
+    let mut options = fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    io::Write::write_all(&mut options.write(true).create_new(true).open(path)?, text)
+}
+
 impl Traces {
     /// Fails now, and not at the first request, if the folder cannot be written.
     pub fn open(folder: &Path, max_size: usize, max_age: Duration) -> Result<Self, Error> {
         let traces = Self { folder: folder.into(), max_size, max_age, writing: Mutex::default() };
-        let probed = fs::create_dir_all(folder).and_then(|()| fs::remove_file(folder.join(traces.write(b"")?)));
+        let probed = create_private_folder(folder).and_then(|()| fs::remove_file(folder.join(traces.write(b"")?)));
         probed.map_err(|error| Error::new(format!("cannot keep trace logs here: {error}")).at(folder.display()))?;
         Ok(traces)
     }
@@ -100,7 +115,7 @@ impl Traces {
         self.make_room(text.len())?;
         let name = new_name()?;
         let path = self.folder.join(&name);
-        fs::write(&path, text).inspect_err(|_| _ = fs::remove_file(&path))?;
+        write_private_file(&path, text).inspect_err(|_| _ = fs::remove_file(&path))?;
         Ok(name)
     }
 

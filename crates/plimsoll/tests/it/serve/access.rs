@@ -33,6 +33,17 @@ fn over_tls_all_but_the_probes_need_the_token() {
 }
 
 #[test]
+fn with_no_token_a_foreign_host_or_origin_is_refused_unless_a_proxy_checks_callers() {
+    let (server, proxied) = (Server::start(""), Server::start("--allow-unauthenticated"));
+    for header in [("host", "example.com:8080"), ("origin", "https://example.com"), ("origin", "null")] {
+        server.call("POST", "/v1/advice", &[header], request().to_string().as_bytes()).problem(403);
+        let statuses = [&server, &proxied].map(|server| server.call("GET", "/metrics", &[header], b"").status);
+        assert_eq!(statuses, [403, 200], "{header:?}");
+    }
+    assert_eq!(server.call("GET", "/metrics", &[("host", "localhost"), ("origin", &server.url)], b"").status, 200);
+}
+
+#[test]
 fn it_does_not_start_with_settings_that_cannot_work() {
     let folder = tempfile::tempdir().unwrap();
     let [one, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".into()]).unwrap());

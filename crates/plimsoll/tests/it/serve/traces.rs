@@ -1,4 +1,5 @@
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::time::SystemTime;
 
 use super::*;
@@ -23,6 +24,8 @@ fn a_trace_is_kept_on_request_and_fetched_by_name_until_it_is_old() {
     let expected = "request read planned warning purchase unsatisfied step removal pass node assignment end";
     assert_eq!(kinds.join(" "), expected);
     assert_eq!(events[0]["data"]["requestRef"]["id"], "r-1");
+    let modes = [&logs, &logs.join(&name)].map(|path| fs::metadata(path).unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes, [0o700, 0o600]);
 
     fs::write(folder.path().join("outside"), "not a trace").unwrap();
     fs::write(logs.join("notes"), "not a trace").unwrap();
