@@ -60,12 +60,13 @@ impl<'a> Trial<'a> {
                 self.cost(Run::Advice, "clusterLowerBound")? / self.floor(Some(evictions))?
             }
             Figure::BoundOverCost => {
-                let ratio = match self.row.evictions {
-                    Evictions::None => self.measure(Figure::CostOverBound)?,
-                    _ => self.measure(Figure::CostOverClusterBound)?,
+                let (bound, cost) = match self.row.evictions {
+                    Evictions::None => ("lowerBound", self.cost(Run::Advice, "pending")?),
+                    _ => ("clusterLowerBound", self.cost_after(Run::Advice)?),
                 };
                 // A sum of prices is a float, and can be a hair under the bound that it equals.
-                if ratio.is_finite() { (1e6 / ratio).round() / 1e6 } else { f64::INFINITY }
+                let ratio = (1e6 * self.cost(Run::Advice, bound)? / cost).round() / 1e6;
+                if self.cost_after(Run::Advice)?.is_finite() { ratio } else { f64::INFINITY }
             }
             Figure::SavingTaken => {
                 let before = self.cost(Run::Advice, "current")?;
