@@ -1,7 +1,6 @@
 //! A plan in the making: nodes bought, pods placed and pods still waiting, on top of a base snapshot.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
@@ -10,6 +9,7 @@ use rustc_hash::FxHashSet;
 use crate::index::{CPU_DIMENSION, Index, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, PodId};
 use crate::market::{Allowance, Market, Offer};
 use crate::model::Money;
+use crate::search::{Shortfall, shortfall};
 use crate::snapshot::{NodeId, Snapshot};
 
 #[derive(Debug, Clone)]
@@ -28,9 +28,6 @@ pub(crate) struct Draft<'a> {
     /// Nodes whose room in the base counts on preemption, which not every pod may use.
     pub cleared: Arc<FixedBitSet>,
 }
-
-/// How many pods wait at each priority, the highest first. Less is better.
-pub(crate) type Shortfall = Vec<(i32, usize)>;
 
 impl<'a> Draft<'a> {
     /// Every node of `base` counts against the market's maximums.
@@ -52,9 +49,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn shortfall(&self) -> Shortfall {
-        let mut counts = BTreeMap::<i32, usize>::new();
-        self.waiting.iter().for_each(|&pod| *counts.entry(self.index().group(pod).priority).or_default() += 1);
-        counts.into_iter().rev().collect()
+        shortfall(self.waiting.iter().map(|&pod| (self.index().group(pod).priority, 1)))
     }
 
     /// The new nodes and their machines.
@@ -76,6 +71,11 @@ impl<'a> Draft<'a> {
     /// The offers that the maximums leave room for.
     pub fn affordable(&self) -> impl Iterator<Item = &'a Offer<'a>> + use<'a, '_> {
         self.market.offers.iter().filter(|offer| self.allowance.covers(&offer.uses))
+    }
+
+    /// Those of them that no other beats.
+    pub fn best_affordable(&self) -> impl Iterator<Item = &'a Offer<'a>> + use<'a, '_> {
+        self.market.best().filter(|offer| self.allowance.covers(&offer.uses))
     }
 
     pub fn may_use(&self, pod: PodId, node: NodeId) -> bool {

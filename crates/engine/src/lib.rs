@@ -37,7 +37,7 @@ use market::Market;
 use model::{Input, Money, Terms};
 use options::{Direction, Monitor, Options, Placement};
 use plan::{Plan, Warning};
-pub use scheduler::{Binding, schedule};
+pub use scheduler::{Binding, schedule, scores};
 
 /// Plans for `input`, on the current rayon pool. The plan does not depend on the number of threads.
 pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
@@ -88,8 +88,7 @@ fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Pl
     };
     hooks.announce(&plan);
     if scales_in {
-        let thinned = options.brisk.then(|| market.thinned());
-        scale_in::extend(&mut plan, after, thinned.as_ref().unwrap_or(&market), options, monitor);
+        scale_in::extend(&mut plan, after, &market, options, monitor);
     }
     plan.warnings.extend(scale_out::start::warnings(&market));
     plan

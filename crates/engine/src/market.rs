@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -24,8 +24,8 @@ pub(crate) struct Market<'a> {
     pub offers: Vec<Offer<'a>>,
     pub maximums: IndexMap<Maximum, i64>,
     backoffs: BTreeMap<(usize, &'a Name, &'a Name), Timestamp>,
-    /// No offer is dominated, and so none is in any part of it.
-    is_thin: bool,
+    /// The positions of the offers that no other dominates.
+    best: OnceLock<Vec<usize>>,
 }
 
 #[derive(Debug, Clone)]
@@ -62,7 +62,7 @@ impl<'a> Market<'a> {
     pub fn new(index: &'a Index<'a>) -> Self {
         let input = index.input;
         let (maximums, backoffs) = (maximums(input), backoffs(input));
-        let mut market = Self { index, offers: Vec::new(), maximums, backoffs, is_thin: false };
+        let mut market = Self { index, offers: Vec::new(), maximums, backoffs, best: OnceLock::new() };
         let precedence = |machine: MachineId| {
             let offering = index.offering(machine);
             let pool = &input.constraint.pools[offering.place.pool];
@@ -98,29 +98,36 @@ impl<'a> Market<'a> {
 
     /// The same market with only some of its offers.
     pub fn narrowed(&self, keep: impl Fn(&Offer) -> bool) -> Self {
-        self.with(self.offers.iter().filter(|offer| keep(offer)).cloned().collect())
+        let offers = self.offers.iter().filter(|offer| keep(offer)).cloned().collect();
+        let (maximums, backoffs) = (self.maximums.clone(), self.backoffs.clone());
+        Self { index: self.index, offers, maximums, backoffs, best: OnceLock::new() }
     }
 
-    /// The same market without the offers that others make pointless.
-    pub fn thinned(&self) -> Self {
-        Self { is_thin: true, ..self.with(self.best_of(self.offers.iter()).into_iter().cloned().collect()) }
+    /// The offers that no other dominates, in the market's order.
+    pub fn best(&self) -> impl Iterator<Item = &Offer<'a>> {
+        let positions = || {
+            let mut best = undominated(self.offers.iter(), |_| ()).into_iter().peekable();
+            (0..self.offers.len())
+                .filter(|&at| best.next_if(|it| it.machine == self.offers[at].machine).is_some())
+                .collect()
+        };
+        self.best.get_or_init(positions).iter().map(|&at| &self.offers[at])
     }
 
-    /// Of some of its offers, in its order, those that no other of them dominates.
-    pub fn best_of<'o>(&self, offers: impl Iterator<Item = &'o Offer<'a>>) -> Vec<&'o Offer<'a>> {
-        if self.is_thin { offers.collect() } else { undominated(offers, |_| ()) }
-    }
-
-    fn with(&self, offers: Vec<Offer<'a>>) -> Self {
-        Self { offers, maximums: self.maximums.clone(), backoffs: self.backoffs.clone(), ..*self }
-    }
-
-    /// The same market with each priority group split in two, its favourites first.
-    pub fn favouring(&self, is_favourite: impl Fn(&Offer) -> bool) -> Self {
-        let mut market = self.clone();
-        market.offers.iter_mut().for_each(|offer| offer.tier = 2 * offer.tier + usize::from(!is_favourite(offer)));
-        market.offers.sort_by_key(|offer| offer.tier);
-        market
+    /// Absent if the machine is not on offer.
+    pub fn offer(&self, machine: MachineId) -> Option<&Offer<'a>> {
+        let cost = self.index.price(machine).hourly;
+        let mut rest = &self.offers[..];
+        while let Some(first) = rest.first() {
+            let (tier, later) = rest.split_at(rest.partition_point(|offer| offer.tier == first.tier));
+            let mut equal = tier[tier.partition_point(|offer| offer.cost < cost)..].iter();
+            let found = equal.by_ref().take_while(|offer| offer.cost == cost).find(|offer| offer.machine == machine);
+            if found.is_some() {
+                return found;
+            }
+            rest = later;
+        }
+        None
     }
 
     /// Until when an offering's type is not bought in its zone.

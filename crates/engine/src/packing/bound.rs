@@ -11,9 +11,9 @@ use super::load::Load;
 use super::pricing::Pricer;
 use super::relaxation::{Candidate, Rates, at_rates, relax};
 use super::stock::Stock;
-use super::{Bin, Problem, Work};
-use crate::options::Monitor;
+use super::{Bin, Effort, Problem, Work, few};
 use crate::rules::resources::fit;
+use crate::search::tuning::LP_TOLERANCE;
 
 /// Scales the items' worth, before anything is taken from it, by far more than sums of floats can be off.
 const SAFETY: f64 = 1.0 - 1e-9;
@@ -22,36 +22,38 @@ const PLENTY: u32 = 1 << 20;
 const FEW_ITEMS: usize = 40;
 const BRANCHES: u32 = 4_000;
 
-/// A lower bound on the cost of packing every item. Searching for a tighter one stops after about `steps`.
-pub(crate) fn lower_bound(problem: &Problem, tolerance: f64, steps: u64, monitor: &Monitor) -> i64 {
+/// A lower bound on the cost of packing every item.
+pub(crate) fn lower_bound(problem: &Problem, effort: Effort) -> i64 {
     let parts = problem.independent_parts();
     let bound_part = |part: &Vec<usize>| {
-        let work = Work::new(monitor);
-        let stock = Stock::new(problem, part.iter().map(|&item| (item, problem.items[item].count)), &problem.limits);
+        let (effort, work) = (effort.shared_by(parts.len()), Work::default());
+        let mut stock =
+            Stock::new(problem, part.iter().map(|&item| (item, problem.items[item].count)), &problem.limits);
+        if let Some(optimum) = few::pack(&mut stock, &work) {
+            return problem.cost(&optimum) as f64;
+        }
         let coarse = Coarse::new(&stock, &work);
-        let steps = steps / parts.len() as u64;
-        let poured = poured(&stock, &coarse, tolerance, &work);
+        let poured = poured(&stock, &coarse, effort, &work);
         let is_exact = !coarse.bucketed && coarse.problem.kinds.iter().all(|kind| kind.widest.is_none());
         // Many small items fill a bin as well as a liquid does.
         let could_rise = coarse.has_large_items
             || coarse.problem.items.iter().any(|row| !row.tokens.caps.is_empty())
             || stock.open.len() < FEW_ITEMS;
-        if is_exact && could_rise { poured.max(by_patterns(&coarse, tolerance, steps, &work)) } else { poured }
+        if is_exact && could_rise { poured.max(by_patterns(&coarse, effort, &work)) } else { poured }
     };
     parts.iter().map(bound_part).sum::<f64>().ceil() as i64
 }
 
-fn by_patterns(coarse: &Coarse, tolerance: f64, steps: u64, work: &Work) -> f64 {
-    let mut columns = Columns::new(&coarse.problem, tolerance);
+fn by_patterns(coarse: &Coarse, effort: Effort, work: &Work) -> f64 {
+    let mut columns = Columns::new(&coarse.problem, effort);
     let mut pricer = Pricer::new(coarse, BRANCHES / 20, work);
     pricer.seed(&mut columns);
     let mut best = 0.0f64;
-    let deadline = work.spent() + steps;
     for _ in 0..40 {
         columns.optimise(work, |columns| pricer.add_columns(columns));
-        let Proof { bound, excess, better } = prove(&columns, &pricer, deadline, work);
+        let Proof { bound, excess, better } = prove(&columns, &pricer, effort, work);
         best = best.max(bound);
-        if better.is_empty() || best >= columns.objective() * (1.0 - 3.0 * tolerance) || work.spent() > deadline {
+        if better.is_empty() || best >= columns.objective() * (1.0 - LP_TOLERANCE.start()) || effort.is_spent(work) {
             break;
         }
         better.into_iter().for_each(|pattern| columns.add(pattern));
@@ -68,14 +70,14 @@ struct Proof {
     better: Vec<Bin>,
 }
 
-fn prove(columns: &Columns, pricer: &Pricer, deadline: u64, work: &Work) -> Proof {
+fn prove(columns: &Columns, pricer: &Pricer, effort: Effort, work: &Work) -> Proof {
     let problem = columns.problem;
     let mut better = Vec::new();
     // The most that a kind can hold, or `enough` if it is proven to hold no more than that.
     let mut most = |kind: usize, relaxed: f64, enough: f64| {
         let (candidates, empty) = (pricer.candidates(columns, kind), Load::new(&problem.items, &problem.kinds[kind]));
         let (mut target, mut stride, mut found) = (enough, 0.002, None);
-        while target < relaxed && work.spent() < deadline && !work.interrupted() {
+        while target < relaxed && !effort.is_spent(work) {
             match search(&problem.items, &empty, &candidates, target, BRANCHES, work) {
                 Verdict::Impossible => {
                     better.extend(found);
@@ -120,7 +122,7 @@ fn existing_bins(problem: &Problem, kind: usize) -> f64 {
 ///
 /// Each kind's price is split over its dimensions, and an item is worth the least that any kind would charge for its
 /// size. No bin can then hold more than its price. The splits come from an LP that pours rows like liquids.
-fn poured(stock: &Stock, coarse: &Coarse, tolerance: f64, work: &Work) -> f64 {
+fn poured(stock: &Stock, coarse: &Coarse, effort: Effort, work: &Work) -> f64 {
     let (problem, rows) = (stock.problem, &coarse.problem);
     let enters = |item: usize, shape: usize| {
         fit(&problem.items[item].size, rows.kinds[shape].widest.as_ref().unwrap_or(&rows.kinds[shape].room))
@@ -132,7 +134,7 @@ fn poured(stock: &Stock, coarse: &Coarse, tolerance: f64, work: &Work) -> f64 {
     };
     let fitting: Vec<Vec<usize>> = (0..rows.kinds.len()).map(fitting).collect();
 
-    let mut columns = Columns::new(rows, tolerance);
+    let mut columns = Columns::new(rows, effort);
     Pricer::new(coarse, 0, work).seed(&mut columns);
     let pour = |columns: &Columns, shape: usize| {
         let worth = |&row: &usize| Candidate { item: row, value: columns.worth(row), most: PLENTY };

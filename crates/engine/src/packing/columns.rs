@@ -4,7 +4,8 @@
 //! them and a centre that no column beats ("in-out" stabilisation). Where that finds none, the centre moves there.
 
 use super::master::Master;
-use super::{Bin, Mix, Problem, Work};
+use super::{Bin, Effort, Mix, Problem, Work};
+use crate::search::tuning::LP_TOLERANCE;
 
 /// Leaving an item out costs this many of the dearest bin, and each rank multiplies that again.
 const PENALTY: f64 = 30.0;
@@ -20,6 +21,7 @@ pub(super) struct Columns<'p> {
     /// The master's columns, in order.
     pub patterns: Vec<Bin>,
     pub unit: f64,
+    effort: Effort<'p>,
     /// A column must beat its price by this share to be added.
     tolerance: f64,
     /// The limit of each limit row.
@@ -29,7 +31,8 @@ pub(super) struct Columns<'p> {
 }
 
 impl<'p> Columns<'p> {
-    pub fn new(problem: &'p Problem, tolerance: f64) -> Self {
+    pub fn new(problem: &'p Problem, effort: Effort<'p>) -> Self {
+        let tolerance = *LP_TOLERANCE.start();
         let mut limits: Vec<usize> =
             problem.kinds.iter().flat_map(|kind| &kind.uses).map(|&(limit, _)| limit).collect();
         limits.sort_unstable();
@@ -42,7 +45,7 @@ impl<'p> Columns<'p> {
         let mut point = by_size_alone(problem, unit);
         point.resize(demands.len() + limits.len(), 0.0);
         let master = Master::new(&demands, limits.len(), 0.25 * tolerance);
-        Self { problem, master, patterns: Vec::new(), unit, tolerance, limits, point }
+        Self { problem, master, patterns: Vec::new(), unit, effort, tolerance, limits, point }
     }
 
     pub fn add(&mut self, pattern: Bin) {
@@ -107,9 +110,10 @@ impl<'p> Columns<'p> {
         let mut pull = PULL;
         for _ in 0..MOST_ROUNDS {
             let has_moved = self.master.solve(work);
-            if work.interrupted() {
+            if self.effort.monitor.should_stop() {
                 break;
             }
+            self.tolerance = self.effort.tolerance(work);
             // While the master stands still, only a point nearer to its duals can tell anything new.
             pull = if has_moved { PULL } else { (2.0 * pull).min(1.0) };
             for ((point, centre), dual) in self.point.iter_mut().zip(&centre).zip(self.master.duals()) {

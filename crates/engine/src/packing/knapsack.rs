@@ -108,7 +108,7 @@ struct Search<'s> {
     items: &'s [Item],
     load: Load<'s>,
     branches: u32,
-    work: &'s Work<'s>,
+    work: &'s Work,
 }
 
 impl Search<'_> {

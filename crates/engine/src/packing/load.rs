@@ -43,7 +43,8 @@ impl<'p> Load<'p> {
         for &token in &tokens.marks {
             let caps = tokens.caps.iter().chain(&self.caps).filter(|&&(capped, _)| capped == token);
             if let Some(cap) = caps.map(|&(_, cap)| cap).min() {
-                most = most.min(cap.saturating_sub(self.marks(token)));
+                let each = tokens.marks.iter().filter(|&&mark| mark == token).count() as u32;
+                most = most.min(cap.saturating_sub(self.marks(token)) / each);
             }
         }
         most

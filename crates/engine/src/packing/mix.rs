@@ -2,7 +2,6 @@
 
 use super::Work;
 use super::master::Master;
-use crate::options::Monitor;
 
 pub(crate) struct Mix {
     /// Kinds in use, and how many of each.
@@ -27,7 +26,7 @@ impl Mix {
                 room.iter().zip(&scales).map(|(&room, scale)| room as f64 / scale).enumerate().collect(),
             );
         }
-        master.solve(&Work::new(&Monitor::default()));
+        master.solve(&Work::default());
         let rates = master.duals().zip(&scales).map(|(dual, scale)| dual * unit / scale).collect();
         Self { counts: master.solution().collect(), cost: master.objective() * unit, rates }
     }

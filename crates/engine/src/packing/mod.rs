@@ -1,8 +1,7 @@
 //! Vector bin packing with priced bins of many kinds. It knows nothing of Kubernetes.
 //!
 //! [`pack`] dives through a pattern LP that is solved by column generation, then improves the result by ruin and
-//! recreate. [`lower_bound`] turns the same LP's duals into a proof. Effort is counted in arithmetic steps, not in
-//! seconds, so results repeat.
+//! recreate. [`lower_bound`] turns the same LP's duals into a proof.
 
 mod bound;
 mod coarse;
@@ -10,33 +9,32 @@ mod columns;
 mod dive;
 mod few;
 mod greedy;
-mod improve;
 mod knapsack;
 mod load;
 mod master;
 mod mix;
 mod pricing;
 mod relaxation;
+mod ruin;
 mod stock;
 #[cfg(test)]
 mod tests;
-
-use std::cell::Cell;
 
 pub(crate) use bound::lower_bound;
 pub(crate) use coarse::roomiest;
 use fixedbitset::FixedBitSet;
 use load::Load;
-pub(crate) use load::{bulk, share};
+pub(crate) use load::share;
 pub(crate) use mix::Mix;
 use rayon::prelude::*;
 use smallvec::SmallVec;
 use stock::Stock;
 
-use crate::cancel::checkpoint;
 use crate::index::Amounts;
 use crate::options::Monitor;
 use crate::rules::resources::fit;
+use crate::search::Work;
+use crate::search::tuning::{LP_TOLERANCE, PRICING_BRANCHES};
 
 /// Something that is counted bin by bin, such as the replicas of one service.
 pub(crate) type Token = usize;
@@ -44,7 +42,7 @@ pub(crate) type Token = usize;
 /// Existing bins beyond this many are filled greedily, since each is a row of the LP.
 pub(crate) const MOST_EXISTING_BINS: usize = 24;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Problem {
     pub items: Vec<Item>,
     pub kinds: Vec<Kind>,
@@ -54,7 +52,7 @@ pub(crate) struct Problem {
     pub limits: Vec<i64>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Item {
     pub size: Amounts,
     pub count: u32,
@@ -97,37 +95,29 @@ pub(crate) struct Bin {
 
 /// How hard to search.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Effort {
-    /// A column must beat its price by this share to enter the LP.
-    pub tolerance: f64,
-    /// How far pricing searches a bin of few items when rounding finds no column.
-    pub branches: u32,
-    /// The steps that ruin and recreate may take.
-    pub improvement: u64,
+pub(crate) struct Effort<'m> {
+    /// What the dive may take at full precision, and ruin and recreate after it.
+    pub steps: u64,
+    pub monitor: &'m Monitor,
 }
 
-/// Counts arithmetic steps, and says when the caller wants an answer now.
-struct Work<'m> {
-    steps: Cell<u64>,
-    monitor: &'m Monitor,
-}
-
-impl<'m> Work<'m> {
-    fn new(monitor: &'m Monitor) -> Self {
-        Self { steps: Cell::new(0), monitor }
+impl Effort<'_> {
+    /// The share by which a column must beat its price to enter the LP. It rises as the steps run out.
+    fn tolerance(&self, work: &Work) -> f64 {
+        let used = (work.spent() + 1) as f64 / self.steps as f64;
+        (LP_TOLERANCE.start() * (1.0 + 4.0 * used * used)).min(*LP_TOLERANCE.end())
     }
 
-    fn spend(&self, steps: usize) {
-        checkpoint();
-        self.steps.set(self.steps.get() + steps as u64);
+    fn branches(&self, work: &Work) -> u32 {
+        if work.spent() < self.steps { PRICING_BRANCHES } else { 0 }
     }
 
-    fn spent(&self) -> u64 {
-        self.steps.get()
+    fn is_spent(&self, work: &Work) -> bool {
+        work.spent() > self.steps || self.monitor.should_stop()
     }
 
-    fn interrupted(&self) -> bool {
-        self.monitor.should_stop()
+    fn shared_by(self, parts: usize) -> Self {
+        Self { steps: self.steps / parts.max(1).isqrt() as u64, ..self }
     }
 }
 
@@ -190,17 +180,16 @@ impl Problem {
 }
 
 /// Cheap bins that hold all the items that the limits allow.
-pub(crate) fn pack(problem: &Problem, effort: Effort, monitor: &Monitor) -> Vec<Bin> {
+pub(crate) fn pack(problem: &Problem, effort: Effort, total: &Work) -> Vec<Bin> {
     let parts = problem.independent_parts();
     let pack_part = |part: &Vec<usize>| {
-        let work = Work::new(monitor);
+        let (effort, work) = (effort.shared_by(parts.len()), Work::default());
         let mut stock =
             Stock::new(problem, part.iter().map(|&item| (item, problem.items[item].count)), &problem.limits);
         let mut bins = greedy::fill_surplus_existing(&mut stock);
-        let mut dived = dive::dive(&mut stock, effort, None, &work);
-        let share = effort.improvement / parts.len().isqrt() as u64;
-        improve::improve(&mut dived, &mut stock, Effort { improvement: share, ..effort }, &work);
-        bins.append(&mut dived.bins);
+        let dived = dive::dive(&mut stock, effort, None, &work);
+        bins.extend(ruin::improved(dived, stock, effort, &work));
+        total.spend(work.spent() as usize);
         bins
     };
     parts.par_iter().flat_map_iter(pack_part).collect()

@@ -14,7 +14,7 @@ const FEW_ITEMS: u32 = 30;
 
 pub(super) struct Pricer<'p> {
     problem: &'p Problem,
-    work: &'p Work<'p>,
+    work: &'p Work,
     branches: u32,
     /// For each kind, the rows that fit it and how many of each do.
     fitting: Vec<Vec<(usize, u32)>>,

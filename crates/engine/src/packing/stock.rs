@@ -3,6 +3,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::{Bin, Problem};
+use crate::search::{Shortfall, shortfall};
 
 #[derive(Debug, Clone)]
 pub(super) struct Stock<'p> {
@@ -81,12 +82,8 @@ impl<'p> Stock<'p> {
         self.pay(bin.kind, 1);
     }
 
-    /// How many items are unpacked at each rank, the highest first.
-    pub fn left_by_rank(&self, ranks: usize) -> Vec<u64> {
-        let mut left = vec![0; ranks];
-        for &item in &self.open {
-            left[ranks - 1 - self.problem.items[item].rank as usize] += u64::from(self.left[item]);
-        }
-        left
+    /// How many items are unpacked at each rank.
+    pub fn shortfall(&self) -> Shortfall {
+        shortfall(self.open.iter().map(|&item| (self.problem.items[item].rank as i32, self.left[item] as usize)))
     }
 }

@@ -4,8 +4,6 @@ use super::relaxation::{Candidate, relax};
 use super::*;
 use crate::testing::Dice;
 
-const EFFORT: Effort = Effort { tolerance: 0.002, branches: 400, improvement: 5_000_000 };
-
 fn problem(items: Vec<(Amounts, u32)>, kinds: Vec<(Amounts, i64)>) -> Problem {
     Problem {
         items: items.into_iter().map(|(size, count)| Item { size, count, ..Item::default() }).collect(),
@@ -21,7 +19,7 @@ fn random_amounts(dice: &mut Dice, least: usize, most: usize) -> Amounts {
 
 /// The cost of a packing, once it is seen to hold every item.
 fn packed_cost(problem: &Problem) -> i64 {
-    let bins = pack(problem, EFFORT, &Monitor::default());
+    let bins = pack(problem, Effort { steps: 20_000_000, monitor: &Monitor::default() }, &Work::default());
     let mut left: Vec<u32> = problem.items.iter().map(|item| item.count).collect();
     for bin in &bins {
         let mut load = Load::new(&problem.items, &problem.kinds[bin.kind]);
@@ -35,7 +33,7 @@ fn packed_cost(problem: &Problem) -> i64 {
 }
 
 fn bound(problem: &Problem) -> i64 {
-    lower_bound(problem, 0.001, 20_000_000, &Monitor::default())
+    lower_bound(problem, Effort { steps: 20_000_000, monitor: &Monitor::default() })
 }
 
 /// By dynamic programming over the subsets of single items.
@@ -112,7 +110,6 @@ fn items_cut_from_full_bins_are_packed_and_bounded_near_those_bins() {
 
 #[test]
 fn the_relaxation_reaches_its_own_ceiling_within_the_bin() {
-    let monitor = Monitor::default();
     for seed in 0..200 {
         let mut dice = Dice::new(seed);
         let items: Vec<Item> =
@@ -120,7 +117,7 @@ fn the_relaxation_reaches_its_own_ceiling_within_the_bin() {
         let candidate = |item| Candidate { item, value: dice.between(1, 100) as f64, most: dice.between(1, 5) as u32 };
         let candidates: Vec<Candidate> = (0..items.len()).map(candidate).collect();
         let room = random_amounts(&mut dice, 50, 600);
-        let relaxed = relax(&items, &candidates, &room, &Work::new(&monitor));
+        let relaxed = relax(&items, &candidates, &room, &Work::default());
         let sum = |of: &dyn Fn(&Candidate) -> f64| {
             candidates.iter().zip(&relaxed.amounts).map(|(c, amount)| of(c) * amount).sum::<f64>()
         };

@@ -101,7 +101,7 @@ fn search<'a>(ground: &Ground<'a>) -> Walk<'a> {
 
     let is_steered = ground.options.placement == Placement::Exact;
     let mut walks = Vec::new();
-    if !ground.options.brisk && (is_steered || appraisals.len() <= MOST_TO_REFINE_UNSTEERED) {
+    if is_steered || appraisals.len() <= MOST_TO_REFINE_UNSTEERED {
         walks = refine(ground, &swept);
         if appraisals.len() <= MOST_FOR_ALL_SETS && !swept.stages.is_empty() {
             walks.extend(refine(ground, &Walk::new(ground)));

@@ -60,9 +60,8 @@ impl Gleaner {
         let is_promising =
             || ground.rates.floor(&ground.demand(movers)) * HURRIED_OVERHEAD < ground.price(node).0 as f64;
         let could_buy = ground.may_replace(node)
-            && prospect.least_cost
-                < if ground.options.brisk { ground.allowed_cost(&[node]) } else { ground.price(node) }
-            && (!ground.is_hurried || ground.options.brisk || is_promising());
+            && prospect.least_cost < ground.price(node)
+            && (!ground.is_hurried || is_promising());
         let is_at_minimum = walk.census.after(ground, &[node], &[]).breaches(ground, &walk.census).into_iter().next();
         let mut setback = match (is_at_minimum, prospect.homeless) {
             (Some(minimum), _) => minimum,

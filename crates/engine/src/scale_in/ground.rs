@@ -99,7 +99,7 @@ impl<'a> Ground<'a> {
         let mut ground = Self {
             seated,
             sources,
-            is_hurried: options.brisk,
+            is_hurried: false,
             loads: residents.iter().map(|pods| load(index, &budgets, pods)).collect(),
             blockers: blockers::standing(index, &budgets, &residents),
             node_budgets: (pools.iter().zip(index.input.pool_sizes()))

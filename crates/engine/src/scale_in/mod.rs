@@ -133,7 +133,7 @@ fn kept<'a>(ground: &Ground<'a>, walk: &Walk<'a>) -> Vec<Kept> {
                 Placement::Exact => Blocker::NothingCheaper,
             };
             let try_alone = || gleaner.remove(ground, &mut walk.clone(), node).err().unwrap_or(if_it_could_go);
-            blockers.push(if ground.options.brisk { Blocker::NothingCheaper } else { try_alone() });
+            blockers.push(try_alone());
         }
         if !blockers.iter().any(|blocker| matches!(blocker, Blocker::NoPool | Blocker::Leaving)) {
             let mut minimums = walk.census.after(ground, &[node], &[]).breaches(ground, &walk.census);

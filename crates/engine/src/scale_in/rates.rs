@@ -15,7 +15,7 @@ impl Rates {
     pub fn new(market: &Market, is_open: impl Fn(&Offer) -> bool) -> Self {
         let dimensions = market.index.dimensions.len();
         // An offer that another beats can never be the one that stops a price from rising.
-        let offers = &market.best_of(market.offers.iter().filter(|offer| is_open(offer)));
+        let offers = &crate::market::undominated(market.offers.iter().filter(|offer| is_open(offer)), |_| ());
         let only = |dimension: usize| (0..dimensions).map(|at| f64::from(at == dimension)).collect::<Prices>();
         // From a GiB that is worth a fortieth of a core to one that is worth a whole core.
         let mixes = (0..12).map(|step| {

@@ -47,7 +47,7 @@ struct Rehearsal<'r, 'a> {
 
 pub(super) fn rehearse<'a>(ground: &Ground<'a>, exact: &Walk<'a>) -> Walk<'a> {
     let visits = exact.moves().count() * exact.snapshot.nodes().count();
-    let worlds = (VISITS / visits.max(1)).clamp(1, if ground.options.brisk { 3 } else { MOST_WORLDS });
+    let worlds = (VISITS / visits.max(1)).clamp(1, MOST_WORLDS);
     let (mut walk, doomed): (_, Vec<NodeId>) = (Walk::new(ground), exact.removed().collect());
     doomed.iter().for_each(|&node| walk.snapshot.seal(node));
     let (market, others) = (ground.market_unlike(exact.removed()), vec![walk.snapshot.fork(); worlds - 1]);

@@ -3,19 +3,15 @@
 use super::ground::{Ground, add};
 use super::shortlist::shortlist;
 use crate::draft::Draft;
-use crate::hooks::Hooks;
 use crate::index::{Amounts, ClassId, MachineId, PODS_DIMENSION, PodId};
 use crate::market::Market;
 use crate::model::Money;
 use crate::options::Placement;
 use crate::rules::resources::fit;
 use crate::scale_out::room;
-use crate::scale_out::search::{Depth, Search};
+use crate::scale_out::search::rough;
 use crate::snapshot::{NodeId, Snapshot};
 
-/// Up to so many pods, in a cluster of so many nodes, the optimiser's best effort is still quick.
-const FEW_PODS: usize = 6;
-const FEW_NODES: usize = 24;
 /// From this many pods on, a shortlist of types serves about as well as the whole market.
 const MANY_PODS: usize = 40;
 
@@ -71,24 +67,15 @@ pub(super) fn house(ground: &Ground, market: Option<&Market>, base: Snapshot, po
         room::fill(&mut draft);
         return Housing::from(draft);
     };
-    let run = |market: &Market, depth: Depth| {
-        let (weights, monitor) = (ground.options.weights, ground.monitor);
-        let search = Search { goal: None, depth, weights, hooks: Hooks::default(), diagnostics: false, monitor };
-        Housing::from(search.run(&Draft::new(market, base.fork(), pods.clone())).draft)
-    };
+    let run = |market: &Market| Housing::from(rough(&Draft::new(market, base.fork(), pods.clone()), ground.monitor));
     let is_unsteered = ground.options.placement == Placement::Scheduler;
     if pods.len() >= MANY_PODS && (is_unsteered || ground.is_hurried) {
-        let housing = run(&shortlist(ground, market, &pods), Depth::Rough);
+        let housing = run(&shortlist(ground, market, &pods));
         if housing.homeless.is_empty() {
             return housing;
         }
     }
-    let depth = match pods.len() {
-        _ if ground.is_hurried => Depth::Rough,
-        ..=FEW_PODS if ground.loads.len() <= FEW_NODES => Depth::Thorough,
-        _ => Depth::Quick,
-    };
-    run(market, depth)
+    run(market)
 }
 
 /// The room on a snapshot's nodes, for bounds that spare most calls to the optimiser.

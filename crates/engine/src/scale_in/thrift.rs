@@ -38,7 +38,8 @@ pub(super) fn cheaper_fleets(
     kept.extend(own.drain(own.len().min(EXCHANGED)..));
 
     let is_large = |offer: &Offer| offer.cost.units() >= SMALLEST * dearest.cost.units();
-    let mut types = market.best_of(market.offers.iter().filter(|offer| is_kin(offer) && is_large(offer)));
+    let mut types =
+        crate::market::undominated(market.offers.iter().filter(|offer| is_kin(offer) && is_large(offer)), |_| ());
     types.truncate(MOST_TYPES);
 
     let budget = ground.total_price(fleet);

@@ -1,6 +1,6 @@
 //! For a handful of pods: branch and bound over every placement, under the real rules.
 //!
-//! The packer decides domains, housemates and packing one after another, and on tiny inputs one unlucky choice
+//! The packer decides domains, bundles and packing one after another, and on tiny inputs one unlucky choice
 //! is a large share of the cost.
 
 use indexmap::IndexMap;
@@ -11,10 +11,11 @@ use crate::index::{Amounts, ClassId, PodId};
 use crate::market::Offer;
 use crate::model::Money;
 use crate::rules::resources::fit;
+use crate::search::Work;
 use crate::snapshot::{NodeId, Site, Snapshot};
 
-pub(crate) const MOST_PODS: usize = 10;
-const MOST_BRANCHES: u32 = 20_000;
+/// What one branch costs.
+pub(super) const BRANCH_STEPS: u64 = 400;
 
 /// A new node whose machine is left open: it is always the cheapest of its class that holds its pods.
 #[derive(Clone)]
@@ -33,15 +34,14 @@ struct Tree<'t, 'a> {
     placed: Vec<(PodId, NodeId)>,
     to_beat: Money,
     best: Option<Draft<'a>>,
-    branches: u32,
+    branches: u64,
 }
 
 /// A draft that places the pods of `plan` for less, from the one priority group that `plan` buys from.
 ///
 /// `start` carries the spread policy.
-pub(crate) fn cheaper<'a>(start: &Draft<'a>, plan: &Draft<'a>) -> Option<Draft<'a>> {
-    let offers = start.market.offers.iter();
-    let mut tiers = offers.filter(|offer| plan.bought.contains(&offer.machine)).map(|offer| offer.tier);
+pub(super) fn cheaper<'a>(start: &Draft<'a>, plan: &Draft<'a>, steps: u64, work: &Work) -> Option<Draft<'a>> {
+    let mut tiers = plan.bought.iter().filter_map(|&machine| start.market.offer(machine)).map(|offer| offer.tier);
     let tier = tiers.next().filter(|&first| tiers.all(|tier| tier == first))?;
     let mut families = IndexMap::<ClassId, Vec<&Offer>>::new();
     start
@@ -59,9 +59,10 @@ pub(crate) fn cheaper<'a>(start: &Draft<'a>, plan: &Draft<'a>) -> Option<Draft<'
         placed: seated.placed,
         to_beat: plan.cost(),
         best: None,
-        branches: MOST_BRANCHES,
+        branches: steps / BRANCH_STEPS,
     };
     tree.descend(&seated.snapshot, &[], &pods);
+    work.spend((steps - tree.branches * BRANCH_STEPS) as usize);
     tree.best
 }
 

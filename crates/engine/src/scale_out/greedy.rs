@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::bundles::{self, Ties};
 use super::{judge, room};
 use crate::cancel::checkpoint;
 use crate::draft::Draft;
@@ -22,19 +23,9 @@ pub(crate) enum Goal {
     LeastCost,
     /// The fewest units unused, then the cheaper node.
     LeastWaste,
-    /// The most units placed, then the cheaper node. For pods that must share a host.
-    MostPlaced,
-    /// The same for one pod and those that must be beside it, from whichever priority group has room for them all.
-    OneHousehold,
 }
 
-impl Goal {
-    fn keeps_pods_together(self) -> bool {
-        matches!(self, Self::MostPlaced | Self::OneHousehold)
-    }
-}
-
-pub(crate) struct Greedy<'g> {
+pub(super) struct Greedy<'g> {
     pub goal: Goal,
     pub weights: Weights,
     pub hooks: Hooks<'g>,
@@ -43,9 +34,9 @@ pub(crate) struct Greedy<'g> {
     pub passes: Option<&'g mut Vec<Pass>>,
 }
 
-/// Waiting pods of one group.
-struct Run<'r> {
-    pods: &'r [PodId],
+/// A run of bundles, as a pass sees it.
+struct Run {
+    bundles: bundles::Run,
     units: f64,
     /// Neither asks about other pods nor is asked about, so a simulation need not bind it.
     plain: bool,
@@ -63,7 +54,7 @@ pub(super) struct Outcome<'a> {
 
 impl Greedy<'_> {
     /// Stops when no node helps, or when the monitor says so.
-    pub fn buy(&mut self, draft: &mut Draft) {
+    pub fn buy(&mut self, draft: &mut Draft, ties: Ties) {
         if draft.waiting.is_empty() {
             return;
         }
@@ -76,12 +67,12 @@ impl Greedy<'_> {
         };
         let offers: Vec<&Offer> = draft.market.offers.iter().filter(is_distinct).collect();
         while !draft.waiting.is_empty() {
-            let waiting = draft.waiting.clone();
-            let runs = runs(draft, &waiting, &units);
+            let (waiting, runs) = (draft.waiting.len(), runs(draft, ties, &units));
             let can_help = |offer: &&Offer| {
-                draft.allowance.covers(&offer.uses) && runs.iter().any(|run| draft.market.suits(offer, run.pods[0]))
+                draft.allowance.covers(&offer.uses)
+                    && runs.iter().any(|run| draft.market.suits(offer, run.bundles.pods[0]))
             };
-            let mut tiers = offers.chunk_by(|a, b| a.tier == b.tier || self.goal == Goal::OneHousehold).map(|tier| {
+            let mut tiers = offers.chunk_by(|a, b| a.tier == b.tier).map(|tier| {
                 let tier: Vec<&Offer> = tier.iter().copied().filter(can_help).collect();
                 if tier.is_empty() || self.monitor.should_stop() {
                     Vec::new()
@@ -94,7 +85,7 @@ impl Greedy<'_> {
             let is_waste = self.goal == Goal::LeastWaste && self.hooks.scorer.is_none();
             if let Some(passes) = &mut self.passes {
                 passes.push(Pass {
-                    simulations: outcomes.iter().map(|outcome| record(outcome, is_waste, waiting.len())).collect(),
+                    simulations: outcomes.iter().map(|outcome| record(outcome, is_waste, waiting)).collect(),
                     winner,
                 });
             }
@@ -144,7 +135,7 @@ fn contenders<'a>(
     units: &Units,
     simulate: impl Fn(&'a Offer<'a>) -> Option<Outcome<'a>>,
 ) -> Vec<&'a Offer<'a>> {
-    let all = |run: &Run| run.units * run.pods.len() as f64;
+    let all = |run: &Run| run.units * run.bundles.bundles().len() as f64;
     let (waiting, elsewhere): (f64, f64) =
         (runs.iter().map(all).sum(), runs.iter().filter(|run| !run.blocked_on.is_empty()).map(all).sum());
     let at_best = |offer: &Offer| per_price((units.of(offer.room) + elsewhere).min(waiting), offer);
@@ -154,27 +145,26 @@ fn contenders<'a>(
     offers
 }
 
-fn runs<'r>(draft: &Draft, waiting: &'r [PodId], units: &Units) -> Vec<Run<'r>> {
+fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
     let (index, snapshot) = (draft.index(), &draft.snapshot);
     let roomy = room::roomy_nodes(draft);
-    let run = |pods: &'r [PodId]| {
+    let run = |bundles: bundles::Run| {
         checkpoint();
-        let (pod, profile) = (pods[0], index.profile(pods[0]));
+        let (pod, profile, is_alone) = (bundles.pods[0], index.profile(bundles.pods[0]), bundles.each == 1);
         let has_room = |&node: &NodeId| {
-            fit(&index.group(pod).requests, &snapshot.host(node).free)
+            fit(&bundles.requests, &snapshot.host(node).free)
                 && index.admitted(profile).contains(snapshot.machine(node).class)
                 && draft.may_use(pod, node)
         };
-        let blocked_on =
-            if profile.can_be_unblocked() { roomy.iter().copied().filter(has_room).collect() } else { Vec::new() };
+        let is_blocked = is_alone && profile.can_be_unblocked();
         Run {
-            pods,
-            units: units.of(&index.group(pod).requests),
-            plain: snapshot.is_easygoing(pod) && profile.counted_by.is_empty(),
-            blocked_on,
+            units: units.of(&bundles.requests),
+            plain: is_alone && snapshot.is_easygoing(pod) && profile.counted_by.is_empty(),
+            blocked_on: if is_blocked { roomy.iter().copied().filter(has_room).collect() } else { Vec::new() },
+            bundles,
         }
     };
-    waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).map(run).collect()
+    bundles::runs(draft, ties).into_iter().map(run).collect()
 }
 
 fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units, goal: Goal) -> Option<Outcome<'a>> {
@@ -182,19 +172,14 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
     let (index, node) = (draft.index(), draft.snapshot.next_node());
     let mut fork: Option<Snapshot> = None;
     let (mut free, mut placed, mut placed_units) = (offer.room.clone(), Vec::new(), 0.0);
-    let mut open: Vec<(&Run, &[PodId])> = runs.iter().map(|run| (run, run.pods)).collect();
-    if goal.keeps_pods_together() {
-        open.sort_by_key(|(run, _)| index.profile(run.pods[0]).affinity.is_empty());
-    }
+    let mut open: Vec<(&Run, &[PodId])> = runs.iter().map(|run| (run, &run.bundles.pods[..])).collect();
     loop {
         let before = placed.len();
-        'runs: for (run, pods) in &mut open {
-            let requests = &index.group(run.pods[0]).requests;
-            let admitted = index.admitted(index.profile(run.pods[0])).contains(offer.class);
-            while let Some(&pod) = pods.first() {
-                let is_stranger =
-                    goal == Goal::OneHousehold && !placed.is_empty() && !follows(fork.as_ref(), pod, node);
-                let has_room = admitted && !is_stranger && fit(requests, &free);
+        for (run, pods) in &mut open {
+            let (requests, admitted) =
+                (&run.bundles.requests, bundles::admitted(index, run.bundles.first(), offer.class));
+            while let Some((bundle, rest)) = pods.split_at_checked(run.bundles.each) {
+                let has_room = admitted && fit(requests, &free);
                 let target = if run.plain || (!has_room && run.blocked_on.is_empty()) {
                     has_room.then_some(node)
                 } else {
@@ -204,28 +189,25 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
                         fork
                     });
                     // Room that is paid for comes first, once this node's pods have opened it.
-                    let elsewhere =
-                        run.blocked_on.iter().copied().find(|&other| !placed.is_empty() && fork.fits(pod, other));
-                    let target =
-                        elsewhere.or_else(|| (has_room && fork.gets_along(pod, Site::Node(node))).then_some(node));
-                    target.inspect(|&target| fork.bind(pod, target))
+                    let is_open = |&other: &NodeId| !placed.is_empty() && fork.fits(bundle[0], other);
+                    let is_allowed = || {
+                        fork.gets_along(bundle[0], Site::Node(node))
+                            && (bundle.len() == 1 || bundles::bound(fork, bundle, node).is_some())
+                    };
+                    let elsewhere = run.blocked_on.iter().copied().find(is_open);
+                    let target = elsewhere.or_else(|| (has_room && is_allowed()).then_some(node));
+                    target.inspect(|&target| bundle.iter().for_each(|&pod| fork.bind(pod, target)))
                 };
                 let Some(target) = target else { break };
                 if target == node {
                     free.iter_mut().zip(requests).for_each(|(free, amount)| *free -= amount);
                 }
-                placed.push((pod, target));
+                placed.extend(bundle.iter().map(|&pod| (pod, target)));
                 placed_units += run.units;
-                *pods = &pods[1..];
-                if goal.keeps_pods_together() {
-                    // The pod's followers come first, before others fill the node.
-                    break 'runs;
-                }
+                *pods = rest;
             }
         }
-        open.retain(|(_, pods)| {
-            pods.first().is_some_and(|&pod| goal.keeps_pods_together() || index.profile(pod).can_be_unblocked())
-        });
+        open.retain(|(_, pods)| pods.first().is_some_and(|&pod| index.profile(pod).can_be_unblocked()));
         if placed.len() == before {
             break;
         }
@@ -237,21 +219,10 @@ pub(super) fn merit(goal: Goal, offer: &Offer, units: &Units, placed_units: f64,
     let merit = match goal {
         Goal::LeastCost => (per_price(placed_units, offer), units.of(offer.room)),
         Goal::LeastWaste => (-units.of(free), -offer.cost.units()),
-        Goal::MostPlaced => (placed_units, -offer.cost.units()),
-        // Offers come by priority group and price, and the first wins a tie.
-        Goal::OneHousehold => (placed_units, 0.0),
     };
     // Pods that request nothing are worth no units, and then the cheapest node is the right one.
     let merit = if goal == Goal::LeastCost && placed_units == 0.0 { (0.0, -offer.cost.units()) } else { merit };
     (rounded(merit.0), merit.1)
-}
-
-/// Whether the pod has an affinity that pods near the node already meet.
-fn follows(snapshot: Option<&Snapshot>, pod: PodId, node: NodeId) -> bool {
-    snapshot.is_some_and(|snapshot| {
-        let affinity = &snapshot.index().profile(pod).affinity;
-        !affinity.is_empty() && affinity.iter().all(|&counter| snapshot.count_near(counter, Site::Node(node)) > Some(0))
-    })
 }
 
 fn per_price(units: f64, offer: &Offer) -> f64 {

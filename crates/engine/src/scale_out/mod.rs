@@ -1,13 +1,16 @@
 //! Which nodes to add for the pods that ask for one.
 
+mod bundles;
 mod exhaustive;
 mod explain;
 mod fleet;
-pub(crate) mod greedy;
+mod greedy;
 mod judge;
 mod memory;
 pub(crate) mod minimums;
 pub(crate) mod outlook;
+mod repack;
+mod restart;
 pub(crate) mod room;
 pub(crate) mod search;
 mod shape;
@@ -18,8 +21,8 @@ pub(crate) mod trim;
 mod unbought;
 
 use fixedbitset::FixedBitSet;
-use greedy::Goal;
-use search::{Depth, Found, Search};
+use minimums::Margins;
+use search::Found;
 use start::Start;
 use unbought::Turn;
 
@@ -28,10 +31,9 @@ use crate::hooks::Hooks;
 use crate::index::{Index, PodId};
 use crate::market::Market;
 use crate::model::{Money, Name};
-use crate::options::{Monitor, Options, Placement, Strategy};
+use crate::options::{Monitor, Options, Placement};
 use crate::plan::{Assignment, AwaitedNode, NewNode, Plan, Target};
-use crate::rules::spread::Outlook;
-use crate::scheduler;
+use crate::search::Objective;
 use crate::snapshot::{NodeId, Snapshot};
 
 /// Step 0 of a plan, and the cluster once it has been carried out.
@@ -54,28 +56,10 @@ fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor:
     let index = start.draft.index();
     let mut placed = std::mem::take(&mut start.promised);
     placed.extend(start.seat_patient_pods());
-    let goal = match options.strategy {
-        Strategy::Optimal => None,
-        Strategy::LeastCost => Some(Goal::LeastCost),
-        Strategy::LeastWaste => Some(Goal::LeastWaste),
-    };
-    let (weights, diagnostics) = (options.weights, options.diagnostics);
-    let hooks = if goal.is_some() { hooks } else { Hooks::default() };
-    let depth = if options.brisk { Depth::Quick } else { Depth::Thorough };
-    let search = Search { goal, depth, weights, hooks, diagnostics, monitor };
-    monitor.reach(0.1);
-    let Found { draft: exact, passes, policy } = search.run(&start.draft);
-    monitor.reach(0.5);
-
-    let mut plan = Plan { passes, ..Plan::default() };
-    let bound = || if options.brisk { Money::ZERO } else { prove(&exact, &policy, monitor) };
-    let draft;
-    (plan.lower_bound, (draft, plan.expected_leftover)) = rayon::join(bound, || match options.placement {
-        Placement::Exact => (search.prefer(&exact), 0),
-        Placement::Scheduler => scheduler::harden(&exact, &search),
-    });
-    plan.exact_cost = (options.placement == Placement::Scheduler).then(|| exact.cost());
-    monitor.reach(0.7);
+    let Found { draft, passes, lower_bound, exact_cost, expected_leftover } =
+        search::run(&start.draft, options, hooks, monitor);
+    let exact_cost = (options.placement == Placement::Scheduler).then_some(exact_cost);
+    let mut plan = Plan { passes, lower_bound, exact_cost, expected_leftover, ..Plan::default() };
 
     let mut names = NodeNames::new(index, "ordered");
     plan.awaited_nodes = start.awaited.iter().map(|&offering| AwaitedNode { name: names.next(), offering }).collect();
@@ -93,16 +77,24 @@ fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor:
     (plan, end)
 }
 
-/// The bound alone. A rough plan tells which pods can be placed as well as a good one does.
+/// The bound alone.
 pub(crate) fn lower_bound<'a>(market: &'a Market<'a>, monitor: &Monitor) -> Money {
-    let (weights, hooks) = Default::default();
-    let search = Search { goal: None, depth: Depth::Rough, weights, hooks, diagnostics: false, monitor };
-    let Found { draft, policy, .. } = search.run(&Start::new(market, Turn::First).draft);
-    prove(&draft, &policy, monitor)
+    search::lower_bound(&Start::new(market, Turn::First).draft, monitor)
 }
 
-fn prove(draft: &Draft, policy: &Outlook, monitor: &Monitor) -> Money {
-    shape::lower_bound(draft, policy, monitor).max(minimums::least_cost(draft))
+fn objective(draft: &Draft) -> Objective {
+    let has_minimums = draft.index().input.constraint.has_minimums();
+    let deficit = if has_minimums { Margins::of(draft).deficit() } else { Vec::new() };
+    Objective { shortfall: draft.shortfall(), deficit, cost: draft.cost(), evictions: 0, new_nodes: draft.bought.len() }
+}
+
+/// The share of its cost that a plan is above its bound. Everything is at stake while pods wait that need not.
+fn gap(plan: &Draft, bound: Money) -> f64 {
+    if restart::passed_over(plan).is_empty() {
+        (plan.cost() - bound).0 as f64 / plan.cost().0.max(1) as f64
+    } else {
+        1.0
+    }
 }
 
 /// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.

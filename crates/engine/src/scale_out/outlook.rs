@@ -14,6 +14,9 @@ use crate::rules::spread::{Coming, Outlook};
 
 pub(crate) fn outlook(draft: &Draft) -> Outlook {
     let index = draft.index();
+    if draft.waiting.iter().all(|&pod| index.profile(pod).spread.is_empty()) {
+        return Outlook::default();
+    }
     let mut by_class = BTreeMap::<ClassId, Vec<&Offer>>::new();
     // The dearest come first because they tend to be the largest, which settles most searches at once.
     draft

@@ -1,16 +1,16 @@
 //! Puts waiting pods on the nodes that are already there.
 
-use rustc_hash::FxHashMap;
-
+use super::bundles::{self, Run, Tie, Ties};
 use crate::cancel::checkpoint;
 use crate::draft::Draft;
-use crate::index::{Amounts, ClassId, GroupId, PODS_DIMENSION, PodId};
+use crate::index::{Amounts, ClassId, PODS_DIMENSION, PodId};
 use crate::rules::resources::fit;
 use crate::scheduler::score::liking;
+use crate::search::tuning::BEST_FIT_COMPARISONS;
 use crate::snapshot::{NodeId, Site};
 
-/// About how many nodes that fit are compared, over all pods.
-const COMPARISONS: usize = 400_000;
+/// The fewest nodes that are compared for a pod, and the most for a bundle, which is dear to ask about.
+const NARROW_WINDOW: usize = 8;
 
 struct Vacancy {
     node: NodeId,
@@ -30,41 +30,65 @@ pub(crate) fn seat_nominated(draft: &mut Draft) {
     draft.place_all(seats.collect());
 }
 
-/// Best fit, largest pods first, with those that no purchase could help ahead of their priority's others.
+/// Best fit, largest pods first. Pods that must share a host go together where they can.
 pub(crate) fn fill(draft: &mut Draft) {
-    let index = draft.index();
+    fill_with(draft, Ties::Kept);
+    if has_ties(draft) {
+        fill_with(draft, Ties::Cut);
+    }
+}
+
+pub(super) fn has_ties(draft: &Draft) -> bool {
+    draft.waiting.iter().any(|&pod| bundles::tie_of(draft.index(), pod).is_some())
+}
+
+pub(super) fn fill_with(draft: &mut Draft, ties: Ties) {
     let mut vacancies = vacancies(draft);
     if vacancies.is_empty() {
         return;
     }
-    let scale = scale(draft, &vacancies);
-    let window = (COMPARISONS / draft.waiting.len()).max(8);
-    let waiting = draft.waiting.clone();
-    let mut runs: Vec<&[PodId]> = waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
+    // A pod that has its anchor on a node already needs no other.
+    let is_anchored = |draft: &Draft, run: &Run| match bundles::tie_of(draft.index(), run.pods[0]) {
+        Some(Tie::Affinity(counter)) => draft.snapshot.tally(counter).is_some_and(|pods| pods.occupied() > 0),
+        _ => false,
+    };
+    if ties == Ties::Kept && has_ties(draft) {
+        let anchored = bundles::runs(draft, Ties::Cut).into_iter().filter(|run| is_anchored(draft, run)).collect();
+        best_fit(draft, &mut vacancies, anchored);
+    }
+    best_fit(draft, &mut vacancies, bundles::runs(draft, ties));
+}
+
+/// The pods that no purchase could help go ahead of their priority's others.
+fn best_fit(draft: &mut Draft, vacancies: &mut [Vacancy], mut runs: Vec<Run>) {
+    let (index, scale) = (draft.index(), scale(draft, vacancies));
+    let window = (BEST_FIT_COMPARISONS / draft.waiting.len().max(1)).max(NARROW_WINDOW);
     runs.sort_by_cached_key(|run| {
         checkpoint();
-        let can_buy = draft.affordable().any(|offer| draft.market.suits(offer, run[0]));
-        (std::cmp::Reverse(index.group(run[0]).priority), can_buy)
+        let can_buy = draft.affordable().any(|offer| draft.market.suits(offer, run.pods[0]));
+        (std::cmp::Reverse(bundles::priority(index, run.first())), can_buy)
     });
 
     let since = draft.placed.len();
-    let mut cursors = FxHashMap::<GroupId, usize>::default();
+    let mut open: Vec<_> = runs.iter().map(|run| (run, run.bundles().peekable(), 0)).collect();
     loop {
         let before = draft.placed.len();
-        for run in &mut runs {
-            let cursor = cursors.entry(index.group_id(run[0])).or_default();
-            while let Some(at) =
-                run.first().and_then(|&pod| tightest(draft, &vacancies, pod, &scale, (*cursor, window)))
+        for (run, left, cursor) in &mut open {
+            let window = if run.each == 1 { window } else { NARROW_WINDOW };
+            while let Some(&bundle) = left.peek()
+                && let Some(at) = tightest(draft, vacancies, (bundle, &run.requests), &scale, (*cursor, window))
             {
                 let vacancy = &mut vacancies[at];
-                draft.place(run[0], vacancy.node);
+                bundle.iter().for_each(|&pod| draft.place(pod, vacancy.node));
                 vacancy.free.clone_from(&draft.snapshot.host(vacancy.node).free);
-                (*cursor, *run) = (at, &run[1..]);
+                *cursor = at;
+                left.next();
             }
         }
         // Only a spread or an affinity can come to allow what it refused.
-        runs.retain(|run| run.first().is_some_and(|&pod| index.profile(pod).can_be_unblocked()));
-        if runs.is_empty() || draft.placed.len() == before {
+        let may_open = |run: &Run| run.first().iter().any(|&pod| index.profile(pod).can_be_unblocked());
+        open.retain(|(run, left, _)| left.len() > 0 && may_open(run));
+        if open.is_empty() || draft.placed.len() == before {
             return draft.strike_placed(since);
         }
     }
@@ -96,24 +120,29 @@ fn vacancies(draft: &Draft) -> Vec<Vacancy> {
     roomy_nodes(draft).into_iter().map(vacancy).collect()
 }
 
-/// Of the first `window` vacancies from `start` that take the pod, the one that it likes best and then suits best.
+/// Of the first `window` vacancies from `start` that take the bundle, the one that it likes best and then suits best.
 fn tightest(
     draft: &Draft,
     vacancies: &[Vacancy],
-    pod: PodId,
+    (bundle, requests): (&[PodId], &Amounts),
     scale: &[f32],
     (start, window): (usize, usize),
 ) -> Option<usize> {
     checkpoint();
-    let index = draft.index();
-    let (requests, admitted) = (&index.group(pod).requests, index.admitted(index.profile(pod)));
-    let easygoing = draft.snapshot.is_easygoing(pod);
+    let (index, pod) = (draft.index(), bundle[0]);
+    let (admitted, easygoing) = (index.admitted(index.profile(pod)), draft.snapshot.is_easygoing(pod));
+    let takes_the_rest = |vacancy: &Vacancy| {
+        bundles::admitted(index, bundle, vacancy.class)
+            && bundle.iter().all(|&pod| draft.may_use(pod, vacancy.node))
+            && bundles::bound(&draft.snapshot, bundle, vacancy.node).is_some()
+    };
     let takes = |&at: &usize| {
         let vacancy = &vacancies[at];
         fit(requests, &vacancy.free)
             && admitted.contains(vacancy.class)
             && draft.may_use(pod, vacancy.node)
             && (easygoing || draft.snapshot.gets_along(pod, Site::Node(vacancy.node)))
+            && (bundle.len() == 1 || takes_the_rest(vacancy))
     };
     let slack = |vacancy: &Vacancy| misfit(requests, &vacancy.free, scale);
     let merit = |&at: &usize| (-liking(index, pod, vacancies[at].class), slack(&vacancies[at]).to_bits());

@@ -5,10 +5,11 @@ use std::cell::LazyCell;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
+use super::bundles::total;
 use super::contested;
 use super::minimums::Margins;
 use crate::draft::Draft;
-use crate::index::{Amounts, CPU_DIMENSION, HOSTNAME_KEY, MachineId, PodId};
+use crate::index::{CPU_DIMENSION, HOSTNAME_KEY, MachineId, PodId};
 use crate::market::{Allowance, Offer};
 use crate::model::Name;
 use crate::rules::resources::fit;
@@ -46,7 +47,7 @@ pub(crate) fn shrink<'a>(draft: &Draft<'a>) -> Draft<'a> {
     let mut by_family = FxHashMap::<_, Vec<&Offer>>::default();
     for (at, pods) in draft.pods_by_new_node().iter().enumerate() {
         let Some(old) = swaps.offer(at) else { continue };
-        let used = total(draft, pods);
+        let used = total(draft.index(), pods);
         let family = by_family.entry((old.class, old.tier)).or_insert_with_key(|&family| {
             draft.market.offers.iter().filter(|offer| (offer.class, offer.tier) == family).collect()
         });
@@ -68,7 +69,7 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
         let Some(old) = swaps.offer(at) else { return Vec::new() };
         let offers = &draft.market.offers;
         let first = offers.partition_point(|offer| (offer.tier, offer.cost) < (old.tier, old.cost));
-        let used = total(draft, &pods[at]);
+        let used = total(draft.index(), &pods[at]);
         let equal = offers[first..].iter().take_while(|offer| (offer.tier, offer.cost) == (old.tier, old.cost));
         equal
             .filter(|new| {
@@ -127,18 +128,9 @@ fn can_follow(draft: &Draft, contested: &FixedBitSet, pod: PodId, old: &Offer, n
                 || draft.base.gets_along(pod, Site::Fresh(new.machine))))
 }
 
-fn total(draft: &Draft, pods: &[PodId]) -> Amounts {
-    let mut total: Amounts = draft.index().dimensions.iter().map(|_| 0).collect();
-    for &pod in pods {
-        total.iter_mut().zip(&draft.index().group(pod).requests).for_each(|(total, amount)| *total += amount);
-    }
-    total
-}
-
 /// Changes of machine that keep to the maximums and minimums.
 struct Swaps<'s, 'a> {
     draft: &'s Draft<'a>,
-    offers: FxHashMap<MachineId, &'a Offer<'a>>,
     machines: Vec<MachineId>,
     allowance: Allowance,
     margins: Margins<'a>,
@@ -146,18 +138,11 @@ struct Swaps<'s, 'a> {
 
 impl<'s, 'a> Swaps<'s, 'a> {
     fn new(draft: &'s Draft<'a>) -> Self {
-        let offers = draft.market.offers.iter().map(|offer| (offer.machine, offer)).collect();
-        Self {
-            draft,
-            offers,
-            machines: draft.bought.clone(),
-            allowance: draft.allowance.clone(),
-            margins: Margins::of(draft),
-        }
+        Self { draft, machines: draft.bought.clone(), allowance: draft.allowance.clone(), margins: Margins::of(draft) }
     }
 
     fn offer(&self, at: usize) -> Option<&'a Offer<'a>> {
-        self.offers.get(&self.machines[at]).copied()
+        self.draft.market.offer(self.machines[at])
     }
 
     fn try_swap(&mut self, at: usize, new: &Offer) -> bool {

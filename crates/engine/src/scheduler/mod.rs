@@ -1,16 +1,14 @@
-//! A model of the stock scheduler, and plans that hold up when it places the pods.
+//! The one model of the stock scheduler: its queue, its sampling of nodes and its scores.
 
-mod blend;
-mod harden;
-mod looks;
+mod equivalence;
+mod nodes;
 mod resources;
 mod round;
 pub(crate) mod score;
-mod seats;
 mod simulate;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use harden::harden;
 pub use round::{Binding, schedule};
-pub(crate) use simulate::{Outcome, simulate, simulate_in_order};
+pub use score::scores;
+pub(crate) use simulate::{Outcome, simulate, simulate_in_order, simulate_until};

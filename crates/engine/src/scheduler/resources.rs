@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::seats::{Gauges, ROW, SeatId, Seats};
+use super::nodes::{NodeTable, Position, ROW, ScoreInputs};
 use crate::index::{CPU_DIMENSION, Group, Index, MEMORY_DIMENSION};
 use crate::model::{EPHEMERAL_STORAGE, FitStrategy, Name};
 
@@ -29,7 +29,7 @@ impl StockScore {
 
     /// Only for a node that has both CPU and memory. It has no branch, so a loop over a row takes several at a time.
     #[inline(always)]
-    pub fn of(&self, row: &Gauges, place: usize) -> i64 {
+    pub fn of(&self, row: &ScoreInputs, place: usize) -> i64 {
         let points = |free: &[[f64; ROW]; 2], taken: &[f64; 2], dimension: usize| {
             let left = free[dimension][place] - taken[dimension];
             row.points[dimension][place] * if left > 0.0 { left } else { 0.0 }
@@ -88,14 +88,14 @@ impl<'r> ResourceScore<'r> {
         }
     }
 
-    pub fn of(&self, seats: &Seats, at: SeatId) -> i64 {
-        self.fit_weight * self.fit(seats, at) + self.balanced_weight * self.balance(seats, at)
+    pub fn of(&self, nodes: &NodeTable, at: Position) -> i64 {
+        self.fit_weight * self.fit(nodes, at) + self.balanced_weight * self.balance(nodes, at)
     }
 
-    fn fit(&self, seats: &Seats, at: SeatId) -> i64 {
-        let (mut sum, mut weights) = (0, 0);
+    fn fit(&self, nodes: &NodeTable, at: Position) -> i64 {
+        let (mut sum, mut weights, is_shape) = (0, 0, matches!(self.strategy, FitStrategy::Shape(_)));
         for &(dimension, request, weight) in &self.fit {
-            let Some(left) = seats.left(at, dimension, request + seats.all[at].assumed.get(dimension).unwrap_or(&0))
+            let Some(left) = nodes.left(at, dimension, request + nodes.all[at].assumed.get(dimension).unwrap_or(&0))
             else {
                 continue;
             };
@@ -105,16 +105,19 @@ impl<'r> ResourceScore<'r> {
                 FitStrategy::MostAllocated => used(),
                 FitStrategy::Shape(points) => along(points, used()),
             };
-            sum += points * weight;
-            weights += weight;
+            // A shape's mean leaves out the resources that score nothing, and is rounded to the nearest.
+            if !is_shape || points > 0 {
+                sum += points * weight;
+                weights += weight;
+            }
         }
-        if weights == 2 { sum >> 1 } else { sum / weights.max(1) }
+        (sum + if is_shape { weights / 2 } else { 0 }) / weights.max(1)
     }
 
-    fn balance(&self, seats: &Seats, at: SeatId) -> i64 {
-        let shares = self.balanced.iter().filter_map(|&(dimension, request)| seats.left(at, dimension, request));
+    fn balance(&self, nodes: &NodeTable, at: Position) -> i64 {
+        let shares = self.balanced.iter().filter_map(|&(dimension, request)| nodes.left(at, dimension, request));
         let deviation = if let [(first, one), (second, other)] = self.balanced[..] {
-            seats.left(at, first, one).zip(seats.left(at, second, other)).map_or(0.0, |(a, b)| (a - b).abs() / 2.0)
+            nodes.left(at, first, one).zip(nodes.left(at, second, other)).map_or(0.0, |(a, b)| (a - b).abs() / 2.0)
         } else {
             let count = shares.clone().count().max(1) as f64;
             let mean = shares.clone().sum::<f64>() / count;

@@ -37,7 +37,9 @@ pub fn schedule(mut cluster: Cluster, seed: u64) -> Vec<Binding> {
     let mut queue: Vec<PodId> = (0..pods.len()).filter(is_queued).collect();
     queue.shuffle(&mut random);
     queue.sort_by_key(|&pod| (Reverse(pods[pod].priority), pods[pod].nominated_node.is_none(), pods[pod].created));
-    let outcome = simulate::schedule(&snapshot, queue, random, &FixedBitSet::new());
+    let outcome =
+        simulate::schedule(&snapshot, queue, random, &FixedBitSet::new(), &Default::default(), &Default::default());
+    let outcome = outcome.unwrap_or_default();
 
     let bind = |&(pod, node): &(PodId, NodeId)| Binding { pod, node, victims: Vec::new() };
     let mut bindings: Vec<Binding> = outcome.placed.iter().map(bind).collect();

@@ -8,17 +8,23 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::looks::Looks;
+use super::equivalence::Equivalence;
+use super::nodes::{NodeInfo, NodeTable, Position, ROW, by_rows, places};
 use super::score::{Sample, SampledRow, Scorer};
-use super::seats::{ROW, Seat, SeatId, Seats, by_rows, places};
-use crate::cancel::checkpoint;
 use crate::index::{Group, Index, PodId};
+use crate::options::Monitor;
+use crate::search::Work;
 use crate::snapshot::{NodeId, Site, Snapshot};
 
 /// The scheduler always looks for at least this many nodes that fit.
 const FEWEST_SAMPLED: usize = 100;
 /// Kubernetes supports no more. Past it a search is no wider than it would be here, so that time stays linear.
 const MOST_NODES: usize = 5_000;
+
+/// What it costs to lay out a node, to take a pod through the cycle, and to put it to the rules or bind it.
+const NODE_STEPS: usize = 200;
+const POD_STEPS: usize = 150;
+const RULE_STEPS: usize = 90;
 
 /// What the scheduler did with some pods.
 #[derive(Debug, Clone, Default)]
@@ -32,43 +38,65 @@ pub(crate) struct Outcome {
 ///
 /// A pod that never preempts keeps off the `cleared` nodes, whose room comes from preemption.
 pub(crate) fn simulate(snapshot: &Snapshot, pods: &[PodId], seed: u64, cleared: &FixedBitSet) -> Outcome {
-    let index = snapshot.index();
-    let mut random = Pcg64Mcg::seed_from_u64(seed);
-    let mut queue = pods.to_vec();
-    queue.shuffle(&mut random);
-    // A nomination holds its room against pods of the same priority, which comes to the same as going first.
-    queue.sort_by_key(|&pod| (Reverse(index.group(pod).priority), index.pod(pod).nominated_node.is_none()));
-
-    schedule(snapshot, queue, random, cleared)
+    simulate_until(snapshot, pods, Some(seed), cleared, &Monitor::default(), &Work::default()).unwrap_or_default()
 }
 
 /// As [`simulate`], but the pods come in the given order.
 pub(crate) fn simulate_in_order(snapshot: &Snapshot, pods: &[PodId], cleared: &FixedBitSet) -> Outcome {
-    schedule(snapshot, pods.to_vec(), Pcg64Mcg::seed_from_u64(0), cleared)
+    simulate_until(snapshot, pods, None, cleared, &Monitor::default(), &Work::default()).unwrap_or_default()
 }
 
-pub(super) fn schedule(snapshot: &Snapshot, mut queue: Vec<PodId>, random: Pcg64Mcg, cleared: &FixedBitSet) -> Outcome {
+/// Either of those, by whether there is a seed. It counts its steps, and gives up when the monitor says so.
+pub(crate) fn simulate_until(
+    snapshot: &Snapshot,
+    pods: &[PodId],
+    seed: Option<u64>,
+    cleared: &FixedBitSet,
+    monitor: &Monitor,
+    work: &Work,
+) -> Option<Outcome> {
+    let (index, mut queue, mut random) = (snapshot.index(), pods.to_vec(), Pcg64Mcg::seed_from_u64(seed.unwrap_or(0)));
+    if seed.is_some() {
+        // A nomination holds its room against pods of the same priority, which comes to the same as going first.
+        let turn = |&pod: &PodId| (Reverse(index.group(pod).priority), index.pod(pod).nominated_node.is_none());
+        queue.sort_by_key(turn);
+        queue.chunk_by_mut(|a, b| turn(a) == turn(b)).for_each(|peers| peers.shuffle(&mut random));
+    }
+    schedule(snapshot, queue, random, cleared, monitor, work)
+}
+
+pub(super) fn schedule(
+    snapshot: &Snapshot,
+    mut queue: Vec<PodId>,
+    random: Pcg64Mcg,
+    cleared: &FixedBitSet,
+    monitor: &Monitor,
+    work: &Work,
+) -> Option<Outcome> {
     let (index, mut snapshot) = (snapshot.index(), snapshot.fork());
     snapshot.assume(std::sync::Arc::default());
-    let seats = Seats::new(&snapshot);
-    let bits = |row: &[Seat]| row.iter().rfold(0, |bits, seat| bits << 1 | u32::from(cleared.contains(seat.node)));
+    let nodes = NodeTable::new(&snapshot);
+    let bits = |row: &[NodeInfo]| row.iter().rfold(0, |bits, info| bits << 1 | u32::from(cleared.contains(info.node)));
     let mut cycle = Cycle {
-        looks: Looks::new(&snapshot, &seats),
-        nodes: snapshot.nodes().count(),
-        cleared: seats.all.chunks(ROW).map(bits).collect(),
-        models: Vec::new(),
+        equivalence: Equivalence::new(&snapshot, &nodes),
+        cluster_size: snapshot.nodes().count(),
+        cleared: nodes.all.chunks(ROW).map(bits).collect(),
+        representatives: Vec::new(),
         sample: Sample::default(),
         scorer: Scorer::default(),
         next: 0,
-        seats,
+        steps: NODE_STEPS * nodes.len(),
+        nodes,
         snapshot,
         random,
     };
     let (mut outcome, mut setbacks) = (Outcome::default(), Setbacks::new(index));
     loop {
         let before = outcome.placed.len();
+        let mut is_stopped = false;
         queue.retain(|&pod| {
-            if let Some(node) = (!setbacks.is_hopeless(pod)).then(|| cycle.schedule(pod)).flatten() {
+            is_stopped = is_stopped || monitor.should_stop();
+            if let Some(node) = (!is_stopped && !setbacks.is_hopeless(pod)).then(|| cycle.schedule(pod)).flatten() {
                 outcome.placed.push((pod, node));
                 setbacks.note_binding(pod);
                 return false;
@@ -78,9 +106,10 @@ pub(super) fn schedule(snapshot: &Snapshot, mut queue: Vec<PodId>, random: Pcg64
             outcome.leftover.extend((!waits).then_some(pod));
             waits
         });
-        if queue.is_empty() || outcome.placed.len() == before {
+        if queue.is_empty() || outcome.placed.len() == before || is_stopped {
+            work.spend(cycle.steps);
             outcome.leftover.append(&mut queue);
-            return outcome;
+            return (!is_stopped).then_some(outcome);
         }
     }
 }
@@ -115,51 +144,53 @@ impl<'a> Setbacks<'a> {
     }
 }
 
-/// In place of a model: the pod has not been put to a seat of this look, or it has and was refused.
+/// In place of a representative: the pod has not been put to a node of this equivalence class, or it has and was refused.
 const UNASKED: u32 = u32::MAX;
 const REFUSED: u32 = u32::MAX - 1;
 
 struct Cycle<'a> {
     snapshot: Snapshot<'a>,
-    seats: Seats,
-    /// With those that take no pods and so have no seat.
-    nodes: usize,
-    /// For each row, the seats whose room comes from preemption.
+    nodes: NodeTable,
+    /// With those that take no pods and so are not in the table.
+    cluster_size: usize,
+    /// For each row, the nodes whose room comes from preemption.
     cleared: Vec<u32>,
-    looks: Looks,
-    /// For each look, the position of its model in the sample.
-    models: Vec<u32>,
+    equivalence: Equivalence,
+    /// For each equivalence class, the position of its representative in the sample.
+    representatives: Vec<u32>,
     sample: Sample,
     scorer: Scorer,
     /// Where the next search starts.
-    next: SeatId,
+    next: Position,
+    steps: usize,
     random: Pcg64Mcg,
 }
 
 impl Cycle<'_> {
     fn schedule(&mut self, pod: PodId) -> Option<NodeId> {
-        checkpoint();
         let index = self.snapshot.index();
         self.sample.clear();
-        self.models.clear();
-        self.models.resize(self.looks.turn_to(&self.snapshot, pod), UNASKED);
+        self.representatives.clear();
+        self.representatives.resize(self.equivalence.turn_to(&self.snapshot, pod), UNASKED);
 
         let nominated = index.pod(pod).nominated_node.as_deref().and_then(|name| index.node_named(name));
-        if let Some(at) = nominated.and_then(|node| self.seats.all.iter().position(|seat| seat.node == node)) {
+        if let Some(at) = nominated.and_then(|node| self.nodes.all.iter().position(|info| info.node == node)) {
             self.filter(pod, index.group(pod), at..at + 1, 1);
         }
         if self.sample.size == 0 {
             self.search(pod);
         }
-        let best = self.scorer.best(&self.snapshot, pod, &self.seats, &self.sample);
+        self.steps += POD_STEPS + 6 * self.sample.size;
+        let best = self.scorer.best(&self.snapshot, pod, &self.nodes, &self.sample);
         let at = (!best.is_empty()).then(|| best[self.random.random_range(0..best.len())])?;
 
-        let node = self.seats.all[at].node;
-        self.seats.charge(at, index.group(pod));
-        // The seats keep the resources, so the snapshot needs only the pods that other rules look at.
+        let node = self.nodes.all[at].node;
+        self.nodes.charge(at, index.group(pod));
+        // The nodes keep the resources, so the snapshot needs only the pods that other rules look at.
         if !(self.snapshot.is_easygoing(pod) && index.profile(pod).counted_by.is_empty()) {
+            self.steps += 3 * RULE_STEPS;
             self.snapshot.bind(pod, node);
-            self.looks.recount(&self.snapshot, pod, node);
+            self.equivalence.recount(&self.snapshot, pod, node);
         }
         Some(node)
     }
@@ -168,58 +199,60 @@ impl Cycle<'_> {
     fn search(&mut self, pod: PodId) {
         let index = self.snapshot.index();
         let (group, wanted) =
-            (index.group(pod), sample_size(self.nodes, index.profile(pod).scoring.percentage_of_nodes));
-        let (start, all, mut looked) = (self.next, self.seats.len(), 0);
-        for seats in by_rows(start..all).chain(by_rows(0..start)) {
-            looked += self.filter(pod, group, seats, wanted);
+            (index.group(pod), sample_size(self.cluster_size, index.profile(pod).scoring.percentage_of_nodes));
+        let (start, all, mut looked) = (self.next, self.nodes.len(), 0);
+        for range in by_rows(start..all).chain(by_rows(0..start)) {
+            looked += self.filter(pod, group, range, wanted);
             if self.sample.size == wanted || (self.sample.size > 0 && looked >= MOST_NODES) {
                 break;
             }
         }
+        self.steps += 2 * looked;
         self.next = (start + looked) % all.max(1);
     }
 
-    /// Adds the seats of one row that take the pod to the sample, up to `wanted`. Returns how many were looked at.
-    fn filter(&mut self, pod: PodId, group: &Group, seats: Range<SeatId>, wanted: usize) -> usize {
-        let row = seats.start / ROW;
+    /// Adds the nodes of one row that take the pod to the sample, up to `wanted`. Returns how many were looked at.
+    fn filter(&mut self, pod: PodId, group: &Group, range: Range<Position>, wanted: usize) -> usize {
+        let row = range.start / ROW;
         let barred = if group.never_preempts { self.cleared[row] } else { 0 };
-        let roomy = self.seats.with_room(&seats, &group.requests) & !barred;
+        let roomy = self.nodes.with_room(&range, &group.requests) & !barred;
         if roomy == 0 {
-            return seats.len();
+            return range.len();
         }
-        let (mut models, by_look) = (self.looks.of(&seats), &mut self.models[..]);
-        let (mut found, mut missing, mut looked) = (0, wanted - self.sample.size, seats.len());
+        let (mut representatives, by_class) = (self.equivalence.of(&range), &mut self.representatives[..]);
+        let (mut found, mut missing, mut looked) = (0, wanted - self.sample.size, range.len());
         for place in places(roomy) {
-            let model = &mut by_look[models[place] as usize];
-            if *model == UNASKED {
-                *model = admit(&self.snapshot, pod, &self.seats, row * ROW + place, &mut self.sample);
+            let representative = &mut by_class[representatives[place] as usize];
+            if *representative == UNASKED {
+                self.steps += RULE_STEPS;
+                *representative = admit(&self.snapshot, pod, &self.nodes, row * ROW + place, &mut self.sample);
             }
-            models[place] = *model;
-            found |= u32::from(*model != REFUSED) << place;
-            missing -= usize::from(*model != REFUSED);
+            representatives[place] = *representative;
+            found |= u32::from(*representative != REFUSED) << place;
+            missing -= usize::from(*representative != REFUSED);
             if missing == 0 {
-                looked = row * ROW + place + 1 - seats.start;
+                looked = row * ROW + place + 1 - range.start;
                 break;
             }
         }
         self.sample.size = wanted - missing;
-        self.sample.rows.extend((found != 0).then_some(SampledRow { row, found, models }));
+        self.sample.rows.extend((found != 0).then_some(SampledRow { row, found, representatives }));
         looked
     }
 }
 
-/// Makes a seat the model of its look if the pod's rules allow it, and returns its position as that.
+/// Makes a node the representative of its equivalence class if the pod's rules allow it, and returns its position as that.
 #[inline(never)]
-fn admit(snapshot: &Snapshot, pod: PodId, seats: &Seats, at: SeatId, sample: &mut Sample) -> u32 {
-    let (index, seat) = (snapshot.index(), &seats.all[at]);
-    if !(index.admitted(index.profile(pod)).contains(seat.class) && snapshot.gets_along(pod, Site::Node(seat.node))) {
+fn admit(snapshot: &Snapshot, pod: PodId, nodes: &NodeTable, at: Position, sample: &mut Sample) -> u32 {
+    let (index, info) = (snapshot.index(), &nodes.all[at]);
+    if !(index.admitted(index.profile(pod)).contains(info.class) && snapshot.gets_along(pod, Site::Node(info.node))) {
         return REFUSED;
     }
-    sample.models.push(at);
-    sample.models.len() as u32 - 1
+    sample.representatives.push(at);
+    sample.representatives.len() as u32 - 1
 }
 
-pub(super) fn sample_size(nodes: usize, percentage: u32) -> usize {
+fn sample_size(nodes: usize, percentage: u32) -> usize {
     let percentage = if percentage == 0 { 50usize.saturating_sub(nodes / 125).max(5) } else { percentage as usize };
     (nodes.min(MOST_NODES) * percentage / 100).max(FEWEST_SAMPLED)
 }

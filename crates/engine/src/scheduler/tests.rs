@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
+use super::nodes::{NodeTable, ROW};
 use super::resources::{ResourceScore, StockScore};
-use super::score::{Sample, SampledRow, Scorer};
-use super::seats::{ROW, Seats};
+use super::score::{Sample, Scorer};
 use super::simulate;
 use crate::index::Index;
 use crate::model::*;
@@ -81,12 +81,12 @@ fn the_written_out_stock_score_equals_the_general_one() {
     for seed in 0..100 {
         let input = random_input(seed);
         let index = Index::new(&input, |_| true);
-        let seats = Seats::new(&Snapshot::new(&index));
+        let nodes = NodeTable::new(&Snapshot::new(&index));
         for group in index.groups.iter().filter(|group| *index.profiles[group.profile].scoring == Scoring::default()) {
-            for at in 0..seats.len() {
+            for at in 0..nodes.len() {
                 assert_eq!(
-                    StockScore::new(group).of(&seats.gauges[at / ROW], at % ROW),
-                    ResourceScore::new(&index, group).of(&seats, at),
+                    StockScore::new(group).of(&nodes.inputs[at / ROW], at % ROW),
+                    ResourceScore::new(&index, group).of(&nodes, at),
                     "{seed}"
                 );
                 compared += 1;
@@ -98,19 +98,16 @@ fn the_written_out_stock_score_equals_the_general_one() {
 
 /// The best nodes for a pod when each is asked and scored by itself.
 fn best_one_by_one(snapshot: &Snapshot, pod: usize, cleared: &FixedBitSet) -> Vec<usize> {
-    let (seats, mut sample) = (Seats::new(snapshot), Sample::default());
+    let nodes = NodeTable::new(snapshot);
     let is_barred = |node| snapshot.index().group(pod).never_preempts && cleared.contains(node);
-    for (at, _) in seats.all.iter().enumerate().filter(|(_, it)| snapshot.fits(pod, it.node) && !is_barred(it.node)) {
-        sample.rows.push(SampledRow { row: at / ROW, found: 1 << (at % ROW), models: [sample.size as u32; ROW] });
-        sample.models.push(at);
-        sample.size += 1;
-    }
-    Scorer::default().best(snapshot, pod, &seats, &sample).iter().map(|&at| seats.all[at].node).collect()
+    let takes = |&at: &usize| snapshot.fits(pod, nodes.all[at].node) && !is_barred(nodes.all[at].node);
+    let sample = Sample::of_each((0..nodes.len()).filter(takes));
+    Scorer::default().best(snapshot, pod, &nodes, &sample).iter().map(|&at| nodes.all[at].node).collect()
 }
 
 #[test]
-fn nodes_that_look_alike_are_judged_as_they_would_be_one_by_one() {
-    // Several rows of seats, but few enough that every node is sampled.
+fn equivalent_nodes_are_judged_as_they_would_be_one_by_one() {
+    // Several rows of nodes, but few enough that every node is sampled.
     let (size, mut totals) = (Size { nodes: 99, replicas: 25, ..Size::SMALL }, (0, 0));
     for seed in 0..150 {
         let mut input = sized_input(seed, size);

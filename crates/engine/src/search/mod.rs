@@ -6,7 +6,7 @@ mod objective;
 pub(crate) mod tuning;
 mod work;
 
-pub(crate) use objective::{Objective, Shortfall};
+pub(crate) use objective::{Objective, Shortfall, shortfall};
 use rayon::prelude::*;
 pub(crate) use work::{Budget, Work};
 
@@ -25,6 +25,8 @@ pub(crate) trait Neighbourhood: Sync {
     type Move: Send;
     /// What making a move shows about which to select next, whether or not it is accepted.
     type Finding: Send;
+    /// Whether a plan that is only as good replaces the best, so that the search can cross a plateau.
+    const ACCEPTS_TIES: bool = false;
 
     /// The next moves, which must not depend on each other. None ends the search.
     fn select(&mut self, best: &Scored<Self::State>, findings: Vec<Self::Finding>) -> Vec<Self::Move>;
@@ -57,7 +59,8 @@ pub(crate) fn improve<N: Neighbourhood>(
         for ((plan, finding), work) in moves.into_par_iter().map(make).collect::<Vec<_>>() {
             budget.charge(&work);
             findings.push(finding);
-            if let Some(better) = plan.filter(|plan| plan.objective < best.objective) {
+            let is_better = |new: &Objective| *new < best.objective || (N::ACCEPTS_TIES && *new == best.objective);
+            if let Some(better) = plan.filter(|plan| is_better(&plan.objective)) {
                 best = better;
             }
         }
@@ -70,4 +73,37 @@ pub(crate) fn improve<N: Neighbourhood>(
         }
     }
     best
+}
+
+/// As [`improve`], but even the first moves must be worth their work.
+pub(crate) fn polish<N: Neighbourhood>(
+    neighbourhood: &mut N,
+    best: Scored<N::State>,
+    budget: &mut Budget,
+    monitor: &Monitor,
+) -> Scored<N::State> {
+    let is_worth_it = budget.is_worth_spending(neighbourhood.gap(&best)) && !monitor.should_stop();
+    if is_worth_it { improve(neighbourhood, best, budget, monitor) } else { best }
+}
+
+/// Ends a random search that has stopped finding better plans.
+#[derive(Debug, Default)]
+pub(crate) struct Patience {
+    record: Option<Objective>,
+    moves: u64,
+    moves_at_record: u64,
+}
+
+impl Patience {
+    /// A seed for each of the next moves; none once `most_failures` in a row have not beaten `best`.
+    pub fn seeds(&mut self, best: &Objective, most_failures: u64) -> std::ops::Range<u64> {
+        if self.record.as_ref().is_none_or(|record| best < record) {
+            (self.record, self.moves_at_record) = (Some(best.clone()), self.moves);
+        }
+        let first = self.moves;
+        if first - self.moves_at_record < most_failures {
+            self.moves += tuning::MOVES_AT_ONCE as u64;
+        }
+        first..self.moves
+    }
 }

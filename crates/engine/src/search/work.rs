@@ -34,6 +34,10 @@ impl Budget {
         self.spent += work.spent();
     }
 
+    pub fn spent(&self) -> u64 {
+        self.spent
+    }
+
     /// The less there is left to gain, the less of the budget may be used.
     pub fn is_worth_spending(&self, gap: f64) -> bool {
         gap > CLOSE_ENOUGH && (self.spent as f64) < self.limit as f64 * (gap / WIDE_GAP).min(1.0)

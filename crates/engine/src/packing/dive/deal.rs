@@ -1,5 +1,6 @@
 //! Deals real items into real bins, after the LP's patterns of rows in shapes.
 
+use crate::cancel::checkpoint;
 use crate::packing::coarse::Coarse;
 use crate::packing::columns::Columns;
 use crate::packing::load::{Load, bulk};
@@ -18,7 +19,7 @@ pub(super) struct Dealer<'d, 'p> {
     stock: &'d mut Stock<'p>,
     coarse: &'d Coarse,
     columns: &'d Columns<'d>,
-    work: &'d Work<'d>,
+    work: &'d Work,
     /// Each row's members that have some left.
     members: Vec<Vec<usize>>,
     /// The share of its price that a bin which misses its pattern must be worth.
@@ -101,6 +102,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
 
     /// The pattern in the kind of its shape that the stock fills best.
     fn best_hand(&mut self, column: usize) -> Option<Hand<'p>> {
+        checkpoint();
         let pattern = &self.columns.patterns[column];
         for &(row, _) in &pattern.items {
             self.members[row].retain(|&item| self.stock.left[item] > 0);

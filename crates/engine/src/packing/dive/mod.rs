@@ -34,13 +34,12 @@ pub(super) fn dive(stock: &mut Stock, effort: Effort, mut retry: Option<Retry>, 
     let problem = stock.problem;
     let mut dived = Dived { bins: Vec::new(), ideal: 0.0 };
     let mut remembered: Vec<Bin> = Vec::new();
-    let deadline = work.spent() + MOST_STEPS;
     loop {
         stock.tidy();
         if stock.open.is_empty() {
             break;
         }
-        if work.spent() > deadline || work.interrupted() {
+        if work.spent() > MOST_STEPS || effort.monitor.should_stop() {
             dived.bins.extend(greedy::pack(stock));
             break;
         }
@@ -52,8 +51,8 @@ pub(super) fn dive(stock: &mut Stock, effort: Effort, mut retry: Option<Retry>, 
             break;
         }
         let coarse = Coarse::new(stock, work);
-        let mut columns = Columns::new(&coarse.problem, effort.tolerance);
-        let mut pricer = Pricer::new(&coarse, effort.branches, work);
+        let mut columns = Columns::new(&coarse.problem, effort);
+        let mut pricer = Pricer::new(&coarse, effort.branches(work) / if retry.is_some() { 8 } else { 1 }, work);
         pricer.seed(&mut columns);
         recall(&mut columns, &coarse, &remembered, work);
         columns.optimise(work, |columns| pricer.add_columns(columns));

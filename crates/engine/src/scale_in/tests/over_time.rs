@@ -11,7 +11,7 @@ fn with_headroom(mut input: Input, millicores: i64, pods: u32) -> Input {
 #[test]
 fn the_marks_on_candidates_do_not_change_the_plan() {
     for seed in 0..6 {
-        let (mut input, options) = (sprawling_input(seed, 6), Options { brisk: true, ..Options::default() });
+        let (mut input, options) = (sprawling_input(seed, 6), Options::default());
         let first = checked(&input, &options, seed);
         for node in removed(&first).concat() {
             let mark = Taint { effect: TaintEffect::PreferNoSchedule, ..taint(CANDIDATE_TAINT) };

@@ -27,7 +27,7 @@ fn every_plan_is_safe() {
         let input = obstructed(seed);
         let only = (seed % 5 == 0).then_some(Direction::ScaleIn);
         for placement in [Placement::Exact, Placement::Scheduler] {
-            let plan = checked(&input, &Options { only, brisk: seed % 7 == 0, ..options(placement) }, seed);
+            let plan = checked(&input, &Options { only, ..options(placement) }, seed);
             let names = plan.scale_in.kept.iter().flat_map(|kept| &kept.blockers).map(|it| format!("{it:?}"));
             seen.extend(names.filter_map(|name| name.split([' ', '(']).next().map(str::to_owned)));
             steps += plan.scale_in.steps.len();
@@ -55,7 +55,7 @@ fn a_first_step_passes_its_second_look_while_nothing_changes() {
     for seed in seeds(120) {
         let mut input = obstructed(seed);
         input.cluster.pods.retain(|pod| pod.node.is_some());
-        let options = Options { brisk: true, only: Some(Direction::ScaleIn), ..Options::default() };
+        let options = Options { only: Some(Direction::ScaleIn), ..Options::default() };
         let plan = checked(&input, &options, seed);
         let Some(step) = plan.scale_in.steps.first().filter(|_| plan.new_nodes.iter().all(|it| it.step != 1)) else {
             continue;

@@ -8,10 +8,10 @@ use smallvec::smallvec;
 use super::tokens::TokenTable;
 use crate::cancel::checkpoint;
 use crate::draft::Draft;
-use crate::index::{ClassId, MachineId, PodId};
+use crate::index::{ClassId, Index, MachineId, PodId};
 use crate::packing::Kind;
 use crate::rules::resources::fit;
-use crate::scale_out::room;
+use crate::scale_out::{bundles, room};
 use crate::snapshot::{NodeId, Site};
 
 pub(super) struct Bins {
@@ -55,7 +55,7 @@ impl Bins {
             bins.kinds.push(Kind { family, ..kind });
             bins.sites.push(site);
         };
-        for offer in draft.market.best_of(draft.affordable()) {
+        for offer in draft.best_affordable() {
             let marked = tokens.on(draft.index(), &draft.index().classes[offer.class].daemons);
             let kind = Kind {
                 room: offer.room.clone(),
@@ -97,13 +97,13 @@ impl Bins {
         }
     }
 
-    /// The families that pass the pod's rules on nodes and have a kind large enough for it.
-    pub fn reach(&self, draft: &Draft, pod: PodId) -> FixedBitSet {
-        let (group, admitted) = (draft.index().group(pod), draft.index().admitted(draft.index().profile(pod)));
+    /// The families that pass a bundle's rules on nodes and have a kind large enough for it.
+    pub fn reach(&self, index: &Index, bundle: &[PodId], requests: &[i64]) -> FixedBitSet {
+        let never_preempts = bundle.iter().any(|&pod| index.group(pod).never_preempts);
         self.those(|family| {
-            admitted.contains(family.class)
-                && !(group.never_preempts && family.source == Source::Nodes { need_preemption: true })
-                && family.kinds.iter().any(|&kind| fit(&group.requests, &self.kinds[kind].room))
+            bundles::admitted(index, bundle, family.class)
+                && !(never_preempts && family.source == Source::Nodes { need_preemption: true })
+                && family.kinds.iter().any(|&kind| fit(requests, &self.kinds[kind].room))
         })
     }
 

@@ -8,48 +8,65 @@ mod pins;
 mod relaxed;
 mod tokens;
 
-use bins::Bins;
+use bins::{Bins, Source};
 use fixedbitset::FixedBitSet;
 use indexmap::{IndexMap, IndexSet};
-pub(crate) use pins::Lean;
-pub(crate) use relaxed::{least_ceiling, lower_bound};
+pub(super) use pins::Lean;
+pub(super) use relaxed::Prover;
 use rustc_hash::FxBuildHasher;
 use tokens::TokenTable;
 
+use super::bundles::{self, Ties};
 use crate::cancel::checkpoint;
 use crate::draft::Draft;
-use crate::index::{Amounts, PodId};
-use crate::options::Monitor;
+use crate::index::Amounts;
 use crate::packing::{self, Effort, Item, Problem, Tokens};
+use crate::search::Work;
 
-/// Packs the waiting pods into the room there is and into new nodes, each pod in its best priority group.
-pub(crate) fn pack(draft: &mut Draft, lean: Lean, effort: Effort, monitor: &Monitor) {
+/// Which priority groups a pod is offered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tiers {
+    /// The best one that can take it.
+    Best,
+    /// All of them, the lower ones as a last resort, so that they can share a maximum.
+    All,
+}
+
+/// What a lower priority group's prices count as, for each step down, when all groups are offered.
+const TIER_SURCHARGE: i64 = 16;
+
+/// Packs the waiting pods into the room there is and into new nodes.
+pub(super) fn pack(draft: &mut Draft, (ties, lean, tiers): (Ties, Lean, Tiers), effort: Effort, work: &Work) {
     let index = draft.index();
     let tokens = TokenTable::cautious(index, &draft.waiting);
-    let bins = Bins::new(draft, &tokens);
+    let (bins, runs) = (Bins::new(draft, &tokens), bundles::runs(draft, ties));
     let mut priorities: Vec<i32> = draft.waiting.iter().map(|&pod| index.group(pod).priority).collect();
     priorities.dedup();
 
     let mut items = Items::default();
     let mut order = Vec::new();
-    pins::pin(draft, &bins, lean, |pod, allowed| {
-        let group = index.group(pod);
-        let rank = priorities.len() - priorities.partition_point(|&priority| priority >= group.priority);
-        let item = items.add(&group.requests, allowed, tokens.of(group.profile), rank as u32, 1);
-        order.push((pod, item));
+    pins::pin(draft, &bins, &runs, (lean, tiers), |run, bundle, allowed| {
+        let priority = bundles::priority(index, bundle);
+        let rank = priorities.len() - priorities.partition_point(|&other| other >= priority);
+        order.push((bundle, items.add(&run.requests, allowed, tokens.of(index, bundle), rank as u32, 1)));
     });
     if order.is_empty() {
         return;
     }
-    let problem = items.into_problem(&bins);
-
-    let mut seats = vec![Vec::new(); problem.items.len()];
-    for bin in packing::pack(&problem, effort, monitor) {
-        let node = bins.node(bin.kind, draft);
-        bin.items.iter().for_each(|&(item, count)| seats[item].extend(std::iter::repeat_n(node, count as usize)));
+    let mut problem = items.into_problem(&bins);
+    for kind in problem.kinds.iter_mut().filter(|_| tiers == Tiers::All) {
+        if let Source::Tier(tier) = bins.families[kind.family].source {
+            kind.cost = kind.cost.saturating_mul(1 + TIER_SURCHARGE * tier as i64);
+        }
     }
-    let seated = |(pod, item): (PodId, usize)| Some((pod, seats[item].pop()?));
-    draft.place_all(order.into_iter().filter_map(seated).collect());
+
+    let mut nodes = vec![Vec::new(); problem.items.len()];
+    for bin in packing::pack(&problem, effort, work) {
+        let node = bins.node(bin.kind, draft);
+        bin.items.iter().for_each(|&(item, count)| nodes[item].extend(std::iter::repeat_n(node, count as usize)));
+    }
+    let packed = order.into_iter().filter_map(|(bundle, item)| Some((bundle, nodes[item].pop()?)));
+    draft.place_all(packed.flat_map(|(bundle, node)| bundle.iter().map(move |&pod| (pod, node))).collect());
 }
 
 /// Gathers like pods into items.

@@ -7,9 +7,11 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::Tiers;
 use super::bins::{Bins, Family, Source};
 use crate::draft::Draft;
 use crate::index::{CPU_DIMENSION, HOSTNAME_KEY, Index, KeyId, PodId};
+use crate::scale_out::bundles::{self, Run};
 use crate::scale_out::contested;
 use crate::snapshot::{NodeId, Site, Snapshot};
 
@@ -22,55 +24,54 @@ pub(crate) enum Lean {
     Towards(usize),
 }
 
-/// Calls `found` with each pod that can go somewhere and the families that it may use, in an order that schedules.
-pub(super) fn pin(draft: &Draft, bins: &Bins, lean: Lean, mut found: impl FnMut(PodId, &FixedBitSet)) {
+/// Calls `found` with each bundle that can go somewhere and the families that it may use, in an order that schedules.
+pub(super) fn pin<'r>(
+    draft: &Draft,
+    bins: &Bins,
+    runs: &'r [Run],
+    (lean, tiers): (Lean, Tiers),
+    mut found: impl FnMut(&Run, &'r [PodId], &FixedBitSet),
+) {
     let index = draft.index();
     let contested = contested(index, &draft.waiting);
-    let mut pinner = Pinner {
-        index,
-        bins,
-        lean,
-        snapshot: draft.snapshot.fork(),
-        stand_ins: FxHashMap::default(),
-        load: vec![0; bins.families.len()],
-    };
+    let (snapshot, load) = (draft.snapshot.fork(), vec![0; bins.families.len()]);
+    let mut pinner = Pinner { index, bins, lean, tiers, snapshot, stand_ins: FxHashMap::default(), load };
     let mut tied = Vec::new();
-    for pods in draft.waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)) {
-        let profile = index.profile(pods[0]);
-        let counters = profile
-            .hard_counters()
-            .chain(profile.counted_by.iter().copied())
-            .filter(|&counter| contested.contains(counter));
-        let keys: SmallVec<[KeyId; 2]> =
-            counters.map(|counter| index.counters[counter].key).filter(|&key| key != HOSTNAME_KEY).collect();
-        let mut reach = bins.reach(draft, pods[0]);
+    for run in runs {
+        let profiles = run.first().iter().map(|&pod| index.profile(pod));
+        let counters = profiles.flat_map(|profile| profile.hard_counters().chain(profile.counted_by.iter().copied()));
+        let keys = counters.filter(|&counter| contested.contains(counter)).map(|counter| index.counters[counter].key);
+        let keys: SmallVec<[KeyId; 2]> = keys.filter(|&key| key != HOSTNAME_KEY).collect();
+        let mut reach = bins.reach(index, run.first(), &run.requests);
         if keys.is_empty() {
-            bins.retain(&mut reach, |family| draft.snapshot.gets_along(pods[0], Site::Fresh(family.machine)));
-            keep_best_tier(bins, &mut reach);
-            pods.iter().filter(|_| !reach.is_clear()).for_each(|&pod| found(pod, &reach));
+            bins.retain(&mut reach, |family| pinner.admits(family, run.first()));
+            pinner.keep_tiers(&mut reach);
+            run.bundles().filter(|_| !reach.is_clear()).for_each(|bundle| found(run, bundle, &reach));
         } else {
-            tied.push(Tied { pods, keys, rates: rates(bins, &reach, &index.group(pods[0]).requests), reach });
+            tied.push(Tied { run, left: &run.pods, keys, rates: rates(bins, &reach, &run.requests), reach });
         }
     }
     loop {
         let mut progressed = false;
-        for run in &mut tied {
-            while let Some(allowed) = run.pods.first().and_then(|&pod| pinner.pin(pod, run)) {
-                found(run.pods[0], &allowed);
-                run.pods = &run.pods[1..];
-                progressed = true;
+        for tied in &mut tied {
+            while let Some((bundle, rest)) = tied.left.split_at_checked(tied.run.each)
+                && let Some(allowed) = pinner.pin(bundle, tied)
+            {
+                found(tied.run, bundle, &allowed);
+                (tied.left, progressed) = (rest, true);
             }
         }
-        tied.retain(|run| !run.pods.is_empty());
+        tied.retain(|tied| !tied.left.is_empty());
         if !progressed || tied.is_empty() {
             return;
         }
     }
 }
 
-/// Pods of one group that need pinning.
+/// A run that needs pinning.
 struct Tied<'t> {
-    pods: &'t [PodId],
+    run: &'t Run,
+    left: &'t [PodId],
     keys: SmallVec<[KeyId; 2]>,
     reach: FixedBitSet,
     /// For each family, roughly what such a pod costs there.
@@ -81,6 +82,7 @@ struct Pinner<'p> {
     index: &'p Index<'p>,
     bins: &'p Bins,
     lean: Lean,
+    tiers: Tiers,
     snapshot: Snapshot<'p>,
     stand_ins: FxHashMap<usize, NodeId>,
     /// The CPU pinned to each family so far.
@@ -88,25 +90,43 @@ struct Pinner<'p> {
 }
 
 impl Pinner<'_> {
-    fn pin(&mut self, pod: PodId, run: &Tied) -> Option<FixedBitSet> {
-        let (index, bins) = (self.index, self.bins);
+    fn admits(&self, family: &Family, bundle: &[PodId]) -> bool {
+        let takes_the_rest = || {
+            let mut fork = self.snapshot.fork();
+            let node = fork.add_node(family.machine);
+            bundles::bound(&fork, bundle, node).is_some()
+        };
+        self.snapshot.gets_along(bundle[0], Site::Fresh(family.machine))
+            && (bundle.len() == 1 || matches!(family.source, Source::Nodes { .. }) || takes_the_rest())
+    }
+
+    /// A lower priority group gets only what the higher ones cannot take.
+    fn keep_tiers(&self, families: &mut FixedBitSet) {
+        let best = families.ones().map(|family| self.bins.families[family].source).min();
+        self.bins.retain(families, |family| {
+            self.tiers == Tiers::All || Some(family.source) == best || matches!(family.source, Source::Nodes { .. })
+        });
+    }
+
+    fn pin(&mut self, bundle: &[PodId], run: &Tied) -> Option<FixedBitSet> {
+        let (index, bins, pod) = (self.index, self.bins, bundle[0]);
         let mut allowed = run.reach.clone();
-        bins.retain(&mut allowed, |family| self.snapshot.gets_along(pod, Site::Fresh(family.machine)));
+        bins.retain(&mut allowed, |family| self.admits(family, bundle));
         let chosen =
             allowed.ones().min_by_key(|&family| (bins.families[family].source, self.reluctance(pod, run, family)))?;
         let domains = &index.classes[bins.families[chosen].class].domains;
         bins.retain(&mut allowed, |family| {
             run.keys.iter().all(|&key| index.classes[family.class].domains[key] == domains[key])
         });
-        keep_best_tier(bins, &mut allowed);
+        self.keep_tiers(&mut allowed);
 
         let stand_in =
             *self.stand_ins.entry(chosen).or_insert_with(|| match bins.sites[bins.families[chosen].kinds[0]] {
                 Site::Node(node) => node,
                 Site::Fresh(machine) => self.snapshot.add_node(machine),
             });
-        self.snapshot.bind(pod, stand_in);
-        self.load[chosen] = self.load[chosen].saturating_add(index.group(pod).requests[CPU_DIMENSION].max(1));
+        bundle.iter().for_each(|&pod| self.snapshot.bind(pod, stand_in));
+        self.load[chosen] = self.load[chosen].saturating_add(run.run.requests[CPU_DIMENSION].max(1));
         Some(allowed)
     }
 
@@ -140,10 +160,4 @@ fn rates(bins: &Bins, reach: &FixedBitSet, requests: &[i64]) -> Vec<u32> {
     let is_bought = |id: usize| reach.contains(id) && matches!(bins.families[id].source, Source::Tier(_));
     let least = |id: usize| is_bought(id).then(|| bins.families[id].kinds.iter().filter_map(rate).min()).flatten();
     (0..bins.families.len()).map(|id| least(id).unwrap_or(0)).collect()
-}
-
-/// A lower priority group gets only what the higher ones cannot take.
-fn keep_best_tier(bins: &Bins, families: &mut FixedBitSet) {
-    let best = families.ones().map(|family| bins.families[family].source).min();
-    bins.retain(families, |family| Some(family.source) == best || matches!(family.source, Source::Nodes { .. }));
 }

@@ -2,6 +2,8 @@
 //!
 //! It keeps only what every valid plan for the same pods must obey, so its optimum is no more than theirs.
 
+use std::sync::Arc;
+
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -12,34 +14,53 @@ use super::tokens::TokenTable;
 use crate::draft::Draft;
 use crate::index::{CPU_DIMENSION, CounterId, HOSTNAME_KEY, Index, MEMORY_DIMENSION, PodId, SpreadRule};
 use crate::model::Money;
-use crate::options::Monitor;
-use crate::packing::{self, Kind, MOST_EXISTING_BINS, Problem};
+use crate::packing::{self, Effort, Kind, MOST_EXISTING_BINS, Problem};
 use crate::rules::resources::fit;
 use crate::rules::spread::{Coming, Outlook};
+use crate::scale_out::minimums;
 use crate::snapshot::{NodeId, Site, Snapshot};
 
-const TOLERANCE: f64 = 0.001;
-/// The arithmetic steps that may go into tightening the bound.
-const STEPS: u64 = 150_000_000;
+/// Proves lower bounds, and remembers the last, since a better plan for the same pods seldom needs another proof.
+pub(crate) struct Prover<'p> {
+    /// The spread policy.
+    outlook: Arc<Outlook>,
+    effort: Effort<'p>,
+    last: Option<(Problem, Money)>,
+}
 
-/// No purchase that places the pods which `plan` places costs less. `outlook` is the spread policy.
-pub(crate) fn lower_bound(plan: &Draft, outlook: &Outlook, monitor: &Monitor) -> Money {
-    if plan.bought.is_empty() {
-        return Money::ZERO;
+impl<'p> Prover<'p> {
+    pub fn new(outlook: Arc<Outlook>, effort: Effort<'p>) -> Self {
+        Self { outlook, effort, last: None }
     }
-    let mut start = plan.restarted();
-    start.waiting.clear();
-    start.wait_for(plan.placed.iter().map(|&(pod, _)| pod));
-    // Pods that never preempt were first offered the room that is free without it.
-    start.cleared = std::sync::Arc::default();
 
-    let whole = relax(&start, plan, outlook);
-    let bound = |problem: &Problem| packing::lower_bound(problem, TOLERANCE, STEPS, monitor);
+    /// No purchase that places the pods which `plan` places costs less.
+    pub fn lower_bound(&mut self, plan: &Draft) -> Money {
+        if plan.bought.is_empty() {
+            return Money::ZERO;
+        }
+        let mut start = plan.restarted();
+        start.waiting.retain({
+            let left: FixedBitSet = plan.waiting.iter().copied().collect();
+            move |&pod| !left.contains(pod)
+        });
+        // Pods that never preempt were first offered the room that is free without it.
+        start.cleared = Arc::default();
+
+        let problem = relax(&start, plan, &self.outlook);
+        let known = self.last.take().filter(|(last, _)| *last == problem);
+        let bound = known.map_or_else(|| prove(&problem, self.effort), |(_, bound)| bound);
+        self.last = Some((problem, bound));
+        bound.max(minimums::least_cost(plan))
+    }
+}
+
+fn prove(whole: &Problem, effort: Effort) -> Money {
+    let bound = |problem: &Problem| packing::lower_bound(problem, effort);
     let existing = whole.kinds.iter().filter(|kind| kind.existing).count();
     let bound = if existing <= MOST_EXISTING_BINS {
-        bound(&whole)
+        bound(whole)
     } else {
-        let (merged, homeless) = rayon::join(|| bound(&with_merged_nodes(&whole)), || bound(&without_nodes(&whole)));
+        let (merged, homeless) = rayon::join(|| bound(&with_merged_nodes(whole)), || bound(&without_nodes(whole)));
         merged.max(homeless)
     };
     // Every purchase costs a multiple of what all prices have in common.
@@ -62,19 +83,19 @@ fn relax(start: &Draft, plan: &Draft, outlook: &Outlook) -> Problem {
     let tokens = TokenTable::with_spread(index, &start.waiting, |rule| facts.most_beside(rule));
     let bins = Bins::new(start, &tokens);
 
-    let tier_of: FxHashMap<_, _> = plan.market.offers.iter().map(|offer| (offer.machine, offer.tier)).collect();
     let mut worst_tier = FxHashMap::default();
     for (pods, (_, machine)) in plan.pods_by_new_node().iter().zip(plan.new_nodes()) {
+        let tier = plan.market.offer(machine).map_or(usize::MAX, |offer| offer.tier);
         for &pod in pods {
             let worst = worst_tier.entry(index.group_id(pod)).or_insert(0);
-            *worst = tier_of.get(&machine).map_or(usize::MAX, |&tier| tier.max(*worst));
+            *worst = tier.max(*worst);
         }
     }
 
     let mut items = Items::default();
     for run in runs {
         let (pod, group) = (run[0], index.group(run[0]));
-        let mut allowed = bins.reach(start, pod);
+        let mut allowed = bins.reach(index, &[pod], &group.requests);
         bins.retain(&mut allowed, |family| facts.could_ever_join(pod, family));
         let last_tier =
             last_tier(start, &bins, &allowed, pod).max(worst_tier.get(&index.group_id(pod)).copied().unwrap_or(0));
@@ -83,11 +104,11 @@ fn relax(start: &Draft, plan: &Draft, outlook: &Outlook) -> Problem {
         for (key, domain, count) in facts.forced_domains(run) {
             let mut pinned = allowed.clone();
             bins.retain(&mut pinned, |family| index.classes[family.class].domains[key] == Some(domain));
-            items.add(&group.requests, &pinned, tokens.of(group.profile), 0, count);
+            items.add(&group.requests, &pinned, tokens.of(index, &[pod]), 0, count);
             left -= count;
         }
         if left > 0 {
-            items.add(&group.requests, &allowed, tokens.of(group.profile), 0, left);
+            items.add(&group.requests, &allowed, tokens.of(index, &[pod]), 0, left);
         }
     }
     items.into_problem(&bins)
@@ -219,11 +240,7 @@ fn water_level(domains: &[(usize, u32)], pods: u32) -> u32 {
 }
 
 /// What the emptiest host of a spread can never rise above, because some node takes none of the `counted` pods.
-pub(crate) fn least_ceiling(
-    snapshot: &Snapshot,
-    rule: &SpreadRule,
-    counted: impl Iterator<Item = PodId> + Clone,
-) -> Option<u32> {
+fn least_ceiling(snapshot: &Snapshot, rule: &SpreadRule, counted: impl Iterator<Item = PodId> + Clone) -> Option<u32> {
     let index = snapshot.index();
     let scope = index.counters[rule.counter].scope?;
     let mut ceiling = None;

@@ -57,8 +57,13 @@ impl TokenTable {
         })
     }
 
-    pub fn of(&self, profile: ProfileId) -> Tokens {
-        self.by_profile.get(&profile).cloned().unwrap_or_default()
+    pub fn of(&self, index: &Index, bundle: &[PodId]) -> Tokens {
+        let mut all = Tokens::default();
+        for tokens in bundle.iter().filter_map(|&pod| self.by_profile.get(&index.group(pod).profile)) {
+            all.marks.extend_from_slice(&tokens.marks);
+            all.caps.extend_from_slice(&tokens.caps);
+        }
+        all
     }
 
     /// The tokens that these pods put on their host.

@@ -252,3 +252,69 @@ fn an_expendable_pod_neither_closes_a_roomy_node_nor_holds_up_a_spread_by_host()
         assert_eq!((plan.new_nodes, plan.unsatisfied), (vec![], vec![]));
     }
 }
+
+/// A web server beside its cache, three replicas of each, one to a host.
+fn pairs(count: usize) -> Vec<Pod> {
+    let pair = |number: usize| {
+        let (cache, web) = (format!("cache{number}"), format!("web{number}"));
+        let apart = |name: &str, millicores| {
+            pod(name, millicores, 0).with(|it| it.anti_affinity.push(term(name, HOSTNAME_LABEL)))
+        };
+        let beside = apart(&web, 300).with(|rules| rules.affinity.push(term(&cache, HOSTNAME_LABEL)));
+        [replicas(&apart(&cache, 100), 3), replicas(&beside, 3)].concat()
+    };
+    (0..count).flat_map(pair).collect()
+}
+
+#[test]
+fn pairs_that_outgrow_a_node_are_all_placed_by_every_strategy() {
+    let input = input(vec![pool("general", &["a", "b"], vec![template("four", 4000, 16, 0.2)])], vec![], pairs(13));
+    assert_eq!(optimal(&input).new_nodes.len(), 4);
+    for strategy in [Strategy::Optimal, Strategy::LeastCost, Strategy::LeastWaste] {
+        for placement in [Placement::Exact, Placement::Scheduler] {
+            let plan = checked(&input, &Options { placement, ..exact(strategy) }, "pairs");
+            assert!(plan.unsatisfied.is_empty() && plan.new_nodes.len() <= 6, "{strategy:?}, {placement:?}");
+        }
+    }
+}
+
+#[test]
+fn pairs_use_the_empty_nodes_even_where_they_only_just_fit() {
+    for (nodes, count) in [(6, 15), (4, 13)] {
+        let nodes = (0..nodes).map(|number| node(&format!("n{number}"), "a", 4000, 16)).collect();
+        let plan = optimal(&input(zonal(), nodes, pairs(count)));
+        assert_eq!((plan.new_nodes, plan.unsatisfied), (vec![], vec![]), "{count} pairs");
+    }
+}
+
+#[test]
+fn a_chain_of_affinities_gets_one_host_and_a_spread_of_them_several() {
+    let beside = |name, other| pod(name, 1200, 1).with(|rules| rules.affinity.push(term(other, HOSTNAME_LABEL)));
+    let db = pod("db", 1200, 1).with(|rules| rules.spread.push(spread("db", ZONE_LABEL, 1)));
+    let pods = [replicas(&beside("web", "cache"), 3), replicas(&beside("cache", "db"), 3), replicas(&db, 3)].concat();
+    let input = input(zonal(), vec![], pods);
+    assert_eq!(bought(&input, &optimal(&input)), ["medium/a", "medium/b", "medium/c"]);
+}
+
+#[test]
+fn one_more_type_does_not_raise_the_cost_of_a_spread_by_host() {
+    let web = pod("web", 250, 3).with(|rules| rules.spread.push(spread("web", HOSTNAME_LABEL, 1)));
+    let pods = [replicas(&web, 10), replicas(&pod("job", 100, 1), 12), replicas(&pod("api", 500, 0), 4)].concat();
+    let mut templates = vec![template("memory", 2000, 16, 0.14), template("compute", 8000, 16, 0.33)];
+    for extra in [template("even", 4000, 16, 0.21), template("huge", 16_000, 64, 0.86)] {
+        templates.push(extra);
+        let plan = optimal(&input(vec![pool("general", &["a", "b"], templates.clone())], vec![], pods.clone()));
+        assert_eq!((cost(&plan), plan.unsatisfied), (Money::from_units(0.42), vec![]));
+    }
+}
+
+#[test]
+fn a_higher_priority_group_leaves_enough_of_a_shared_maximum_for_all_pods() {
+    let first = Pool { priority: 9, ..pool("first", &["a"], vec![template("small", 2000, 8, 0.1)]) };
+    let second = pool("second", &["a"], vec![template("large", 16_000, 64, 0.7)]);
+    let mut input = input(vec![first, second], vec![], replicas(&pod("web", 2000, 1), 18));
+    input.constraint.limits.max_nodes = Some(4);
+    assert_eq!(bought(&input, &optimal(&input)), ["large/a", "large/a", "small/a", "small/a"]);
+    input.constraint.limits.max_nodes = Some(18);
+    assert_eq!(bought(&input, &optimal(&input)), vec!["small/a"; 18]);
+}

@@ -1,6 +1,7 @@
-//! Numbers the seats by how they look to a pod, so that its rules are asked once for each look and not for each seat.
+//! Sorts nodes into equivalence classes for a pod, so that its rules are asked once for each class.
 //!
-//! Room aside, two nodes look alike if they are of one class and hold as many of the pods that the pod counts by host.
+//! Room aside, two nodes are equivalent if they share a [`Class`](crate::index::Class) and hold as many of the pods
+//! that the pod counts by host.
 
 use std::ops::Range;
 
@@ -8,36 +9,36 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::seats::{ROW, SeatId, Seats};
+use super::nodes::{NodeTable, Position, ROW};
 use crate::index::{CounterId, HOSTNAME_KEY, PodId};
 use crate::snapshot::{NodeId, Snapshot};
 
-pub(super) struct Looks {
-    /// Each seat's look while it holds no counted pod.
+pub(super) struct Equivalence {
+    /// Each node's equivalence class while it holds no counted pod.
     bare: Vec<u32>,
     bare_count: usize,
-    /// Each seat after its hostname's number, sorted. Nodes can share one.
-    by_hostname: Vec<(usize, SeatId)>,
+    /// Each node after its hostname's number, sorted. Nodes can share one.
+    by_hostname: Vec<(usize, Position)>,
     /// For each counter by host that a pod has asked about.
     occupancies: Vec<Option<Occupancy>>,
-    /// The current pod's counters by host, and what one counted pod adds to a look. Absent if no two seats look alike.
+    /// The current pod's counters by host, and what one counted pod adds to a equivalence class. Absent if no two nodes are equivalent.
     strides: Option<SmallVec<[(CounterId, u32); 4]>>,
 }
 
 #[derive(Debug, Clone, Default)]
 struct Occupancy {
-    /// The seats with a count above zero, sorted.
+    /// The nodes with a count above zero, sorted.
     counts: Vec<(u32, u32)>,
     most: u32,
 }
 
-impl Looks {
-    pub fn new(snapshot: &Snapshot, seats: &Seats) -> Self {
-        let (mut kinds, mut by_hostname) = (IndexSet::with_hasher(FxBuildHasher), Vec::with_capacity(seats.len()));
-        let bare = seats.all.iter().enumerate().map(|(at, seat)| {
-            let hostname = snapshot.domain(seat.node, HOSTNAME_KEY);
+impl Equivalence {
+    pub fn new(snapshot: &Snapshot, nodes: &NodeTable) -> Self {
+        let (mut kinds, mut by_hostname) = (IndexSet::with_hasher(FxBuildHasher), Vec::with_capacity(nodes.len()));
+        let bare = nodes.all.iter().enumerate().map(|(at, info)| {
+            let hostname = snapshot.domain(info.node, HOSTNAME_KEY);
             by_hostname.extend(hostname.map(|hostname| (hostname, at)));
-            kinds.insert_full((seat.class, hostname.is_some())).0 as u32
+            kinds.insert_full((info.class, hostname.is_some())).0 as u32
         });
         let bare = bare.collect();
         by_hostname.sort_unstable();
@@ -45,7 +46,7 @@ impl Looks {
         Self { bare, bare_count: kinds.len(), by_hostname, occupancies, strides: None }
     }
 
-    /// Turns to a pod, and returns the number that all looks are below.
+    /// Turns to a pod, and returns the number that all classes are below.
     pub fn turn_to(&mut self, snapshot: &Snapshot, pod: PodId) -> usize {
         let (index, profile) = (snapshot.index(), snapshot.index().profile(pod));
         self.strides = None;
@@ -68,21 +69,21 @@ impl Looks {
         count
     }
 
-    /// The looks of some seats of one row, each at its place in the row.
-    pub fn of(&self, seats: &Range<SeatId>) -> [u32; ROW] {
+    /// The classes of some nodes of one row, each at its place in the row.
+    pub fn of(&self, nodes: &Range<Position>) -> [u32; ROW] {
         let Some(strides) = &self.strides else {
-            return std::array::from_fn(|at| (seats.start / ROW * ROW + at) as u32);
+            return std::array::from_fn(|at| (nodes.start / ROW * ROW + at) as u32);
         };
-        let mut looks = [0; ROW];
-        looks[seats.start % ROW..][..seats.len()].copy_from_slice(&self.bare[seats.clone()]);
+        let mut classes = [0; ROW];
+        classes[nodes.start % ROW..][..nodes.len()].copy_from_slice(&self.bare[nodes.clone()]);
         for &(counter, stride) in strides {
             let counts = self.occupancies[counter].as_ref().map_or(&[][..], |occupancy| &occupancy.counts);
-            let within = &counts[counts.partition_point(|&(at, _)| (at as usize) < seats.start)..];
-            for &(at, count) in within.iter().take_while(|&&(at, _)| (at as usize) < seats.end) {
-                looks[at as usize % ROW] += count * stride;
+            let within = &counts[counts.partition_point(|&(at, _)| (at as usize) < nodes.start)..];
+            for &(at, count) in within.iter().take_while(|&&(at, _)| (at as usize) < nodes.end) {
+                classes[at as usize % ROW] += count * stride;
             }
         }
-        looks
+        classes
     }
 
     /// Takes note of a pod that has just been bound.
@@ -90,7 +91,7 @@ impl Looks {
         let Some(hostname) = snapshot.domain(node, HOSTNAME_KEY) else { return };
         for &counter in &snapshot.index().profile(pod).counted_by {
             if let Some(occupancy) = &mut self.occupancies[counter] {
-                occupancy.set(seats_named(&self.by_hostname, hostname), snapshot.count(counter, hostname));
+                occupancy.set(positions_of(&self.by_hostname, hostname), snapshot.count(counter, hostname));
             }
         }
     }
@@ -99,7 +100,7 @@ impl Looks {
         self.occupancies[counter].get_or_insert_with(|| {
             let mut occupancy = Occupancy::default();
             for hostname in snapshot.tally(counter).into_iter().flat_map(|tally| tally.domains()) {
-                occupancy.set(seats_named(&self.by_hostname, hostname), snapshot.count(counter, hostname));
+                occupancy.set(positions_of(&self.by_hostname, hostname), snapshot.count(counter, hostname));
             }
             occupancy
         })
@@ -107,18 +108,18 @@ impl Looks {
 }
 
 impl Occupancy {
-    fn set(&mut self, seats: impl Iterator<Item = SeatId>, count: u32) {
-        for seat in seats.map(|seat| seat as u32) {
-            match self.counts.binary_search_by_key(&seat, |&(at, _)| at) {
+    fn set(&mut self, nodes: impl Iterator<Item = Position>, count: u32) {
+        for info in nodes.map(|info| info as u32) {
+            match self.counts.binary_search_by_key(&info, |&(at, _)| at) {
                 Ok(position) => self.counts[position].1 = count,
-                Err(position) => self.counts.insert(position, (seat, count)),
+                Err(position) => self.counts.insert(position, (info, count)),
             }
             self.most = self.most.max(count);
         }
     }
 }
 
-fn seats_named(by_hostname: &[(usize, SeatId)], hostname: usize) -> impl Iterator<Item = SeatId> {
+fn positions_of(by_hostname: &[(usize, Position)], hostname: usize) -> impl Iterator<Item = Position> {
     let from = &by_hostname[by_hostname.partition_point(|&(other, _)| other < hostname)..];
-    from.iter().take_while(move |&&(other, _)| other == hostname).map(|&(_, seat)| seat)
+    from.iter().take_while(move |&&(other, _)| other == hostname).map(|&(_, info)| info)
 }
