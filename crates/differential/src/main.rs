@@ -1,4 +1,5 @@
-//! Compares, pod by pod and node by node, what Plimsoll's rules allow with what a real kube-scheduler allows.
+//! Compares, pod by pod and node by node, what Plimsoll's rules allow with what a real kube-scheduler allows, and
+//! Plimsoll's scores with its scores.
 //!
 //! Each seed gives a random cluster. Plimsoll reads it twice: as the API server stores it, and as the manifests that
 //! were sent, which also tests its model of defaults and admission.
@@ -9,6 +10,7 @@ mod extender;
 mod generate;
 mod ours;
 mod real;
+mod scores;
 mod shrink;
 #[cfg(test)]
 mod tests;
@@ -22,18 +24,21 @@ use coverage::Coverage;
 use plimsoll_testbed::{Binaries, ControlPlane, Result};
 use real::Real;
 
-/// Compare Plimsoll's hard rules with a real kube-scheduler's, on random clusters
+/// Compare Plimsoll's hard rules and scores with a real kube-scheduler's, on random clusters
 #[derive(Parser)]
 #[command(name = "cargo xtask differential")]
 struct Arguments {
     /// Go on until this many pod-and-node verdicts are compared
     #[arg(long, default_value_t = 100_000)]
     verdicts: usize,
+    /// And then until this many scores are
+    #[arg(long, default_value_t = 10_000)]
+    scores: usize,
     /// The first cluster's seed; each further cluster has the next
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// Compare on this case file instead
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["verdicts", "seed"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["verdicts", "scores", "seed"])]
     replay: Option<PathBuf>,
     /// Where to write the shrunken case of a mismatch
     #[arg(long, value_name = "DIR", default_value = "target/differential")]
@@ -49,6 +54,7 @@ fn main() -> ExitCode {
         }
         let coverage = run(&mut real, arguments.seed, arguments.verdicts, &arguments.out)?;
         println!("{coverage}");
+        println!("{} scores agree", run_scores(&mut real, arguments.seed, arguments.scores)?);
         match coverage.gaps() {
             gaps if gaps.is_empty() => Ok(()),
             gaps => Err(format!("not seen both to accept and to refuse: {}", gaps.join("; ")).into()),
@@ -84,6 +90,25 @@ fn run(real: &mut Real, first_seed: u64, verdicts: usize, out: &Path) -> Result<
         eprintln!("seed {seed}: {} verdicts agree so far", coverage.verdicts);
     }
     Ok(coverage)
+}
+
+fn run_scores(real: &mut Real, first_seed: u64, wanted: usize) -> Result<usize> {
+    let (mut seed, mut agreed) = (first_seed, 0);
+    while agreed < wanted {
+        let (stored, cycles) = real.watch(&generate::scoring_case(seed))?;
+        agreed += match scores::compare(&stored, &cycles) {
+            Ok(0) => return Err("the scheduler's log holds no scores".into()),
+            Ok(scores) => scores,
+            Err(error) => {
+                return Err(
+                    format!("{error}\nto see it again: cargo xtask differential --verdicts 0 --seed {seed}").into()
+                );
+            }
+        };
+        eprintln!("seed {seed}: {agreed} scores agree so far");
+        seed += 1;
+    }
+    Ok(agreed)
 }
 
 fn replay(real: &mut Real, path: &Path) -> Result<()> {

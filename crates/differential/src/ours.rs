@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_engine::index::Index;
-use plimsoll_engine::model::Timestamp;
+use plimsoll_engine::model::{Input, Timestamp};
 use plimsoll_engine::refusal::Refusal;
 use plimsoll_engine::snapshot::Snapshot;
 use plimsoll_formats::lower::{Settings, lower};
@@ -14,13 +14,17 @@ use crate::case::{Case, Pair};
 
 pub type Verdicts = BTreeMap<Pair, Result<(), Refusal>>;
 
-/// A verdict on every node for each pod that asks for one and is not nominated.
-pub fn verdicts(case: &Case) -> plimsoll_testbed::Result<Verdicts> {
+pub fn input(case: &Case) -> plimsoll_testbed::Result<Input> {
     let mut reader = Reader::default();
     reader.read_bytes("case.json", case.to_list().to_string().into())?;
     // A young node is counted as what it will become, which the scheduler knows nothing of.
     let settings = Settings { now: Timestamp(i64::from(u32::MAX)), ..Settings::default() };
-    let input = lower(&reader.finish()?, &PriceList::default(), &settings)?.input;
+    Ok(lower(&reader.finish()?, &PriceList::default(), &settings)?.input)
+}
+
+/// A verdict on every node for each pod that asks for one and is not nominated.
+pub fn verdicts(case: &Case) -> plimsoll_testbed::Result<Verdicts> {
+    let input = input(case)?;
     let index = Index::new(&input, |_| false);
     let snapshot = Snapshot::new(&index);
 

@@ -1,8 +1,8 @@
-//! The real scheduler's verdicts.
+//! The real scheduler's verdicts and scores.
 //!
 //! A scheduler is started only once the whole cluster is stored, so it cannot act on part of it. It takes pods by
-//! priority and then in the order of their names, and never gets to bind one. A last pod marks the end of the queue;
-//! nominees come after it, because a failed attempt would clear their nomination.
+//! priority and then in the order of their names. For verdicts it never gets to bind one. A last pod marks the end of
+//! the queue; nominees come after it, because a failed attempt would clear their nomination.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::case::{Case, Pair, key, name};
 use crate::extender::Extender;
 use crate::generate::{LAST_NAMESPACE, policies};
+use crate::scores::Cycle;
 
 const CONFIGURATION: &str = "KubeSchedulerConfiguration";
 /// Has no labels, so it is in no domain, and always takes the last pod.
@@ -41,30 +42,12 @@ impl Real {
     }
 
     pub fn ask(&mut self, case: &Case) -> Result<Answer> {
-        self.sweep()?;
-        let stored = self.store(case)?;
-        let metadata = json!({"namespace": LAST_NAMESPACE, "name": "y-last"});
-        let spec = json!({"containers": [{"name": "main", "image": "none"}]});
-        let last = self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))?;
-
         let extender = Extender::start()?;
-        let stock = json!([{"schedulerName": "default-scheduler"}]);
-        let mut profiles = case.of_kind(CONFIGURATION).next().map_or(stock, |it| it["profiles"].clone());
-        for profile in profiles.as_array_mut().into_iter().flatten() {
-            // These plugins would change the cluster: they preempt pods and deallocate claims.
-            profile["plugins"]["postFilter"] = json!({"disabled": [{"name": "*"}]});
-        }
-        self.plane.start_scheduler(json!({
-            "profiles": profiles,
-            "extenders": [extender.configuration()],
-            "percentageOfNodesToScore": 100,
-            "podInitialBackoffSeconds": 600,
-            "podMaxBackoffSeconds": 600,
-        }))?;
+        let (stored, last) = self.start(case, json!([extender.configuration()]), &[])?;
         let mut feasible = BTreeSet::new();
         let outcome = wait_for("the scheduler to try every pod", Duration::from_secs(180), || {
             while let Ok((pod, nodes)) = extender.sightings.recv_timeout(Duration::from_millis(500)) {
-                if pod == key(&last) {
+                if pod == last {
                     return Ok(Some(()));
                 }
                 feasible.extend(nodes.into_iter().filter(|node| node != SPARE_NODE).map(|node| (pod.clone(), node)));
@@ -73,6 +56,42 @@ impl Real {
         });
         self.plane.stop_scheduler();
         outcome.map(|()| Answer { stored, feasible })
+    }
+
+    /// The case as the API server has it, and how the scheduler placed its pods.
+    pub fn watch(&mut self, case: &Case) -> Result<(Case, Vec<Cycle>)> {
+        let (stored, last) = self.start(case, json!([]), &["--v=10", "--logging-format=json"])?;
+        let cycles = wait_for("the scheduler to place every pod", Duration::from_secs(180), || {
+            self.plane.check()?;
+            Ok(Cycle::all_before(&last, &self.plane.scheduler_log()?))
+        });
+        self.plane.stop_scheduler();
+        Ok((stored, cycles?))
+    }
+
+    /// Stores the case and starts the scheduler on it. Returns what is stored, and the pod that ends the queue.
+    fn start(&mut self, case: &Case, extenders: Value, flags: &[&str]) -> Result<(Case, String)> {
+        self.sweep()?;
+        let stored = self.store(case)?;
+        let metadata = json!({"namespace": LAST_NAMESPACE, "name": "y-last"});
+        let spec = json!({"containers": [{"name": "main", "image": "none"}]});
+        let last = self.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))?;
+
+        let stock = json!([{"schedulerName": "default-scheduler"}]);
+        let mut profiles = case.of_kind(CONFIGURATION).next().map_or(stock, |it| it["profiles"].clone());
+        for profile in profiles.as_array_mut().into_iter().flatten() {
+            // These plugins would change the cluster: they preempt pods and deallocate claims.
+            profile["plugins"]["postFilter"] = json!({"disabled": [{"name": "*"}]});
+        }
+        let settings = json!({
+            "profiles": profiles,
+            "extenders": extenders,
+            "percentageOfNodesToScore": 100,
+            "podInitialBackoffSeconds": 600,
+            "podMaxBackoffSeconds": 600,
+        });
+        self.plane.start_scheduler_with(settings, flags)?;
+        Ok((stored, key(&last)))
     }
 
     fn store(&mut self, case: &Case) -> Result<Case> {

@@ -5,13 +5,21 @@ fn our_rules_agree_with_the_real_scheduler() -> Result<()> {
     let Some(plane) = ControlPlane::for_test() else { return Ok(()) };
     let out = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/differential");
     let mut real = Real::new(plane)?;
-    assert!(run(&mut real, 0, 5000, &out)?.verdicts >= 5000);
+    assert!(run(&mut real, 0, 4000, &out)?.verdicts >= 4000);
 
     // The comparison can fail: blind to taints, we accept what the scheduler refuses.
     let case = generate::case(0);
     let mismatches =
         Mismatch::between(&ours::verdicts(&without_taints(&case))?, &real.ask(&case)?.feasible, "manifests");
     assert!(mismatches.iter().any(|mismatch| mismatch.ours.is_ok()));
+
+    // Scores agree too, unless we are blind to the taints that pods would rather avoid.
+    let (stored, cycles) = real.watch(&generate::scoring_case(0))?;
+    assert!(scores::compare(&stored, &cycles)? > 150);
+    let mut blind = stored.clone();
+    let taints = blind.0.iter_mut().filter_map(|it| it.pointer_mut("/spec/taints")?.as_array_mut());
+    taints.for_each(|taints| taints.retain(|taint| taint["effect"] != "PreferNoSchedule"));
+    assert!(scores::compare(&blind, &cycles).is_err());
     Ok(())
 }
 

@@ -179,6 +179,11 @@ impl ControlPlane {
 
     /// Starts kube-scheduler, in place of any that runs. `settings` are fields of its `KubeSchedulerConfiguration`.
     pub fn start_scheduler(&mut self, settings: Value) -> Result<()> {
+        self.start_scheduler_with(settings, &[])
+    }
+
+    /// The same, with further flags.
+    pub fn start_scheduler_with(&mut self, settings: Value, flags: &[&str]) -> Result<()> {
         let mut config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -190,7 +195,14 @@ impl ControlPlane {
         }
         let path = self.folder().join("scheduler.json");
         fs::write(&path, config.to_string())?;
-        self.restart(self.binaries.scheduler.clone(), &[format!("--config={}", path.display())])
+        let flags = flags.iter().map(ToString::to_string).chain([format!("--config={}", path.display())]);
+        self.restart(self.binaries.scheduler.clone(), &flags.collect::<Vec<_>>())
+    }
+
+    /// What the running scheduler has logged.
+    pub fn scheduler_log(&self) -> Result<String> {
+        let scheduler = self.processes.iter().find(|process| process.program() == self.binaries.scheduler);
+        scheduler.ok_or("no scheduler runs")?.log()
     }
 
     pub fn stop_scheduler(&mut self) {

@@ -6,8 +6,10 @@
 mod devices;
 mod placement;
 mod pods;
+mod preferences;
 mod volumes;
 
+pub use preferences::scoring_case;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use serde_json::{Value, json};
@@ -35,7 +37,7 @@ struct Draw {
 }
 
 pub fn case(seed: u64) -> Case {
-    let mut draw = Draw { dice: Pcg64Mcg::seed_from_u64(seed), objects: policies(), dependants: Vec::new() };
+    let mut draw = Draw::new(seed);
     let added = json!({"addedAffinity": draw.node_affinity()});
     let picky = json!({"schedulerName": "picky", "pluginConfig": [{"name": "NodeAffinity", "args": added}]});
     draw.objects.push(json!({
@@ -116,6 +118,10 @@ fn mark_deleted(object: &mut Value) {
 }
 
 impl Draw {
+    fn new(seed: u64) -> Self {
+        Self { dice: Pcg64Mcg::seed_from_u64(seed), objects: policies(), dependants: Vec::new() }
+    }
+
     fn chance(&mut self, percent: u32) -> bool {
         self.dice.random_range(0..100) < percent
     }

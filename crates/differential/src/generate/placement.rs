@@ -41,7 +41,7 @@ impl Draw {
         json!({REQUIRED: {"nodeSelectorTerms": self.one_or_two(term)}})
     }
 
-    fn node_expression(&mut self) -> Value {
+    pub(super) fn node_expression(&mut self) -> Value {
         let listing = self.pick(&["In", "NotIn"]);
         match self.below(5) {
             0 => expression(ZONE, listing, &[self.pick(&ZONES), self.pick(&ZONES)]),
@@ -63,7 +63,7 @@ impl Draw {
         }
     }
 
-    fn pod_term(&mut self, percent_by_host: u32) -> Value {
+    pub(super) fn pod_term(&mut self, percent_by_host: u32) -> Value {
         let key = if self.chance(percent_by_host) { HOSTNAME } else { self.pick(&[ZONE, "rack"]) };
         let mut term = json!({"topologyKey": key});
         if self.chance(96) {

@@ -47,7 +47,7 @@ impl Draw {
         self.objects.append(&mut self.dependants);
     }
 
-    fn pod(&mut self, name: &str) -> Value {
+    pub(super) fn pod(&mut self, name: &str) -> Value {
         let namespace = self.pick(&[LAST_NAMESPACE, LAST_NAMESPACE, LAST_NAMESPACE, FIRST_NAMESPACE]);
         let mut labels = json!({"app": self.pick(&placement::APPS)});
         self.maybe(70, &mut labels, "version", |draw| draw.pick(&["1", "2"]));
