@@ -17,6 +17,7 @@ mod observation;
 mod planning;
 mod purchase;
 mod queue;
+mod reseating;
 mod retirement;
 mod status;
 mod steering;
@@ -53,6 +54,8 @@ pub struct State {
     started: Timestamp,
     /// With no provider: the last advice was about pending pods, so it is out of date once they have gone.
     has_advised_buying: bool,
+    /// The last plan was set aside for new promises, so the next is followed whatever it says.
+    has_reseated: bool,
     outbox: turn::Outbox,
     cadence: cadence::Cadence,
     queue: queue::Queue,

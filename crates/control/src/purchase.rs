@@ -8,6 +8,7 @@ use plimsoll_engine::plan::{AwaitedNode, Plan, Target};
 
 use crate::berths::Berth;
 use crate::planning::SOON;
+use crate::reseating::reseat;
 use crate::turn::Turn;
 use crate::view::{Condition, View};
 use crate::{Offering, PodName, State, words};
@@ -22,6 +23,10 @@ impl State {
             // The nodes that were to go are a better home than new ones.
             self.retirement.undo(view, &format!("{} finds no room", pods[pod].key()), turn);
             return self.cadence.buy_by(turn.now + view.policy.batch_max.max(SOON));
+        }
+        self.has_reseated = !self.has_reseated && reseat(view, plan, &mut self.berths);
+        if self.has_reseated {
+            return self.cadence.buy_by(turn.now);
         }
         for group in &plan.unsatisfied {
             for &pod in &group.pods {

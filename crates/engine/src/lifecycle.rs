@@ -10,11 +10,13 @@ const ZONE_LABELS: [&str; 4] =
     [ZONE_LABEL, "topology.ebs.csi.aws.com/zone", "topology.gke.io/zone", "topology.disk.csi.azure.com/zone"];
 const OTHER_LABELS: [&str; 5] = [POOL_LABEL, OS_LABEL, ARCH_LABEL, INSTANCE_TYPE_LABEL, REGION_LABEL];
 
+/// On a node whose kubelet has stopped reporting.
+const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 /// Taints that Kubernetes, a network plugin or another autoscaler lifts once a node is up.
 const START_UP_TAINTS: [&str; 7] = [
     STEERING_TAINT,
     "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/unreachable",
+    UNREACHABLE_TAINT,
     "node.kubernetes.io/network-unavailable",
     "node.cloudprovider.kubernetes.io/uninitialized",
     "node.cilium.io/agent-not-ready",
@@ -67,7 +69,10 @@ pub fn when_new(constraint: &Constraint, offering: OfferingRef, name: Name) -> N
 /// What a node will become, if it is a pool's and still starting.
 pub fn once_started(input: &Input, node: &Node) -> Option<Node> {
     let is_late = input.now.since(node.created?) >= input.constraint.control.provisioning_timeout;
-    if node.deleting || is_late { None } else { once_usable(input, node) }
+    // One that was up and has fallen silent is not on its way, however young it is.
+    let has_gone_down =
+        !node.ready && !node.was_never_ready && node.taints.iter().any(|it| &*it.key == UNREACHABLE_TAINT);
+    if node.deleting || is_late || has_gone_down { None } else { once_usable(input, node) }
 }
 
 /// What a pool's node would be once usable, whatever its age. Absent if it is usable.

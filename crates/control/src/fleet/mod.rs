@@ -30,7 +30,7 @@ pub(crate) struct Fleet {
 
 #[derive(Debug, Clone, Default)]
 struct Record {
-    first_seen: Timestamp,
+    came: Timestamp,
     was_owned: bool,
     is_counted: bool,
     /// It was seen starting, and has never been seen usable.
@@ -111,12 +111,14 @@ impl Fleet {
         self.nodes.retain(|name, _| view.position(name).is_some());
         let mut strangers = BTreeMap::<Offering, Vec<_>>::new();
         for node in &view.input.cluster.nodes {
-            let fresh = || Record { first_seen: view.input.now, ..Record::default() };
+            // A view that lagged can show a node for the first time when its machine has long gone.
+            let came = node.created.map_or(view.input.now, |created| created.min(view.input.now));
+            let fresh = || Record { came, ..Record::default() };
             let record = self.nodes.entry(node.name.clone()).or_insert_with(fresh);
             record.was_owned |= view.owner(&node.name).is_some();
             let is_stranger = !record.was_owned && !node.deleting && !has_taint(node, DRAINING_TAINT);
             if let Some(offering) = is_stranger.then(|| view.likeness(node)).flatten() {
-                strangers.entry(offering).or_default().push((node.name.clone(), record.first_seen));
+                strangers.entry(offering).or_default().push((node.name.clone(), record.came));
             }
         }
         strangers
@@ -138,13 +140,13 @@ impl Fleet {
             group.instances.iter().filter(|it| it.node.is_none()).filter_map(|it| wait.instances.get(&it.id));
         let mut anonymous: Vec<Timestamp> = nameless.chain(&wait.unlaunched).copied().collect();
         anonymous.sort_unstable();
-        let could_be_ours = |first_seen: Timestamp| {
+        let could_be_ours = |came: Timestamp| {
             let timeout = view.policy.provisioning_timeout;
-            anonymous.first().is_some_and(|&oldest| first_seen > oldest || view.input.now >= oldest + timeout)
+            anonymous.first().is_some_and(|&oldest| came > oldest || view.input.now >= oldest + timeout)
         };
         let presumed: Vec<&Name> = strangers
             .iter()
-            .filter(|(_, seen)| could_be_ours(*seen))
+            .filter(|(_, came)| could_be_ours(*came))
             .map(|(name, _)| name)
             .take(anonymous.len())
             .collect();

@@ -60,6 +60,49 @@ fn a_machine_counts_once_at_every_stage_and_after_a_restart() {
 }
 
 #[test]
+fn a_young_node_that_has_fallen_silent_is_not_waited_for() {
+    for was_never_ready in [true, false] {
+        let mut stage = Stage::with_nodes(1, 0);
+        let node = stage.node("n0");
+        (node.ready, node.was_never_ready) = (false, was_never_ready);
+        node.taints.push(taint("node.kubernetes.io/unreachable", TaintEffect::NoExecute));
+        stage.add_pod("web-0", 4, None);
+        stage.run(MINUTE);
+        assert_eq!(stage.has_done("resize"), !was_never_ready);
+    }
+}
+
+#[test]
+fn a_lost_node_that_the_view_shows_late_is_not_taken_for_the_machine_that_replaces_it() {
+    let mut stage = Stage::with_nodes(1, 0);
+    let lost = stage.input.cluster.nodes.remove(0);
+    stage.run(MINUTE);
+    stage.group("small").instances.clear();
+    stage.launch();
+    stage.run(MINUTE);
+    stage.input.cluster.nodes.push(Node { ready: false, ..lost });
+    stage.add_pod("web-0", 4, Some("n0"));
+    stage.add_pod("web-1", 4, None);
+    stage.run(MINUTE);
+    assert_eq!((stage.status.cluster.unregistered, stage.deeds()), (1, Vec::new()));
+}
+
+#[test]
+fn pods_change_places_on_the_nodes_that_are_coming_if_that_saves_a_purchase() {
+    let mut stage = Stage::new();
+    for (name, cores) in [("web-0", 3), ("api-0", 5)] {
+        stage.add_pod(name, cores, None);
+        stage.run(5);
+    }
+    // Only the node that was bought for `web-0` suits it.
+    let node_selector = Selector(vec![Requirement::equals(INSTANCE_TYPE_LABEL, "small")]);
+    stage.add_pod("db-0", 2, None);
+    stage.pod("db-0").rules = Arc::new(PodRules { node_selector, ..PodRules::default() });
+    stage.run(MINUTE);
+    assert_eq!(stage.deeds(), ["resize small 0>1", "resize large 0>1"]);
+}
+
+#[test]
 fn an_unanswered_order_is_repeated_and_not_added_to() {
     let mut stage = Stage::new();
     stage.hindrance = |_| Some(Answer::Unknown);
@@ -107,7 +150,7 @@ fn a_pool_with_a_short_backoff_backs_off_again_while_another_still_waits() {
 fn the_rest_of_an_order_is_still_awaited_when_part_of_it_fails() {
     let mut stage = Stage::new();
     stage.input.constraint.pools[0].templates[1].capacity = [(CPU, 4000)].into_iter().collect();
-    stage.input.constraint.pools[0].templates[1].allocatable = [(CPU, 4000), (PODS, 9)].into_iter().collect();
+    stage.input.constraint.pools[0].templates[1].allocatable = [(CPU, 4000), (MEMORY, 1 << 32), (PODS, 9)].into_iter().collect();
     (0..3).for_each(|number| stage.add_pod(&format!("web-{number}"), 4, None));
     stage.run(5);
     stage.launch();
@@ -208,7 +251,7 @@ fn buying_stops_for_a_pod_that_new_nodes_do_not_take() {
             .cluster
             .nodes
             .iter_mut()
-            .for_each(|node| node.allocatable = [(CPU, 3900), (MEMORY, 1), (PODS, 9)].into_iter().collect());
+            .for_each(|node| node.allocatable = [(CPU, 3900), (MEMORY, 1 << 32), (PODS, 9)].into_iter().collect());
     }
     assert_eq!((stage.targets(), stage.reports(Event::NotHelped).len()), (vec![3, 0], 1));
     stage.run(60 * MINUTE);

@@ -63,7 +63,7 @@ impl Input {
 ///
 /// Ties are broken by position, so sort nodes by name, and pods and daemons by namespace and name, to get a
 /// plan that does not depend on the order of reading.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Cluster {
     pub nodes: Vec<Node>,
     /// Finished pods are left out: they hold nothing and ask for nothing.
