@@ -1218,7 +1218,9 @@ spec:
                 description: The cluster that the advice is for.
                 type: string
               conditions:
-                description: "`Current` is true while the advice answers the cluster and the constraint as they are."
+                description: |-
+                  `Current` is true while the advice answers the cluster and the constraint as they are. `ScaleInStopped` is true
+                  while too many nodes are unready, or evicted pods have no Ready successors.
                 items:
                   properties:
                     lastTransitionTime:

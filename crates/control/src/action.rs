@@ -86,6 +86,8 @@ pub enum Event {
     ScaleDownFailed,
     /// Too many nodes are unready, so scale-in has stopped.
     ClusterUnhealthy,
+    /// The successors of evicted pods were not available in time, so scale-in has stopped.
+    SuccessorsNotReady,
 }
 
 impl Event {

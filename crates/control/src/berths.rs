@@ -52,6 +52,11 @@ impl Berths {
         self.0.iter().any(|berth| berth.usable_since.is_none())
     }
 
+    /// How many pending pods have their room on a node that is not usable yet.
+    pub fn pods_awaiting(&self) -> usize {
+        self.0.iter().filter(|berth| berth.usable_since.is_none()).map(|berth| berth.pods.len()).sum()
+    }
+
     pub fn observe(&mut self, view: &View, roll: &Roll, turn: &mut Turn) -> Change {
         let mut change = Change::default();
         self.moor(view, &roll.arrivals);

@@ -85,6 +85,16 @@ impl Cadence {
         self.review.due(Some(period))
     }
 
+    /// Whether a review is due whatever has changed.
+    pub fn is_review_set_by(&self, now: Timestamp) -> bool {
+        self.review.deadline.is_some_and(|deadline| deadline <= now)
+    }
+
+    /// Notes that what has changed since the last review does not matter to it.
+    pub fn confirm_review(&mut self) {
+        self.review.is_stale = false;
+    }
+
     pub fn has_bought(&self) -> bool {
         self.buy.last.is_some()
     }

@@ -1,4 +1,4 @@
-//! Evicts the pods of cordoned nodes, within what is left of each disruption budget.
+//! Evicts the pods of cordoned nodes, at the pace of their successors and within each disruption budget.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use plimsoll_engine::Evictions;
 use plimsoll_engine::model::{BudgetStatus, Controller, Name, Pod, Role, Timestamp};
 
+use crate::successors::Successors;
 use crate::turn::Turn;
 use crate::view::View;
 use crate::{Deed, PodName, words};
@@ -24,6 +25,8 @@ pub(crate) struct Drain {
     /// The pods that were pending already, and so were not displaced.
     bystanders: BTreeSet<PodName>,
     charges: BTreeMap<PodName, Charge>,
+    /// How many pods were left and how many services awaited successors, when either last changed.
+    progress: (usize, usize),
     deadline: Timestamp,
 }
 
@@ -44,6 +47,7 @@ impl Drain {
             owners: pods().filter_map(|pod| Some((pod.namespace.clone(), pod.controller.clone()?))).collect(),
             bystanders: view.pending.keys().cloned().collect(),
             charges: BTreeMap::new(),
+            progress: (pods().count(), 0),
             deadline: view.input.now + view.policy.drain_timeout,
         }
     }
@@ -55,7 +59,13 @@ impl Drain {
     }
 
     /// Returns the nodes that can be deleted now, or why the drain must be undone.
-    pub fn advance(&mut self, view: &View, nodes: &[Name], turn: &mut Turn) -> Result<Vec<Name>, String> {
+    pub fn advance(
+        &mut self,
+        view: &View,
+        nodes: &[Name],
+        successors: &mut Successors,
+        turn: &mut Turn,
+    ) -> Result<Vec<Name>, String> {
         let evictions = Evictions::new(view.input);
         if let Some(veto) = nodes.iter().flat_map(|node| view.residents(node)).find_map(|(pod, _)| evictions.veto(pod))
         {
@@ -67,15 +77,23 @@ impl Drain {
         }
         left.sort_by_cached_key(|(_, pod)| self.turns.get(&PodName::of(pod)).copied());
 
-        let displaced = view.pending.values().find(|pod| self.has_displaced(pod));
-        let hindrance = (left.first().map(|(_, pod)| format!("{} could not be evicted", pod.key())))
-            .or_else(|| displaced.map(|pod| format!("{} was not placed", pod.key())));
-        if let Some(hindrance) = hindrance.filter(|_| turn.has_reached(self.deadline_now(view, nodes))) {
-            return Err(format!("{hindrance} within {}", words::span(view.policy.drain_timeout)));
+        let awaited = successors.awaited().count();
+        if std::mem::replace(&mut self.progress, (left.len(), awaited)) != self.progress {
+            self.deadline = self.deadline.max(turn.now + view.policy.drain_timeout);
         }
-        self.evict(view, &evictions, &left, turn);
-        // Until the evicted pods have their new homes, the old ones are kept to fall back on.
-        Ok(nodes.iter().filter(|node| displaced.is_none() && self.is_empty(view, node, turn)).cloned().collect())
+
+        let displaced = view.pending.values().find(|pod| self.has_displaced(pod));
+        let late = left.first().map(|&(_, pod)| pod).or(displaced.copied());
+        let deadline = self.deadline_now(view, nodes);
+        // Successors have deadlines of their own.
+        if let Some(pod) = late.filter(|_| awaited == 0 && turn.has_reached(deadline)) {
+            return Err(words::late_drain(view, pod));
+        }
+        // Until the evicted pods have their new homes and are available there, the old ones are kept to fall back on.
+        let is_free = |node: &Name| displaced.is_none() && !successors.are_awaited_for(node);
+        let drained = nodes.iter().filter(|node| is_free(node) && self.is_empty(view, node, turn)).cloned().collect();
+        self.evict(view, &evictions, &left, successors, turn);
+        Ok(drained)
     }
 
     /// Pods that take their grace period, and so keep a budget from refilling, do not count against the deadline.
@@ -86,13 +104,25 @@ impl Drain {
         self.deadline
     }
 
-    fn evict(&mut self, view: &View, evictions: &Evictions, pods: &[(usize, &Pod)], turn: &mut Turn) {
+    fn evict(
+        &mut self,
+        view: &View,
+        evictions: &Evictions,
+        pods: &[(usize, &Pod)],
+        successors: &mut Successors,
+        turn: &mut Turn,
+    ) {
         let budgets = &view.input.cluster.budgets;
         let live: BTreeSet<PodName> = pods.iter().map(|(_, pod)| PodName::of(pod)).collect();
         self.charges.retain(|pod, charge| !live.contains(pod) && !turn.has_reached(charge.at + STATUS_LAG));
         let gone = self.charges.clone();
         let mut left = HashMap::<usize, u32>::new();
         for &(id, pod) in pods {
+            if !successors.allow(view, pod) {
+                let replicas = view.service_of(pod).map(|(_, replicas)| replicas);
+                replicas.and_then(|it| it.next_available).into_iter().for_each(|at| turn.wake_at(at));
+                continue;
+            }
             let Ok(charged) = evictions.charge(id) else { continue };
             if let Some(at) = charged {
                 let budget = &budgets[at];
@@ -107,6 +137,7 @@ impl Drain {
                 let charge = budget.status.map(|status| Charge { budget: budget.name.clone(), status, at: turn.now });
                 self.charges.extend(charge.map(|charge| (PodName::of(pod), charge)));
             }
+            successors.expect(view, pod);
             let node = pod.node.clone().unwrap_or_default();
             let reason = || format!("Node {node} is being removed, so {} has to move.", pod.key());
             turn.want(Deed::Evict { pod: PodName::of(pod), node: node.clone() }, reason);

@@ -9,6 +9,7 @@
 mod action;
 mod backoff;
 mod berths;
+mod briefing;
 mod cadence;
 mod drain;
 mod fleet;
@@ -19,8 +20,11 @@ mod purchase;
 mod queue;
 mod reseating;
 mod retirement;
+mod reviewed;
+mod services;
 mod status;
 mod steering;
+mod successors;
 mod taints;
 #[cfg(test)]
 mod tests;
@@ -32,10 +36,11 @@ mod words;
 pub use action::{Action, Deed, Event, PodName, Subject};
 pub use observation::{Answer, Group, Instance, InstanceState, Observation, Offering, Reply};
 use plimsoll_engine::headroom;
-use plimsoll_engine::model::{Input, Replace, Timestamp};
+use plimsoll_engine::model::{Input, Name, Timestamp};
 use plimsoll_engine::options::{Monitor, Options};
 use plimsoll_engine::plan::Plan;
-pub use status::{Backoff, Health, Status};
+pub use services::ServiceName;
+pub use status::{Awaited, Backoff, Health, Status};
 
 use crate::turn::Turn;
 use crate::view::View;
@@ -47,7 +52,7 @@ pub struct Settings {
     pub steering: bool,
 }
 
-/// What the loop remembers between steps. It is never stored: a new one recovers from what it observes.
+/// What the loop remembers between steps. A new one recovers from what it observes.
 #[derive(Debug, Clone, Default)]
 pub struct State {
     settings: Settings,
@@ -58,6 +63,8 @@ pub struct State {
     has_reseated: bool,
     outbox: turn::Outbox,
     cadence: cadence::Cadence,
+    /// Absent unless the last plan was a whole review.
+    reviewed: Option<reviewed::Reviewed>,
     queue: queue::Queue,
     backoffs: backoff::Backoffs,
     fleet: fleet::Fleet,
@@ -69,6 +76,23 @@ pub struct State {
 impl State {
     pub fn new(settings: Settings) -> Self {
         Self { settings, ..Self::default() }
+    }
+
+    /// With the last [`Status::awaited`] of an earlier state. No observation shows that evictions are to blame for a
+    /// service's missing pods, so without it scale-in would go on after a restart.
+    pub fn resuming(settings: Settings, awaited: Vec<Awaited>) -> Self {
+        Self { retirement: retirement::Retirement::resuming(awaited), ..Self::new(settings) }
+    }
+
+    /// Has the next review give a decision even if its plan would be the last one's, for a caller with more to say.
+    pub fn forget_review(&mut self) {
+        self.reviewed = None;
+    }
+
+    /// The nodes for a caller to [restore](Deed::Restore) if it takes no further step, cordoned ones first. Those whose
+    /// deletion has been asked for are left out, since they may be shutting down.
+    pub fn nodes_to_restore(&self) -> Vec<Name> {
+        taints::left_behind(&self.retirement, &self.fleet, &self.outbox)
     }
 }
 
@@ -101,18 +125,13 @@ pub fn step(state: &mut State, observation: Observation, now: Timestamp, monitor
 
     let view = View::new(&input, groups);
     let mut status = state.observe(&view, revision, &replies, &mut turn);
-    let purpose = state.purpose(&view);
-    let feedback = purpose.map(|_| state.feedback(&view));
-    let clocks = purpose.map(|_| state.retirement.clocks().clone());
     let mut plan = None;
-    if let Some((purpose, feedback)) = purpose.zip(feedback) {
+    if let Some(purpose) = state.purpose(&view) {
+        let briefing = state.briefing(purpose, &view);
         drop(view);
-        (input.feedback, input.clocks) = (feedback, clocks);
-        if state.retirement.would_replace_in_vain(&input.cluster.pods) {
-            input.constraint.pools.iter_mut().for_each(|pool| pool.scale_in.replace = Replace::Never);
-        }
+        let held = briefing.add_to(&mut input);
         let view = View::new(&input, groups);
-        plan = Some(state.plan(purpose, &view, monitor, &mut turn));
+        plan = state.plan(purpose, (&view, &held), monitor, &mut turn);
         state.act(&view, &mut status, &mut turn);
     } else {
         state.act(&view, &mut status, &mut turn);

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use plimsoll_engine::advise;
-use plimsoll_engine::model::{Feedback, Input, STEERING_TAINT, Timestamp};
+use plimsoll_engine::model::{Input, STEERING_TAINT, Timestamp};
 use plimsoll_engine::options::{Direction, Monitor, Options, Placement};
 use plimsoll_engine::plan::{Plan, Warning};
 use plimsoll_engine::removal::{Blocker, Kept};
 
+use crate::reviewed::Reviewed;
+use crate::services::Held;
 use crate::turn::Turn;
 use crate::view::View;
-use crate::{PodName, Settings, State};
+use crate::{Settings, State};
 
 /// Up to this many pods, advice for pending pods is not held up noticeably by planning scale-in with it.
 const FEW_PODS: usize = 5_000;
@@ -49,7 +51,9 @@ impl State {
         let batch = self.queue.batch_closes(policy);
         // Pods that are left over while nodes still arrive may yet find room on those.
         let period = if self.berths.are_awaited() { policy.scale_in_interval } else { policy.batch_max };
-        let is_wanted = batch.is_none() && (!view.pending.is_empty() || self.has_advised_buying);
+        // Pods whose nodes are on their way need no plan until those have come, or are lost.
+        let is_wanted =
+            batch.is_none() && (view.pending.len() > self.berths.pods_awaiting() || self.has_advised_buying);
         let buy = self.cadence.buy_due(is_wanted.then_some(period)).into_iter().chain(batch).min();
         let review = self.cadence.review_due(policy.scale_in_interval).filter(|_| !self.retirement.is_under_way());
         // An open batch comes first, but a stream of pods must not put off the review for ever.
@@ -69,29 +73,21 @@ impl State {
         }
     }
 
-    /// The observed feedback, with what the loop knows.
-    pub(crate) fn feedback(&self, view: &View) -> Feedback {
-        let (input, mut feedback) = (view.input, view.input.feedback.clone());
-        if view.is_acting {
-            // The provider knows best what is on order, and nothing may count twice.
-            feedback.ordered.clear();
-            feedback.promises = self.berths.promises(&input.constraint);
-            feedback.failures.extend(self.backoffs.failures(input.now));
-            feedback.unhelped.extend(self.queue.given_up(input.now).map(PodName::pair));
-            let unmanaged = input.cluster.nodes.iter().filter(|node| node.pool.is_some() && !view.is_managed(node));
-            feedback.undeletable.extend(unmanaged.map(|node| &node.name).chain(self.retirement.undeletable()).cloned());
-        }
-        feedback
-    }
-
+    /// Absent if the last plan still stands.
     pub(crate) fn plan(
         &mut self,
         purpose: Purpose,
-        view: &View,
+        (view, held): (&View, &Held),
         monitor: &Monitor,
         turn: &mut Turn,
-    ) -> (Options, Plan) {
+    ) -> Option<(Options, Plan)> {
         let (input, now) = (view.input, turn.now);
+        if self.does_review_stand(view) {
+            self.cadence.confirm_review();
+            held.until.into_iter().for_each(|at| self.cadence.review_by(at));
+            return None;
+        }
+        self.reviewed = None;
         let for_buying = self.settings.options_for(Purpose::Buy, input);
         let options = self.settings.options_for(purpose, input);
         let plan = advise(input, &options, monitor);
@@ -115,28 +111,41 @@ impl State {
             if !view.is_acting {
                 self.cadence.stir_review();
             }
-            return (options, plan);
+            return Some((options, plan));
         }
 
         self.cadence.reviewed(now);
-        plan.scale_in.kept.iter().filter_map(|kept| lapses(input, kept)).for_each(|at| self.cadence.review_by(at));
-        self.retirement.take_clocks(view, &plan, &options);
+        self.retirement.take_clocks(view, (&plan, &options), held);
+        let first_lapse = plan.scale_in.kept.iter().filter_map(|kept| lapses(input, kept)).chain(held.until).min();
+        first_lapse.into_iter().for_each(|at| self.cadence.review_by(at));
+        if !plan.warnings.contains(&Warning::CutShort) {
+            self.reviewed = Reviewed::of(input, self.retirement.clocks());
+        }
         if plan.scale_in.steps.is_empty() {
-            return (options, plan);
+            return Some((options, plan));
         }
         if let Some(pause) = self.retirement.pause(view) {
             pause.until.into_iter().for_each(|at| self.cadence.review_by(at));
             if !view.is_acting && options.only.is_none() {
                 let options = Options { only: Some(Direction::ScaleOut), ..options };
                 let plan = advise(input, &options, monitor);
-                return (options, plan);
+                return Some((options, plan));
             }
         } else if view.is_acting && (buys || !self.fleet.is_calm() || self.may_replace_twice(&plan)) {
             self.cadence.review_by(now + view.policy.scale_in_interval.max(SOON));
         } else if view.is_acting {
-            self.retirement.begin(view, (&plan, &options), (&mut self.fleet, &mut self.berths), turn);
+            self.retirement.begin(view, &plan, (&mut self.fleet, &mut self.berths));
         }
-        (options, plan)
+        Some((options, plan))
+    }
+
+    /// Whether a plan is due only for changes that do not matter to the last review.
+    fn does_review_stand(&self, view: &View) -> bool {
+        let now = view.input.now;
+        self.due(view).buy.is_none_or(|at| now < at)
+            && !self.cadence.is_review_set_by(now)
+            && self.reviewed.is_some()
+            && self.reviewed == Reviewed::of(view.input, self.retirement.clocks())
     }
 
     /// A node on its way may be the replacement of a step that was undone or forgotten.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::model::{Name, Timestamp};
 
+use crate::{Event, ServiceName};
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Status {
     /// Nodes of no pool included.
@@ -20,6 +22,20 @@ pub struct Status {
     pub leaving: Vec<Name>,
     /// If no step of scale-in may start now, a sentence that says why.
     pub scale_in_paused: Option<String>,
+    /// If that is because something is wrong, the event that told of it.
+    pub scale_in_stopped: Option<Event>,
+    /// For [`State::resuming`](crate::State::resuming).
+    pub awaited: Vec<Awaited>,
+}
+
+/// A service that has lost pods to evictions, and has yet to make up for them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Awaited {
+    pub service: ServiceName,
+    /// How many pods it had available before.
+    pub available: u32,
+    /// When scale-in stops, unless it has as many again.
+    pub due: Timestamp,
 }
 
 /// Each machine is counted once.

@@ -1,13 +1,13 @@
 //! Makes our taints on nodes match what scale-in wants. After a restart it wants none, which undoes a drain.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_engine::model::{CANDIDATE_TAINT, DRAINING_TAINT};
+use plimsoll_engine::model::{CANDIDATE_TAINT, DRAINING_TAINT, Name};
 
 use crate::Deed;
 use crate::fleet::Fleet;
 use crate::retirement::Retirement;
-use crate::turn::Turn;
+use crate::turn::{Outbox, Turn};
 use crate::view::{View, has_taint};
 
 pub(crate) fn reconcile(view: &View, retirement: &Retirement, fleet: &Fleet, turn: &mut Turn) {
@@ -30,4 +30,19 @@ pub(crate) fn reconcile(view: &View, retirement: &Retirement, fleet: &Fleet, tur
         let reason = || given_up.get(name).map_or_else(|| retirement.reason_to_remove(name), |&reason| reason.into());
         turn.want(Deed::Cordon { node: name.clone() }, reason);
     }
+}
+
+/// The nodes that may have our taints, whether or not the view shows them yet.
+pub(crate) fn left_behind(retirement: &Retirement, fleet: &Fleet, outbox: &Outbox) -> Vec<Name> {
+    let (mut unrestored, mut passed_over) = (Vec::new(), BTreeSet::new());
+    for deed in outbox.deeds() {
+        match deed {
+            Deed::Restore { node } => unrestored.push(node),
+            Deed::Delete { node, .. } => passed_over.extend(node),
+            _ => {}
+        }
+    }
+    let cordoned = retirement.closing().into_iter().chain(fleet.closing().map(|(node, _)| node));
+    let all = cordoned.chain(unrestored).chain(retirement.candidates());
+    all.filter(|&node| passed_over.insert(node)).cloned().collect()
 }

@@ -13,6 +13,12 @@ const RETRY: BackoffPolicy = BackoffPolicy { initial: Duration::from_secs(5), ma
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Outbox(BTreeMap<Deed, Sent>);
 
+impl Outbox {
+    pub fn deeds(&self) -> impl Iterator<Item = &Deed> {
+        self.0.keys()
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 struct Sent {
     times: u32,

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use plimsoll_engine::lifecycle;
 use plimsoll_engine::model::{ControlPolicy, Input, Name, Node, OfferingRef, Pod, Role, ZONE_LABEL};
 
-use crate::{Group, Instance, Offering, PodName};
+use crate::services::{self, Replicas};
+use crate::{Group, Instance, Offering, PodName, ServiceName};
 
 pub(crate) struct View<'a> {
     pub input: &'a Input,
@@ -19,6 +20,7 @@ pub(crate) struct View<'a> {
     positions: HashMap<&'a str, usize>,
     owners: HashMap<&'a str, (&'a Group, &'a Instance)>,
     residents: OnceCell<Vec<Vec<usize>>>,
+    services: OnceCell<HashMap<ServiceName, Replicas<'a>>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,6 +45,7 @@ impl<'a> View<'a> {
             positions: input.cluster.nodes.iter().map(|node| &*node.name).zip(0..).collect(),
             owners: instances.filter_map(|owner| Some((owner.1.node.as_deref()?, owner))).collect(),
             residents: OnceCell::new(),
+            services: OnceCell::new(),
         }
     }
 
@@ -84,6 +87,19 @@ impl<'a> View<'a> {
         } else {
             Condition::Unusable
         }
+    }
+
+    pub fn services(&self) -> &HashMap<ServiceName, Replicas<'a>> {
+        self.services.get_or_init(|| services::by_name(self.input))
+    }
+
+    pub fn replicas(&self, service: &ServiceName) -> Option<&Replicas<'a>> {
+        self.services().get(service)
+    }
+
+    pub fn service_of(&self, pod: &Pod) -> Option<(ServiceName, &Replicas<'a>)> {
+        let service = ServiceName::of(pod)?;
+        self.replicas(&service).map(|replicas| (service, replicas))
     }
 
     /// The pods that are bound to a node, with their positions.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use plimsoll_engine::model::{Input, Timestamp};
+use plimsoll_engine::model::{Input, Pod, Timestamp};
 use plimsoll_engine::plan::Unsatisfied;
 use plimsoll_engine::refusal::{Obstacle, Refusal};
 use plimsoll_engine::removal::{Blocker, Reason, Removal};
 
 use crate::Offering;
+use crate::view::View;
 
 /// So many pools are named in one sentence.
 const MOST_POOLS: usize = 5;
@@ -67,6 +68,20 @@ pub(crate) fn unsatisfied(input: &Input, group: &Unsatisfied) -> String {
     )
 }
 
+pub(crate) fn stop(cause: &str) -> String {
+    format!("Scale-in has stopped, because {cause}.")
+}
+
+/// What a drain still waits for at its deadline, as a clause.
+pub(crate) fn late_drain(view: &View, pod: &Pod) -> String {
+    let (key, timeout) = (pod.key(), span(view.policy.drain_timeout));
+    match view.service_of(pod).and_then(|(service, replicas)| Some((service, replicas.trouble()?))) {
+        _ if pod.node.is_none() => format!("{key} was not placed within {timeout}"),
+        Some((service, trouble)) => format!("{key} could not be evicted within {timeout}: {service} {trouble}"),
+        None => format!("{key} could not be evicted within {timeout}"),
+    }
+}
+
 /// What has changed since a step was planned, as a clause.
 pub(crate) fn blocker(input: &Input, blocker: &Blocker) -> String {
     let key = |pod: &usize| input.cluster.pods[*pod].key();
@@ -74,6 +89,11 @@ pub(crate) fn blocker(input: &Input, blocker: &Blocker) -> String {
         Blocker::PodProtected { pod } => format!("{} is protected", key(pod)),
         Blocker::NoController { pod } => format!("nothing would bring back {}", key(pod)),
         Blocker::LocalData { pod } => format!("{} keeps data on its node", key(pod)),
+        Blocker::WorkInProgress { pod } => format!("{} has yet to finish", key(pod)),
+        Blocker::UnknownMemory { pod } => format!("it is not known how much memory {} needs", key(pod)),
+        Blocker::Safeguarded { pod, safeguard } => {
+            format!("moving {} would break the safeguard {safeguard:?}", key(pod))
+        }
         Blocker::Unmodelled { pod } => format!("{} has a rule that is not modelled", key(pod)),
         Blocker::Budget { pod, .. } | Blocker::SeveralBudgets { pod, .. } => {
             format!("a disruption budget forbids evicting {}", key(pod))

@@ -34,6 +34,8 @@ use lease::Elector;
 use metrics::Metrics;
 use mirror::Mirror;
 
+/// How long the last round and the lifting of cordons may take. A pod has 30 seconds, and must release the Lease too.
+const WINDING_UP: Duration = Duration::from_secs(20);
 /// Of the Lease and the advice, and the source of events.
 const NAME: &str = "plimsoll";
 
@@ -65,10 +67,28 @@ struct Shared {
     metrics: Arc<Metrics>,
     /// Set once the watches have synced.
     cluster_id: OnceLock<String>,
+    is_stopping: Sender<bool>,
     /// Present during a round.
     round_began: Sender<Option<Instant>>,
     last_decision: Sender<Option<Arc<Decided>>>,
     snapshot_turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Shared {
+    /// Returns once the operator has been asked to stop.
+    async fn stopping(&self) {
+        // It fails only without the sender, which is ours.
+        let _ = self.is_stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
+    }
+
+    /// Does work that may be dropped at any point. Absent if the operator is asked to stop first.
+    async fn unless_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.stopping() => None,
+            outcome = work => Some(outcome),
+        }
+    }
 }
 
 /// Runs until `stop` returns. `client` must not retry by itself: a late retry could outlast the lease.
@@ -87,6 +107,7 @@ pub async fn run(
         mirror,
         metrics: Arc::default(),
         cluster_id: OnceLock::new(),
+        is_stopping: Sender::default(),
         round_began: Sender::default(),
         last_decision: Sender::default(),
         snapshot_turn: Arc::default(),
@@ -95,9 +116,15 @@ pub async fn run(
     let server = axum::serve(listener, serve::router(Arc::clone(&shared), is_on_loopback));
     tasks.spawn(async { drop(server.await) });
 
+    let stopped = async {
+        stop.await;
+        shared.is_stopping.send_replace(true);
+        tokio::time::sleep(WINDING_UP).await;
+        tracing::warn!("stopping before all nodes are restored: the next leader does that");
+    };
     let outcome = tokio::select! {
-        () = stop => Ok(()),
-        error = campaign(&shared, &mut elector) => Err(error),
+        () = stopped => Ok(()),
+        outcome = campaign(&shared, &mut elector) => outcome,
         // A watch that had ended would leave the mirror stale for ever.
         ended = tasks.join_next() => Err(Error::new(format!("a task that should run for ever has ended: {ended:?}"))),
     };
@@ -105,28 +132,33 @@ pub async fn run(
     outcome
 }
 
-/// Leads whenever it can. Only a fault in the operator itself ends it.
-async fn campaign(shared: &Arc<Shared>, elector: &mut Elector) -> Error {
-    shared.mirror.synced().await;
+/// Leads whenever it can, until it is asked to stop. Only a fault in the operator itself is an error.
+async fn campaign(shared: &Arc<Shared>, elector: &mut Elector) -> Result<(), Error> {
+    let Some(()) = shared.unless_stopping(shared.mirror.synced()).await else { return Ok(()) };
     let of_cluster = || shared.mirror.store().get(Kind::Namespace, "", "kube-system").map(store::uid);
     let id = shared.cluster_id.get_or_init(|| {
         shared.settings.cluster_id.clone().or_else(|| of_cluster().map(String::from)).unwrap_or_default()
     });
     tracing::info!(cluster_id = id, "the watches have synced");
-    loop {
-        let gate = elector.acquire().await;
+    while let Some(gate) = shared.unless_stopping(elector.acquire()).await {
         tracing::info!(identity = elector.identity(), "leading");
         let mut term = JoinSet::new();
         term.spawn(term::serve(Arc::clone(shared), gate.clone()));
         tokio::select! {
             () = elector.hold(&gate) => {}
-            Some(Err(fault)) = term.join_next() => return Error::new(format!("the control loop has failed: {fault}")),
+            Some(ended) = term.join_next() => {
+                ended.map_err(|fault| Error::new(format!("the control loop has failed: {fault}")))?;
+            }
+        }
+        if *shared.is_stopping.borrow() {
+            break;
         }
         term.shutdown().await;
         tracing::warn!("the lease may have been lost: standing by");
         shared.metrics.set_leading(false);
         shared.round_began.send_replace(None);
         shared.last_decision.send_replace(None);
-        shared.mirror.synced().await;
+        shared.unless_stopping(shared.mirror.synced()).await;
     }
+    Ok(())
 }

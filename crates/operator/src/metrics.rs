@@ -196,7 +196,14 @@ impl Page {
             ("beingDeleted", health.deleting),
         ];
         let theirs = |name: &str| format!("cluster_autoscaler_{name}");
-        self.gauge(&theirs("cluster_safe_to_autoscale"), "Whether few enough nodes are unready", !health.is_unhealthy);
+        let stop = status.scale_in_stopped;
+        self.gauge(&theirs("cluster_safe_to_autoscale"), "Whether nothing has stopped scale-in", stop.is_none());
+        let causes =
+            [Event::ClusterUnhealthy, Event::SuccessorsNotReady].map(|it| (format!("{it:?}"), stop == Some(it)));
+        let causes = causes.iter().map(|(reason, holds)| (&**reason, *holds));
+        self.gauges("plimsoll_scale_in_stopped", "Whether this has stopped scale-in", "reason", causes);
+        let awaited = status.awaited.len() as f64;
+        self.gauge("plimsoll_awaited_services", "Services that have yet to make up for evicted pods", awaited);
         self.gauges(&theirs("nodes_count"), "Nodes", "state", states);
         let pending = [("unschedulable", status.pending_pods)];
         self.gauges(&theirs("unschedulable_pods_count"), "Pods that ask for a node", "type", pending);

@@ -14,10 +14,11 @@ use plimsoll_formats::time::Time;
 use plimsoll_formats::wire::constraint::Pool;
 use plimsoll_providers::{Provider, Survey};
 use tokio::task::{block_in_place, spawn_blocking};
+use tokio::time::timeout;
 
 use crate::Shared;
 use crate::api::gate::Gate;
-use crate::deeds::{Hands, is_providers};
+use crate::deeds::{self, Hands, is_providers};
 use crate::metrics::CONFIGURATION_ERROR;
 use crate::mirror::Pulse;
 use crate::observe::{Observed, Observer, View};
@@ -44,8 +45,7 @@ pub struct Rounds {
     gate: Gate,
     publisher: Publisher,
     recorder: Recorder,
-    /// Absent while a step has it.
-    state: Option<State>,
+    state: State,
     replies: Vec<Reply>,
     answers: Answers,
     /// With the mirror's revision and the provider's pools that it came from.
@@ -53,18 +53,34 @@ pub struct Rounds {
     /// Of the step's input, and the parts of that which a provider changes.
     revision: u64,
     bound: (Constraint, Vec<Node>),
+    /// The warnings about the input, which the step does not see.
+    notices: Vec<Notice>,
 }
 
 impl Rounds {
     pub fn new(
         shared: Arc<Shared>,
-        observer: Observer,
+        (observer, state): (Observer, State),
         (client, gate): (Client, Gate),
         publisher: Publisher,
         recorder: Recorder,
     ) -> Self {
-        let (state, replies, answers, observed, revision, bound) = Default::default();
-        Self { shared, observer, client, gate, publisher, recorder, state, replies, answers, observed, revision, bound }
+        let (replies, answers, observed, revision, bound, notices) = Default::default();
+        Self {
+            shared,
+            observer,
+            client,
+            gate,
+            publisher,
+            recorder,
+            state,
+            replies,
+            answers,
+            observed,
+            revision,
+            bound,
+            notices,
+        }
     }
 
     pub async fn play(&mut self, supply: Option<(&dyn Provider, &Survey)>) -> Next {
@@ -81,11 +97,16 @@ impl Rounds {
         if (&input.constraint, &input.cluster.nodes) != (&self.bound.0, &self.bound.1) {
             (self.revision, self.bound) = (self.revision + 1, (input.constraint.clone(), input.cluster.nodes.clone()));
         }
+        let of_provider = binding.as_ref().map_or(&[][..], |binding| &binding.notices);
+        let notices: Vec<Notice> = view.notices().chain(of_provider).cloned().collect();
+        if std::mem::replace(&mut self.notices, notices) != self.notices {
+            self.state.forget_review();
+        }
         let (groups, now) = (binding.as_ref().map(|binding| &binding.groups), Time::now());
         let Outcome { actions, mut wake, status, decision } = self.step(input, groups.cloned(), now).await;
 
         if let Some(decision) = decision {
-            block_in_place(|| self.announce(view, decision, binding.as_ref().map_or(&[], |binding| &binding.notices)));
+            block_in_place(|| self.announce(view, decision, of_provider));
         }
         // To call a request provisioned is to start its job, which is not for an operator that only advises.
         if supply.is_some() {
@@ -109,6 +130,11 @@ impl Rounds {
         self.replies = hands.carry_out(&actions).await;
         next.used_provider = self.replies.iter().any(|reply| is_providers(&reply.deed));
         Next { wake, has_replies: !self.replies.is_empty(), ..next }
+    }
+
+    /// Leaves the cluster fit to be without an operator.
+    pub async fn wind_up(self) {
+        tokio::join!(deeds::restore(&self.client, self.state.nodes_to_restore()), self.publisher.hand_over());
     }
 
     /// Says whether the advice answers the cluster as it is.
@@ -143,20 +169,20 @@ impl Rounds {
         let observation =
             Observation { input, revision: self.revision, groups, replies: std::mem::take(&mut self.replies) };
         let settings = &self.shared.settings;
-        let mut state = self.state.take().unwrap_or_else(|| State::new(settings.control.clone()));
+        let mut state = std::mem::take(&mut self.state);
         let (monitor, began) = (StopOnDrop(Arc::default()), Instant::now());
         let watched = Arc::clone(&monitor.0);
         let mut stepping =
             spawn_blocking(move || (plimsoll_control::step(&mut state, observation, now.0, &watched), state));
-        let stepped = match tokio::time::timeout(settings.time_limit, &mut stepping).await {
-            Ok(stepped) => stepped,
-            Err(_) => {
+        let stepped = match self.shared.unless_stopping(timeout(settings.time_limit, &mut stepping)).await {
+            Some(Ok(stepped)) => stepped,
+            Some(Err(_)) | None => {
                 monitor.0.stop();
                 stepping.await
             }
         };
         let (outcome, state) = stepped.unwrap_or_else(|fault| std::panic::resume_unwind(Box::new(fault)));
-        self.state = Some(state);
+        self.state = state;
         self.shared.metrics.time("step", began.elapsed());
         outcome
     }

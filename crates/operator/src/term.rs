@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use plimsoll_control::State;
 use plimsoll_engine::model::Timestamp;
 use plimsoll_formats::Error;
 use plimsoll_providers::{Provider, ProviderKind, Survey};
@@ -17,7 +18,8 @@ use crate::metrics::PROVIDER_ERROR;
 use crate::mirror::Pulse;
 use crate::observe::Observer;
 use crate::publish::events::Recorder;
-use crate::publish::{Desk, Publisher, Verdict, status_map};
+use crate::publish::status_map::{self, Handover};
+use crate::publish::{Desk, Publisher, Verdict};
 use crate::round::{Next, Rounds};
 
 /// The least time between two rounds.
@@ -30,10 +32,15 @@ const AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// Watches that are behind for less time than this do not make the advice stale.
 const TOLERATED_LAG: Duration = Duration::from_secs(30);
 
-/// Returns when the gate closes.
+/// Returns when the gate closes, or when the operator is stopping and its nodes are restored.
 pub async fn serve(shared: Arc<Shared>, gate: Gate) {
     shared.metrics.set_leading(true);
-    gate.pass(async { Term::begin(&shared, &gate).await.run().await }).await;
+    let term = async {
+        if let Some(term) = shared.unless_stopping(Term::begin(&shared, &gate)).await {
+            term.run().await;
+        }
+    };
+    gate.pass(term).await;
 }
 
 struct Term {
@@ -85,17 +92,17 @@ impl Term {
             cluster_id: shared.cluster_id.get().cloned().unwrap_or_default(),
             metrics: Arc::clone(&shared.metrics),
         };
-        let last_valid = loop {
-            match status_map::last_valid_constraint(&desk()).await {
-                Ok(manifest) => break manifest,
+        let Handover { constraint, awaited } = loop {
+            match status_map::handover(&desk()).await {
+                Ok(handover) => break handover,
                 Err(error) => tracing::warn!("cannot read the status ConfigMap: {}", api::root_cause(&error)),
             }
             sleep(AFTER_FAILURE).await;
         };
-        let observer = Observer::new(shared, last_valid);
+        let observer = Observer::new(shared, constraint);
         let rounds = Rounds::new(
             Arc::clone(shared),
-            observer,
+            (observer, State::resuming(settings.control.clone(), awaited)),
             (limited(), gate.clone()),
             Publisher::start(&desk()),
             Recorder::start(&desk()),
@@ -111,26 +118,29 @@ impl Term {
         Self { shared: Arc::clone(shared), rounds, supply }
     }
 
+    /// A round's deeds are never cut short: a cordon could land after its node has been restored.
     async fn run(mut self) {
-        loop {
-            self.await_watches().await;
+        let shared = Arc::clone(&self.shared);
+        while shared.unless_stopping(self.await_watches()).await.is_some() {
             let began = Instant::now();
-            self.shared.round_began.send_replace(Some(began));
+            shared.round_began.send_replace(Some(began));
             let next = self.round().await;
-            self.shared.round_began.send_replace(None);
+            shared.round_began.send_replace(None);
             match next {
                 Ok(next) => {
-                    self.shared.metrics.time("main", began.elapsed());
-                    self.await_work(&next).await;
+                    shared.metrics.time("main", began.elapsed());
+                    shared.unless_stopping(self.await_work(&next)).await
                 }
-                Err(error) => provider_failed(&self.shared, &self.rounds, &error).await,
-            }
+                Err(error) => shared.unless_stopping(provider_failed(&shared, &self.rounds, &error)).await,
+            };
         }
+        self.rounds.wind_up().await;
     }
 
     async fn round(&mut self) -> Result<Next, Error> {
         let Some(supply) = &mut self.supply else { return Ok(self.rounds.play(None).await) };
-        supply.refresh().await?;
+        let Some(refreshed) = self.shared.unless_stopping(supply.refresh()).await else { return Ok(Next::default()) };
+        refreshed?;
         let next = self.rounds.play(supply.survey.as_ref().map(|survey| (&*supply.provider, survey))).await;
         supply.survey.take_if(|_| next.used_provider);
         Ok(next)

@@ -110,7 +110,11 @@ impl Witness for Diary {
             )
         });
         let pods = world.cluster().pods(|pod| pod.role == Role::Workload).into_iter().map(|pod| {
-            let flags = flags(&[(pod.terminating, "terminating"), (pod.eviction.protection.is_some(), "protected")]);
+            let flags = flags(&[
+                (pod.terminating, "terminating"),
+                (pod.eviction.unready, "unready"),
+                (pod.eviction.protection.is_some(), "protected"),
+            ]);
             let place = pod.node.as_deref().unwrap_or("pending");
             (format!("pod {}", pod.name), format!("{}m, {place}{flags}", pod.requests.get("cpu")))
         });

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
-use plimsoll_control::Offering;
+use plimsoll_control::{Offering, ServiceName};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
@@ -25,12 +25,16 @@ pub enum Fault {
     LostReply,
     /// The loop's view of the cluster stands still for minutes.
     StaleObservation,
-    /// The loop dies between any two deeds, and restarts with no memory.
+    /// The loop dies between any two deeds, and restarts with only what the operator stores.
     Crash,
+    /// The new pods of half of the services do not become Ready, as with a readiness gate that nobody opens.
+    NeverReady,
+    /// Half of the services say that they are rolling out.
+    Rollout,
 }
 
 impl Fault {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::StockOut,
         Self::SlowBoot,
         Self::NeverJoin,
@@ -40,6 +44,8 @@ impl Fault {
         Self::LostReply,
         Self::StaleObservation,
         Self::Crash,
+        Self::NeverReady,
+        Self::Rollout,
     ];
 
     pub fn name(self) -> &'static str {
@@ -53,6 +59,8 @@ impl Fault {
             Self::LostReply => "lost-reply",
             Self::StaleObservation => "stale-observation",
             Self::Crash => "crash",
+            Self::NeverReady => "never-ready",
+            Self::Rollout => "rollout",
         }
     }
 }
@@ -69,7 +77,7 @@ pub struct Episode {
     pub fault: Fault,
     pub from: Duration,
     pub until: Duration,
-    /// Decides which zone or offerings it strikes, and how.
+    /// Decides which zone, offerings or services it strikes, and how.
     pub pick: u64,
 }
 
@@ -96,6 +104,11 @@ impl Episode {
     /// Whether it is among the half of all offerings that a stock-out takes.
     pub fn sells_out(&self, offering: &Offering) -> bool {
         mix((self.pick, &offering.template, &offering.zone)).is_multiple_of(2)
+    }
+
+    /// Whether it is among the half of all services that the fault strikes.
+    pub fn afflicts(&self, service: &ServiceName) -> bool {
+        mix((self.pick, &service.namespace, &service.name)).is_multiple_of(2)
     }
 }
 

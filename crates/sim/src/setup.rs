@@ -1,8 +1,9 @@
 //! All that a run depends on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plimsoll_control::Settings;
+use plimsoll_control::{ServiceName, Settings};
 use plimsoll_engine::lifecycle::once_started;
 use plimsoll_engine::model::{Feedback, Input, Name, Pod, Role};
 
@@ -18,6 +19,8 @@ pub struct Setup {
     pub tasks: Vec<Task>,
     pub settings: Settings,
     pub timings: Timings,
+    /// How much longer than others the pods of these services take to become Ready.
+    pub start_delays: BTreeMap<ServiceName, Duration>,
     pub episodes: Vec<Episode>,
     /// For the scheduler's ties, and for the chances within an episode.
     pub seed: u64,
@@ -86,6 +89,7 @@ impl Setup {
             tasks,
             settings: Settings::default(),
             timings: Timings::default(),
+            start_delays: BTreeMap::new(),
             episodes: Vec::new(),
             seed: 0,
         }

@@ -14,9 +14,11 @@ use step::{Phase, Step};
 
 use crate::berths::Berths;
 use crate::fleet::Fleet;
+use crate::services::Held;
+use crate::successors::Successors;
 use crate::turn::Turn;
 use crate::view::View;
-use crate::{Answer, Deed, Event, Health, Reply, Status, Subject, windows, words};
+use crate::{Answer, Awaited, Deed, Event, Health, Reply, Status, Subject, windows, words};
 
 /// A node that could not be deleted is left alone for this long.
 const UNDELETABLE_FOR: Duration = Duration::from_hours(1);
@@ -33,6 +35,7 @@ pub(crate) struct Retirement {
     deletions: BTreeMap<Name, Deletion>,
     undeletable: BTreeMap<Name, Timestamp>,
     squatters: Squatters,
+    successors: Successors,
     health: Health,
     last_scale_out: Timestamp,
     /// How many steps in a row were undone, and when the last was.
@@ -54,6 +57,10 @@ pub(crate) struct Pause {
 }
 
 impl Retirement {
+    pub fn resuming(awaited: Vec<Awaited>) -> Self {
+        Self { successors: Successors::resume(awaited), ..Self::default() }
+    }
+
     pub fn clocks(&self) -> &Clocks {
         &self.clocks
     }
@@ -69,6 +76,10 @@ impl Retirement {
     /// Whether a replacement would only be taken by a pod that has taken one before.
     pub fn would_replace_in_vain(&self, pods: &[Pod]) -> bool {
         self.squatters.are_waiting(pods)
+    }
+
+    pub fn candidates(&self) -> impl Iterator<Item = &Name> {
+        self.candidates.iter()
     }
 
     pub fn is_candidate(&self, node: &Name) -> bool {
@@ -101,8 +112,12 @@ impl Retirement {
     /// Why no step may start now.
     pub fn pause(&self, view: &View) -> Option<Pause> {
         let (now, policy) = (view.input.now, view.policy);
-        if self.health.is_unhealthy {
-            return Some(Pause { reason: self.sickness(), until: None });
+        if let Some((_, cause)) = self.stop(view) {
+            return Some(Pause { reason: words::stop(&cause), until: None });
+        }
+        if let Some(Awaited { service, .. }) = self.successors.awaited().next().filter(|_| self.step.is_none()) {
+            let reason = format!("Scale-in waits until {service} has made up for its evicted pods.");
+            return Some(Pause { reason, until: None });
         }
         let delay = policy.delay_after_failure;
         let delays = BackoffPolicy { initial: delay, max: delay.saturating_mul(LONGEST_DELAY) };
@@ -124,9 +139,15 @@ impl Retirement {
             .then(|| Pause { reason: format!("Scale-in waits for a maintenance window, and {}.", next()), until })
     }
 
+    /// What is wrong, if scale-in has stopped.
+    fn stop(&self, view: &View) -> Option<(Event, String)> {
+        let sickness = self.health.is_unhealthy.then(|| (Event::ClusterUnhealthy, self.sickness()));
+        sickness.or_else(|| Some((Event::SuccessorsNotReady, self.successors.overdue(view).next()?)))
+    }
+
     fn sickness(&self) -> String {
         let Health { ready, starting, unready, .. } = self.health;
-        format!("Scale-in has stopped, because {unready} of {} nodes are unready.", ready + starting + unready)
+        format!("{unready} of {} nodes are unready", ready + starting + unready)
     }
 
     pub fn describe(&self, view: &View, status: &mut Status) {
@@ -134,14 +155,17 @@ impl Retirement {
         status.leaving =
             self.step.iter().flat_map(|step| step.nodes.keys()).chain(self.deletions.keys()).cloned().collect();
         status.scale_in_paused = self.pause(view).map(|pause| pause.reason);
+        status.scale_in_stopped = self.stop(view).map(|(event, _)| event);
+        status.awaited = self.successors.awaited().collect();
     }
 
     pub fn observe(&mut self, view: &View, health: Health, replies: &[Reply], turn: &mut Turn) {
         let was_unhealthy = std::mem::replace(&mut self.health, health).is_unhealthy;
         if health.is_unhealthy && !was_unhealthy {
-            turn.report(Event::ClusterUnhealthy, Subject::Cluster, self.sickness());
+            turn.report(Event::ClusterUnhealthy, Subject::Cluster, words::stop(&self.sickness()));
             self.undo(view, "too many nodes are unready", turn);
         }
+        self.await_successors(view, replies, turn);
         self.squatters.forget_the_gone(&view.input.cluster.pods);
         let before = self.undeletable.len();
         self.undeletable.retain(|node, &mut until| view.position(node).is_some() && !turn.has_reached(until));
@@ -166,41 +190,39 @@ impl Retirement {
         }
     }
 
-    /// Keeps the clocks of a review. One that was cut short says too little about the nodes that it kept.
-    pub fn take_clocks(&mut self, view: &View, plan: &Plan, options: &Options) {
-        if plan.warnings.contains(&Warning::CutShort) {
-            self.clocks.0.extend(plan.scale_in.clocks.0.clone());
-        } else {
-            self.clocks.clone_from(&plan.scale_in.clocks);
+    fn await_successors(&mut self, view: &View, replies: &[Reply], turn: &mut Turn) {
+        let were_awaited = self.successors.awaited().next().is_some();
+        for cause in self.successors.observe(view, replies, turn) {
+            turn.report(Event::SuccessorsNotReady, Subject::Cluster, words::stop(&cause));
+            self.undo(view, &cause, turn);
+            self.candidates.clear();
         }
+        self.has_news |= were_awaited && self.step.is_none() && self.successors.awaited().next().is_none();
+    }
+
+    /// Keeps the clocks of a review. It says too little about the nodes that it kept if it was cut short, and nothing
+    /// about those that are `held`: else each rollout or new replica would start their hold afresh.
+    pub fn take_clocks(&mut self, view: &View, (plan, options): (&Plan, &Options), held: &Held) {
+        let is_cut_short = plan.warnings.contains(&Warning::CutShort);
+        self.clocks.0.retain(|node, _| is_cut_short || held.nodes.contains_key(node));
+        self.clocks.0.extend(plan.scale_in.clocks.0.clone());
         // The scheduler prefers empty nodes, so without a mark it would refill these before their hold has passed.
         let unneeded = plan.scale_in.clocks.0.keys().filter(|node| !waits_for_idleness(view, node));
         let removals = plan.scale_in.steps.iter().flat_map(|step| &step.removals);
         let all = unneeded.chain(removals.map(|removal| &view.input.cluster.nodes[removal.node].name));
-        let is_marking = options.placement == Placement::Scheduler && !self.health.is_unhealthy;
+        let all = all.chain(self.candidates.iter().filter(|node| held.nodes.contains_key(*node)));
+        let is_marking = options.placement == Placement::Scheduler && self.stop(view).is_none();
         self.candidates = all.filter(|_| is_marking).cloned().collect();
     }
 
     /// Starts the first step of a plan.
-    pub fn begin(
-        &mut self,
-        view: &View,
-        planned: (&Plan, &Options),
-        supply: (&mut Fleet, &mut Berths),
-        turn: &mut Turn,
-    ) {
-        match Step::begin(view, planned, supply) {
-            Ok(step) => self.step = Some(step),
-            Err(cause) => {
-                turn.report(Event::ScaleDownFailed, Subject::Cluster, format!("No node is removed, because {cause}."));
-                self.note_failure(turn.now);
-            }
-        }
+    pub fn begin(&mut self, view: &View, plan: &Plan, supply: (&mut Fleet, &mut Berths)) {
+        self.step = Some(Step::begin(view, plan, supply));
     }
 
     pub fn advance(&mut self, view: &View, options: &Options, (fleet, berths): (&Fleet, &mut Berths), turn: &mut Turn) {
         if let Some(step) = &mut self.step {
-            match step.advance(view, options, berths, turn) {
+            match step.advance(view, options, (berths, &mut self.successors), turn) {
                 Ok(drained) => {
                     let since = turn.now;
                     self.deletions.extend(drained.into_iter().map(|(node, reason)| (node, Deletion { since, reason })));

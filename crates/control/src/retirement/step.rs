@@ -6,20 +6,19 @@ use std::time::Duration;
 use plimsoll_engine::model::{DRAINING_TAINT, Name, OfferingRef, ScaleInMode, Timestamp};
 use plimsoll_engine::options::Options;
 use plimsoll_engine::plan::{Plan, Target};
-use plimsoll_engine::{check, recheck};
+use plimsoll_engine::recheck;
 
 use super::waits_for_idleness;
 use crate::berths::{Berth, Berths};
 use crate::drain::Drain;
 use crate::fleet::Fleet;
+use crate::successors::Successors;
 use crate::turn::Turn;
 use crate::view::{View, has_taint};
 use crate::{Offering, PodName, windows, words};
 
 /// The scheduler may still bind pods to a node for this long after the cordon shows.
 const CORDON_LAG: Duration = Duration::from_secs(3);
-/// The plain checker's time grows with the pods that a plan places, times those in the cluster.
-const MOST_TO_CHECK: usize = 4_000_000;
 
 #[derive(Debug, Clone)]
 pub(super) struct Step {
@@ -51,16 +50,8 @@ enum Home {
 
 impl Step {
     /// Orders the replacements for the plan's first step. The fleet must be calm.
-    pub fn begin(
-        view: &View,
-        (plan, options): (&Plan, &Options),
-        (fleet, berths): (&mut Fleet, &mut Berths),
-    ) -> Result<Self, String> {
+    pub fn begin(view: &View, plan: &Plan, (fleet, berths): (&mut Fleet, &mut Berths)) -> Self {
         let (input, cluster) = (view.input, &view.input.cluster);
-        if !options.brisk && plan.all_assignments().len().max(cluster.nodes.len()) * cluster.pods.len() <= MOST_TO_CHECK
-        {
-            check::scale_in(input, plan).map_err(|hazard| format!("the plan fails its check: {hazard}"))?;
-        }
         let first = &plan.scale_in.steps[0];
         let bought: Vec<usize> = (0..plan.new_nodes.len()).filter(|&node| plan.new_nodes[node].step == 1).collect();
         let mut counts = BTreeMap::<OfferingRef, usize>::new();
@@ -79,7 +70,7 @@ impl Step {
             Target::New(node) => bought.iter().position(|&it| it == node).map(Home::Replacement),
             Target::Awaited(_) => None,
         };
-        Ok(Self {
+        Self {
             nodes: first
                 .removals
                 .iter()
@@ -91,7 +82,7 @@ impl Step {
                 .iter()
                 .filter_map(|it| Some((PodName::of(&cluster.pods[it.pod]), home(it.node)?)))
                 .collect(),
-        })
+        }
     }
 
     /// Returns the nodes that are drained now, or why the step must be undone.
@@ -99,7 +90,7 @@ impl Step {
         &mut self,
         view: &View,
         options: &Options,
-        berths: &Berths,
+        (berths, successors): (&Berths, &mut Successors),
         turn: &mut Turn,
     ) -> Result<Vec<(Name, String)>, String> {
         // A node that something else has taken away needs no more from us.
@@ -118,7 +109,7 @@ impl Step {
         if let Some(node) = self.nodes.keys().find(|node| !is_cordoned(view, node)) {
             return Err(format!("someone has lifted the cordon of {node}"));
         }
-        let drained = drain.advance(view, &self.nodes.keys().cloned().collect::<Vec<_>>(), turn)?;
+        let drained = drain.advance(view, &self.nodes.keys().cloned().collect::<Vec<_>>(), successors, turn)?;
         Ok(drained.iter().filter_map(|node| self.nodes.remove_entry(node)).collect())
     }
 

@@ -150,7 +150,8 @@ fn a_pool_with_a_short_backoff_backs_off_again_while_another_still_waits() {
 fn the_rest_of_an_order_is_still_awaited_when_part_of_it_fails() {
     let mut stage = Stage::new();
     stage.input.constraint.pools[0].templates[1].capacity = [(CPU, 4000)].into_iter().collect();
-    stage.input.constraint.pools[0].templates[1].allocatable = [(CPU, 4000), (MEMORY, 1 << 32), (PODS, 9)].into_iter().collect();
+    stage.input.constraint.pools[0].templates[1].allocatable =
+        [(CPU, 4000), (MEMORY, 1 << 32), (PODS, 9)].into_iter().collect();
     (0..3).for_each(|number| stage.add_pod(&format!("web-{number}"), 4, None));
     stage.run(5);
     stage.launch();

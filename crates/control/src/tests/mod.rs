@@ -2,5 +2,6 @@
 
 mod advising;
 mod buying;
+mod pacing;
 mod removing;
 mod stage;

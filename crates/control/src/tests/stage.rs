@@ -29,7 +29,7 @@ pub fn pod(name: &str, cores: i64) -> Pod {
         namespace: "shop".into(),
         name: name.into(),
         labels: [("app", app)].into_iter().collect(),
-        requests: [(CPU, cores * 1000)].into_iter().collect(),
+        requests: [(CPU, cores * 1000), (MEMORY, cores << 28)].into_iter().collect(),
         controller: Some(Controller { kind: "ReplicaSet".into(), name: app.into() }),
         ..Pod::default()
     }

@@ -47,7 +47,7 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
         Blocker::ControlPlane => worded("ControlPlane", "the control plane", "it is a control-plane node"),
         Blocker::Protected => match node.protection.as_deref().unwrap_or_default() {
             // No annotation that protects a node has a space in it.
-            sentence if sentence.contains(' ') => worded("NodeProtected", "its provider", sentence),
+            sentence if sentence.contains(' ') => worded("NodeProtected", "the operator or its provider", sentence),
             key => worded("NodeProtected", format!("annotation {key}"), format!("it has the annotation {key}")),
         },
         Blocker::Undeletable => worded("Undeletable", "a failed deletion", "feedback says it could not be deleted"),

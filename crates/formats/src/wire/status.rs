@@ -10,6 +10,8 @@ use crate::time::Time;
 pub const VALID: &str = "Valid";
 /// The condition of an advice that says whether it answers the cluster and the constraint as they are now.
 pub const CURRENT: &str = "Current";
+/// The condition of an advice that says whether something is so wrong that no node is removed.
+pub const SCALE_IN_STOPPED: &str = "ScaleInStopped";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -26,7 +28,8 @@ pub struct ConstraintStatus {
 pub struct AdviceStatus {
     #[serde(flatten)]
     pub advice: advice::Status,
-    /// `Current` is true while the advice answers the cluster and the constraint as they are.
+    /// `Current` is true while the advice answers the cluster and the constraint as they are. `ScaleInStopped` is true
+    /// while too many nodes are unready, or evicted pods have no Ready successors.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// The cluster that the advice is for.

@@ -6,10 +6,12 @@ mod pods;
 mod tests;
 
 use std::mem::discriminant;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use kube::{Client, Error};
 use plimsoll_control::{Action, Answer, Deed, Event, Reply, Subject};
+use plimsoll_engine::model::Name;
 use plimsoll_formats::Objects;
 use plimsoll_providers::{Binding, Provider};
 
@@ -20,6 +22,7 @@ use nodes::Edit;
 
 /// How many deeds of one sort are under way at once.
 const AT_ONCE: usize = 16;
+const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Hands<'a> {
     pub client: &'a Client,
@@ -34,6 +37,22 @@ pub struct Hands<'a> {
 
 pub fn is_providers(deed: &Deed) -> bool {
     matches!(deed, Deed::Resize { .. } | Deed::Delete { .. })
+}
+
+/// Takes our taints and our cordon off these nodes, and keeps trying. The caller sets the time limit.
+pub async fn restore(client: &Client, nodes: Vec<Name>) {
+    let restore = |node: Name| async move {
+        let what = describe(&Deed::Restore { node: node.clone() });
+        loop {
+            match nodes::edit(client, &node, Edit::Restore).await.unwrap_or_else(|error| answer_to(&error)) {
+                Answer::Done => return tracing::info!(deed = what, "The operator is stopping."),
+                Answer::Refused(cause) => return tracing::warn!("{what} failed: {cause}"),
+                Answer::NotNow | Answer::Unknown => tokio::time::sleep(RETRY).await,
+            }
+        }
+    };
+    let attempts: Vec<_> = nodes.into_iter().map(restore).collect();
+    stream::iter(attempts).buffer_unordered(AT_ONCE).collect().await
 }
 
 impl Hands<'_> {

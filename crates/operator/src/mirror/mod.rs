@@ -1,5 +1,6 @@
 //! The cluster as the watches show it.
 
+mod usage;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -39,6 +40,7 @@ impl Mirror {
         for kind in kinds {
             tasks.spawn(watch::Watch::new(Arc::clone(&mirror), client.clone(), kind, namespace).run());
         }
+        tasks.spawn(usage::poll(Arc::clone(&mirror), client.clone()));
         mirror
     }
 

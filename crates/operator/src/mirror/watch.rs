@@ -87,12 +87,8 @@ impl Watch {
     }
 
     async fn list(&self) -> Result<String, Error> {
-        let kind = self.kind;
-        let digest = |page: String| async move {
-            tokio::task::spawn_blocking(move || entries(kind, &page)).await.map_err(broken)?.map_err(broken)
-        };
-        let (pages, version) = list::pages(&self.client, &self.path, digest).await?;
-        self.mirror.replace(kind, pages.into_iter().flatten().collect());
+        let (entries, version) = list(&self.client, self.kind, &self.path).await?;
+        self.mirror.replace(self.kind, entries);
         Ok(version)
     }
 
@@ -142,6 +138,15 @@ impl Watch {
         self.version = Some(version.into());
         Ok(())
     }
+}
+
+/// All objects at `path`, and the resource version of the whole.
+pub(super) async fn list(client: &Client, kind: Kind, path: &str) -> Result<(Vec<Entry>, String), Error> {
+    let digest = |page: String| async move {
+        tokio::task::spawn_blocking(move || entries(kind, &page)).await.map_err(broken)?.map_err(broken)
+    };
+    let (pages, version) = list::pages(client, path, digest).await?;
+    Ok((pages.into_iter().flatten().collect(), version))
 }
 
 fn is_ours(kind: Kind) -> bool {

@@ -12,7 +12,7 @@ use plimsoll_formats::prices::PriceList;
 use plimsoll_formats::store::Entry;
 use plimsoll_formats::time::Time;
 use plimsoll_formats::wire::constraint::Pool;
-use plimsoll_formats::{Error, Object, Objects};
+use plimsoll_formats::{Error, Notice, Object, Objects};
 use serde_json::Value;
 
 use crate::Shared;
@@ -37,6 +37,10 @@ impl View {
     /// To word a plan that was made from `input`.
     pub fn scenario(&self, input: Input) -> Scenario {
         Scenario { input, ..self.rest.clone() }
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = &Notice> {
+        self.rest.notices.iter().chain(&self.rest.caveats.on_removal).chain(&self.rest.caveats.withheld)
     }
 
     pub fn reservations(&self) -> &[lower::Reservation] {

@@ -6,7 +6,7 @@ use kube::Error;
 use plimsoll_formats::advice::{Advice, Spec};
 use plimsoll_formats::kind::OWN_API_VERSION;
 use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::status::{AdviceStatus, CURRENT};
+use plimsoll_formats::wire::status::{AdviceStatus, CURRENT, SCALE_IN_STOPPED};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,6 +24,8 @@ pub struct Published {
     pub advice: Option<Arc<Advice>>,
     pub observed: Option<Time>,
     pub currency: Option<Verdict>,
+    /// Whether scale-in has stopped. Absent until this leader has taken a step.
+    pub stop: Option<Verdict>,
 }
 
 impl Wanted for Published {
@@ -37,9 +39,12 @@ impl Wanted for Published {
         let mut object = self.write_spec(desk).await?;
         let stored: AdviceStatus = read(&object["status"]);
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
+        let condition = |verdict: &Verdict, name| verdict.condition(name, generation, &stored.conditions, Time::now());
+        let stop = self.stop.as_ref().map(|stop| condition(stop, SCALE_IN_STOPPED));
+        let stop = stop.or_else(|| stored.conditions.iter().find(|it| it.r#type == SCALE_IN_STOPPED).cloned());
         let mut status = AdviceStatus {
             advice: self.advice.as_ref().map_or(&stored.advice, |advice| &advice.status).clone(),
-            conditions: vec![currency.condition(CURRENT, generation, &stored.conditions, Time::now())],
+            conditions: [condition(currency, CURRENT)].into_iter().chain(stop).collect(),
             cluster_id: desk.cluster_id.clone(),
             observed_time: stored.observed_time,
         };

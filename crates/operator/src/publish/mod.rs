@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::{Client, Error};
+use plimsoll_control::Event;
 use plimsoll_formats::advice::Advice;
 use plimsoll_formats::time::Time;
 use plimsoll_formats::wire::status::{Condition, Truth};
@@ -113,7 +114,7 @@ pub struct Publisher {
     status_map: Sender<status_map::Published>,
     statuses: Sender<Vec<StatusPatch>>,
     reservations: Sender<Vec<StatusPatch>>,
-    _writers: JoinSet<()>,
+    writers: JoinSet<()>,
 }
 
 impl Publisher {
@@ -124,7 +125,7 @@ impl Publisher {
             status_map: keep(desk, &mut writers),
             statuses: keep(desk, &mut writers),
             reservations: keep(desk, &mut writers),
-            _writers: writers,
+            writers,
         }
     }
 
@@ -143,7 +144,21 @@ impl Publisher {
         self.advice.send_if_modified(|wanted| change(&mut wanted.currency, Some(verdict.clone())))
     }
 
+    /// Returns once the last of everything has been written, or has failed to be.
+    pub async fn hand_over(self) {
+        let Self { advice, status_map, statuses, reservations, writers } = self;
+        drop((advice, status_map, statuses, reservations));
+        writers.join_all().await;
+    }
+
     pub fn overview(&self, overview: &Overview) {
+        let why = overview.status.scale_in_paused.clone().unwrap_or_default();
+        let stop = match overview.status.scale_in_stopped {
+            None => Verdict::no("Healthy", ""),
+            Some(Event::SuccessorsNotReady) => Verdict::yes("SuccessorsNotReady", why),
+            Some(_) => Verdict::yes("ClusterUnhealthy", why),
+        };
+        self.advice.send_if_modified(|wanted| change(&mut wanted.stop, Some(stop)));
         self.status_map.send_if_modified(|wanted| change(&mut wanted.overview, Some(overview.clone())));
     }
 

@@ -1,9 +1,10 @@
 //! The status ConfigMap, laid out as Cluster Autoscaler's.
 
 use kube::Error;
-use plimsoll_control::{Backoff, Health};
+use plimsoll_control::{Awaited, Backoff, Health, ServiceName};
 use plimsoll_formats::advice::to_yaml;
 use plimsoll_formats::time::Time;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Desk, Verdict, Wanted};
@@ -14,9 +15,11 @@ pub const CONFIG_MAPS: Resource = Resource { api_version: "v1", plural: "configm
 pub const STATUS_NAME: &str = "plimsoll-status";
 const UPDATED: &str = "plimsoll.dev/last-updated";
 const CONSTRAINT_KEY: &str = "lastValidConstraint";
-/// A ConfigMap holds 1 MiB. These are the shares of the constraint, in bytes, and of the pools.
+const AWAITED_KEY: &str = "awaitedServices";
+/// A ConfigMap holds 1 MiB. These are the shares of the constraint, in bytes, of the pools and of the services.
 const MAX_CONSTRAINT: usize = 512 << 10;
 const MAX_POOLS: usize = 500;
+const MAX_AWAITED: usize = 300;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Published {
@@ -26,11 +29,46 @@ pub struct Published {
     pub constraint: Option<Option<Value>>,
 }
 
-/// The last valid constraint, as an earlier leader left it.
-pub async fn last_valid_constraint(desk: &Desk) -> Result<Option<Value>, Error> {
-    let stored = api::get(&desk.client, &CONFIG_MAPS.path_of(&desk.namespace, STATUS_NAME)).await?;
-    let manifest = stored.and_then(|map| serde_json::from_str::<Value>(map["data"][CONSTRAINT_KEY].as_str()?).ok());
-    Ok(manifest.filter(|manifest| manifest["spec"].is_object()))
+/// What an earlier leader has left for this one.
+pub struct Handover {
+    /// The last valid one.
+    pub constraint: Option<Value>,
+    pub awaited: Vec<Awaited>,
+}
+
+/// An [`Awaited`], as it is stored.
+#[derive(Serialize, Deserialize)]
+struct AwaitedService {
+    namespace: String,
+    kind: String,
+    name: String,
+    available: u32,
+    due: Time,
+}
+
+impl From<&Awaited> for AwaitedService {
+    fn from(&Awaited { ref service, available, due }: &Awaited) -> Self {
+        let [namespace, kind, name] = [&service.namespace, &service.kind, &service.name].map(ToString::to_string);
+        Self { namespace, kind, name, available, due: Time(due) }
+    }
+}
+
+impl From<AwaitedService> for Awaited {
+    fn from(AwaitedService { namespace, kind, name, available, due }: AwaitedService) -> Self {
+        let service = ServiceName { namespace: namespace.into(), kind: kind.into(), name: name.into() };
+        Self { service, available, due: due.0 }
+    }
+}
+
+pub async fn handover(desk: &Desk) -> Result<Handover, Error> {
+    let stored = api::get(&desk.client, &CONFIG_MAPS.path_of(&desk.namespace, STATUS_NAME)).await?.unwrap_or_default();
+    let text = |key: &str| stored["data"][key].as_str().unwrap_or_default();
+    let manifest = serde_json::from_str::<Value>(text(CONSTRAINT_KEY)).ok();
+    let awaited: Vec<AwaitedService> = serde_json::from_str(text(AWAITED_KEY)).unwrap_or_default();
+    Ok(Handover {
+        constraint: manifest.filter(|manifest| manifest["spec"].is_object()),
+        awaited: awaited.into_iter().map(Awaited::from).collect(),
+    })
 }
 
 impl Wanted for Published {
@@ -46,6 +84,10 @@ impl Wanted for Published {
                 Some(text) => data.insert(CONSTRAINT_KEY.into(), text.into()),
                 None => data.remove(CONSTRAINT_KEY),
             };
+        }
+        if let Some(Overview { status, .. }) = &self.overview {
+            let awaited = status.awaited.iter().take(MAX_AWAITED).map(AwaitedService::from);
+            map["data"][AWAITED_KEY] = json!(Vec::from_iter(awaited)).to_string().into();
         }
         if stored.as_ref() == Some(&map) {
             return Ok(());
@@ -66,6 +108,9 @@ impl Published {
             status["clusterWide"] = activity(&seen.cluster, seen.backoffs.first(), seen.unneeded.len());
             if let Some(why) = &seen.scale_in_paused {
                 status["clusterWide"]["scaleDown"]["paused"] = json!(why);
+            }
+            if seen.scale_in_stopped.is_some() {
+                status["clusterWide"]["health"]["status"] = "Unhealthy".into();
             }
             status["nodeGroups"] = pools.iter().take(MAX_POOLS).map(node_group).collect();
         }

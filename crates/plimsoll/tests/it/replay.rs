@@ -7,7 +7,7 @@ use crate::support::run;
 
 const REPLAY: &str = "replay --trace - -f demo/constraint.yaml --prices demo/prices.json --now 2026-06-01T00:00:00Z";
 /// The long pod is left alone on a node that was bought for all four.
-const TRACE: &str = "name,arrival,duration,cpu,memory,count\nlong,0,10h,1,1Gi,1\nshort,0,1h,2,4Gi,3\n";
+const TRACE: &str = "name,arrival,duration,cpu,memory,count,evictable\nlong,0,10h,1,1Gi,1,true\nshort,0,1h,2,4Gi,3,\n";
 
 fn column(replay: &Value, field: &str) -> Vec<Value> {
     replay["runs"].as_array().unwrap().iter().map(|run| run[field].clone()).collect()
@@ -16,7 +16,7 @@ fn column(replay: &Value, field: &str) -> Vec<Value> {
 #[test]
 fn table() {
     let words = format!("{REPLAY} --policy name=replacing --policy replace=Never");
-    insta::assert_snapshot!(run(&words, &format!("{TRACE}huge,0,1h,99,1Gi,1")).transcript());
+    insta::assert_snapshot!(run(&words, &format!("{TRACE}huge,0,1h,99,1Gi,1,")).transcript());
 }
 
 #[test]

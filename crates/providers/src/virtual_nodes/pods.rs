@@ -1,11 +1,13 @@
-//! What a kubelet does for pods: it reports them ready, and ends them when they are deleted.
+//! What a kubelet does for pods: it starts them, reports them ready once their probes and gates allow, and ends them when they are deleted.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_formats::time::Time;
 use plimsoll_formats::wire::Text;
 use plimsoll_formats::wire::meta::Condition;
+use plimsoll_formats::wire::start_up::{Container, StartUp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -20,26 +22,27 @@ pub struct Pod {
     metadata: Metadata,
     spec: Spec,
     status: Status,
+    #[serde(skip)]
+    start_up: StartUp,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: Text,
-    containers: Vec<Container>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Container {
-    name: Text,
-    image: Text,
+struct Starting {
+    spec: StartUp,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Text,
+    start_time: Option<Time>,
     conditions: Vec<Condition>,
 }
 
@@ -58,24 +61,42 @@ impl Pod {
         format!("/api/v1/namespaces/{}/pods/{}", self.metadata.namespace, self.metadata.name)
     }
 
-    fn needs_a_kubelet(&self) -> bool {
-        let is_ready = self.status.conditions.iter().any(|it| it.r#type == "Ready" && it.is_true());
-        let is_finished = ["Succeeded", "Failed"].contains(&&*self.status.phase);
-        self.metadata.deletion_timestamp.is_some() || !(is_ready || is_finished)
+    fn has(&self, condition: &str) -> bool {
+        self.status.conditions.iter().any(|it| it.r#type == condition && it.is_true())
     }
 
-    async fn start(&self, api: &Api) -> api::Result<()> {
-        let now = Time::now();
-        let condition = |kind| json!({"type": kind, "status": "True", "lastTransitionTime": now});
-        let container = |Container { name, image }: &Container| {
-            json!({"name": name, "image": image, "imageID": "", "ready": true, "started": true, "restartCount": 0,
-                   "state": {"running": {"startedAt": now}}})
+    fn are_gates_open(&self) -> bool {
+        self.start_up.readiness_gates.iter().all(|gate| self.has(&gate.condition_type))
+    }
+
+    fn needs_a_kubelet(&self) -> bool {
+        let is_finished = ["Succeeded", "Failed"].contains(&&*self.status.phase);
+        self.metadata.deletion_timestamp.is_some() || !(is_finished || (self.has("Ready") && self.are_gates_open()))
+    }
+
+    /// How long until its probes succeed.
+    fn wait(&self, now: Time) -> Duration {
+        self.start_up.delay().saturating_sub(now.0.since(self.status.start_time.unwrap_or(now).0))
+    }
+
+    async fn run(&self, api: &Api, now: Time) -> api::Result<()> {
+        let (started, is_up) = (self.status.start_time.unwrap_or(now), self.wait(now).is_zero());
+        let wanted = [("Initialized", true), ("ContainersReady", is_up), ("Ready", is_up && self.are_gates_open())];
+        let is_news = |&(kind, holds): &(&str, bool)| self.status.phase != "Running" || self.has(kind) != holds;
+        let condition = |(kind, holds)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
+        let conditions: Vec<Value> = wanted.into_iter().filter(is_news).map(condition).collect();
+        if conditions.is_empty() {
+            return Ok(());
+        }
+        let container = |Container { name, image, .. }: &Container| {
+            json!({"name": name, "image": image, "imageID": "", "ready": is_up, "started": true, "restartCount": 0,
+                   "state": {"running": {"startedAt": started}}})
         };
         let status = json!({
             "phase": "Running",
-            "startTime": now,
-            "conditions": (["Initialized", "ContainersReady", "Ready"].map(condition)),
-            "containerStatuses": self.spec.containers.iter().map(container).collect::<Vec<Value>>(),
+            "startTime": started,
+            "conditions": conditions,
+            "containerStatuses": self.start_up.containers.iter().map(container).collect::<Vec<Value>>(),
         });
         let patch = json!({"metadata": {"resourceVersion": self.metadata.resource_version}, "status": status});
         let outcome = api.patch(&format!("{}/status", self.path()), api::STRATEGIC, &patch).await;
@@ -88,16 +109,20 @@ impl Pod {
         api::unless(409, api.delete(&self.path(), Some(&options)).await).map(drop)
     }
 
-    async fn serve(&self, api: &Api) -> api::Result<()> {
-        if self.metadata.deletion_timestamp.is_some() { self.end(api).await } else { self.start(api).await }
+    async fn serve(&self, api: &Api, now: Time) -> api::Result<()> {
+        if self.metadata.deletion_timestamp.is_some() { self.end(api).await } else { self.run(api, now).await }
     }
 }
 
 /// Holds only the pods that wait for a virtual kubelet.
 pub async fn mirror(api: Api) -> api::Result<Mirror<Pod>> {
     let digest = |text: &str| {
-        let pod: Pod = api::parse(text)?;
-        Ok((pod.spec.node_name.starts_with(PREFIX) && pod.needs_a_kubelet()).then_some(pod))
+        let mut pod: Pod = api::parse(text)?;
+        if !pod.spec.node_name.starts_with(PREFIX) {
+            return Ok(None);
+        }
+        pod.start_up = api::parse::<Starting>(text)?.spec;
+        Ok(pod.needs_a_kubelet().then_some(pod))
     };
     Mirror::start(api, format!("/api/v1/pods?fieldSelector={}", api::escaped("spec.nodeName!=")), digest).await
 }
@@ -109,13 +134,17 @@ pub async fn tend(api: Api, pods: Mirror<Pod>, nodes: Arc<Mirror<VirtualNode>>) 
         let (waiting, own) = (pod_changes.borrow_and_update().clone(), node_changes.borrow_and_update().clone());
         let is_ours = |pod: &&Arc<Pod>| own.contains_key(&(Text::default(), pod.spec.node_name.clone()));
         let waiting: Vec<_> = waiting.values().filter(is_ours).collect();
-        let unserved = waiting.iter().filter(|pod| !served.contains(&pod.version()));
-        if let Err(failure) = all(unserved.map(|pod| pod.serve(&api)).collect()).await {
+        let now = Time::now();
+        let stage = |pod: &Pod| (pod.version(), pod.wait(now).is_zero());
+        let unserved = waiting.iter().filter(|pod| !served.contains(&stage(pod)));
+        if let Err(failure) = all(unserved.map(|pod| pod.serve(&api, now)).collect()).await {
             pause_after(failure).await;
             continue;
         }
-        served = waiting.iter().map(|pod| pod.version()).collect();
+        served = waiting.iter().map(|pod| stage(pod)).collect();
+        let next_probe = waiting.iter().map(|pod| pod.wait(now)).filter(|wait| !wait.is_zero()).min();
         tokio::select! {
+            () = tokio::time::sleep(next_probe.unwrap_or_default()), if next_probe.is_some() => {}
             _ = pod_changes.changed() => {}
             _ = node_changes.changed() => {}
         }

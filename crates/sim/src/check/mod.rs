@@ -6,6 +6,7 @@
 mod aftermath;
 mod flapping;
 mod limits;
+mod pace;
 mod purchases;
 mod safety;
 mod scenario;
@@ -16,7 +17,8 @@ use std::fmt;
 use std::time::Duration;
 
 use flapping::Fleets;
-use plimsoll_control::{Action, Deed};
+use pace::Debts;
+use plimsoll_control::{Action, Deed, PodName};
 use plimsoll_engine::model::{Node, STEERING_TAINT};
 use plimsoll_formats::time::Span;
 use purchases::Purchases;
@@ -38,6 +40,8 @@ pub enum Rule {
     Protection,
     /// No working node is deleted with pods on it.
     Drain,
+    /// A service loses pods only while it is whole, a few at a time, and scale-in waits for their successors.
+    Pace,
     /// No drain starts before the maintenance window.
     Window,
     /// Nothing is bought for what is on its way already.
@@ -75,8 +79,13 @@ pub struct Verdict {
 /// Runs `step` through the setup's turmoil and the calm after it. `onlooker` sees all that the checkers do.
 pub fn judge(setup: &Setup, step: Step, onlooker: &mut dyn Witness) -> Verdict {
     let mut world = World::new(setup, step);
-    let mut checkers =
-        Checkers { onlooker, fleets: Fleets::default(), purchases: Purchases::default(), violations: Vec::new() };
+    let mut checkers = Checkers {
+        onlooker,
+        fleets: Fleets::default(),
+        debts: Debts::default(),
+        purchases: Purchases::default(),
+        violations: Vec::new(),
+    };
     let steady_from = |world: &World| world.last_worked().unwrap_or_default().max(setup.input.now + TURMOIL);
     while world.now() < steady_from(&world) + CALM {
         world.run_until(steady_from(&world).since(setup.input.now) + CALM, &mut checkers);
@@ -89,6 +98,7 @@ pub fn judge(setup: &Setup, step: Step, onlooker: &mut dyn Witness) -> Verdict {
 struct Checkers<'a> {
     onlooker: &'a mut dyn Witness,
     fleets: Fleets,
+    debts: Debts,
     purchases: Purchases,
     violations: Vec<Violation>,
 }
@@ -107,6 +117,7 @@ impl Witness for Checkers<'_> {
     fn decided(&mut self, world: &World, actions: &[Action]) {
         self.onlooker.decided(world, actions);
         self.fleets.observe(world, actions);
+        self.debts.observe(world);
         let finding = self.purchases.judge(world, actions);
         self.note(world, finding);
     }
@@ -114,6 +125,13 @@ impl Witness for Checkers<'_> {
     fn before(&mut self, world: &World, deed: &Deed) {
         self.onlooker.before(world, deed);
         self.note(world, limits::judge(world, deed).into_iter().chain(safety::judge(world, deed)));
+        self.note(world, self.debts.judge(world, deed));
+    }
+
+    fn evicted(&mut self, world: &World, pod: &PodName) {
+        self.onlooker.evicted(world, pod);
+        let finding = self.debts.judge_eviction(world, pod);
+        self.note(world, finding);
     }
 }
 

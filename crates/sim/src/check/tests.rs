@@ -1,14 +1,16 @@
+use std::sync::Arc;
+
 use plimsoll_control::{InstanceState, Observation, Outcome, State};
-use plimsoll_engine::model::{CPU, Limits, Pod, Resources, Timestamp};
+use plimsoll_engine::model::{CPU, Limits, Pod, Portion, Resources, Service, Timestamp};
 use rayon::prelude::*;
 
 use super::*;
 use crate::world::the_loop;
 
 const SEEDS: u64 = 300;
-/// Rare turns: headroom beside a minimum, an order that takes two tries, pools with unlike backoffs, and an expendable
-/// pod on a replacement.
-const RARE_SEEDS: [u64; 4] = [1630, 3206, 8288, 9748];
+/// Rare turns: headroom beside a minimum, an order that takes two tries, pools with unlike backoffs, an expendable pod
+/// on a replacement, a young node in a lost zone, promises after a failed order, and a lost node that is seen late.
+const RARE_SEEDS: [u64; 7] = [1630, 3206, 8288, 9748, 3944, 4632, 6878];
 
 #[test]
 fn the_loop_keeps_every_rule() {
@@ -98,6 +100,23 @@ fn a_loop_that_overlooks_protection_is_caught() {
     catches_misled((Rule::Protection, "do-not-disrupt"), |seen| {
         seen.input.cluster.nodes.iter_mut().for_each(|node| node.protection = None);
     });
+}
+
+#[test]
+fn a_loop_that_outruns_readiness_is_caught() {
+    let misled = |words, edit: fn(&mut Service)| {
+        catches_misled((Rule::Pace, words), |seen| {
+            seen.input.cluster.pods.iter_mut().filter_map(|pod| pod.service.as_mut()).map(Arc::make_mut).for_each(edit);
+        });
+    };
+    misled("is rolling out", |service| service.rolling_out = false);
+    misled("has already lost", |service| service.max_unavailable = Some(Portion::Count(9)));
+    misled("is deleted", |service| service.min_ready = Duration::ZERO);
+    for words in ["is short", "is cordoned"] {
+        catches_misled((Rule::Pace, words), |seen| {
+            seen.input.cluster.pods.iter_mut().for_each(|pod| pod.service = None)
+        });
+    }
 }
 
 #[test]

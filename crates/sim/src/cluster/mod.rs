@@ -9,8 +9,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use plimsoll_control::{Event, PodName, Subject};
-use plimsoll_engine::model::{self, Labels, Name, Node, Pod, Timestamp};
+use plimsoll_control::{Event, PodName, ServiceName, Subject};
+use plimsoll_engine::model::{self, Labels, Name, Node, Pod, Service, Timestamp};
 use plimsoll_formats::lower::protection_under;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -55,6 +55,8 @@ pub struct Cluster {
     nodes: BTreeMap<Name, Node>,
     pods: BTreeMap<PodName, Pod>,
     annotations: BTreeMap<PodName, Labels>,
+    /// The workloads as they are now. A stored pod has its service as it was described at the start.
+    services: BTreeMap<ServiceName, Arc<Service>>,
     revision: u64,
     pod_handlers: Handlers<PodEvent>,
     cluster_handlers: Handlers<ClusterEvent>,
@@ -72,6 +74,7 @@ impl Cluster {
             nodes,
             pods,
             annotations: BTreeMap::new(),
+            services: BTreeMap::new(),
             revision: 0,
             pod_handlers: Vec::new(),
             cluster_handlers: Vec::new(),
@@ -86,7 +89,7 @@ impl Cluster {
         &self.pool
     }
 
-    /// Rises with each change to a pod or a node.
+    /// Rises with each change to a pod, a node or a service.
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -100,13 +103,32 @@ impl Cluster {
         self.cluster_handlers.push(Box::new(handler));
     }
 
-    /// Everything, sorted by name, with each budget's status up to date.
+    /// Everything, sorted by name, with each budget's status and each pod's service up to date.
     pub fn read(&self) -> model::Cluster {
         let mut objects = model::Cluster { nodes: self.nodes(), pods: self.pods(|_| true), ..self.fixtures.clone() };
         for budget in &mut objects.budgets {
             budget.status = Some(budgets::status(budget, self.pods.values()));
         }
+        for pod in &mut objects.pods {
+            if let Some(service) = service_of(pod).and_then(|name| self.services.get(&name)) {
+                pod.service = Some(Arc::clone(service));
+            }
+        }
         objects
+    }
+
+    /// Changes how many pods the service of this one wants, which at first is none.
+    pub fn scale(&mut self, pod: &Pod, by: i32) {
+        let Some((name, described)) = service_of(pod).zip(pod.service.as_deref()) else { return };
+        let empty = || Service { replicas: described.replicas.and(Some(0)), rolling_out: false, ..described.clone() };
+        let service = Arc::make_mut(self.services.entry(name).or_insert_with(|| empty().into()));
+        service.replicas = service.replicas.map(|replicas| replicas.saturating_add_signed(by));
+        self.revision += 1;
+    }
+
+    pub fn set_rollouts(&mut self, is_rolling_out: impl Fn(&ServiceName) -> bool) {
+        self.services.iter_mut().for_each(|(name, service)| Arc::make_mut(service).rolling_out = is_rolling_out(name));
+        self.revision += 1;
     }
 
     pub fn submit(&mut self, pod: Pod) -> Result<(), Refusal> {
@@ -236,6 +258,11 @@ impl Cluster {
         self.revision += 1;
         self.cluster_handlers.iter_mut().for_each(|handler| handler(event));
     }
+}
+
+pub fn service_of(pod: &Pod) -> Option<ServiceName> {
+    let service = pod.service.as_ref()?;
+    Some(ServiceName { namespace: pod.namespace.clone(), kind: service.kind.clone(), name: service.name.clone() })
 }
 
 /// `ends` is when its grace period does.

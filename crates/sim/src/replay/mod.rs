@@ -160,6 +160,7 @@ fn setup(trace: &str, policy: &Policy, conditions: &Conditions) -> Setup {
         settings: policy.settings.clone(),
         timings: conditions.timings,
         seed: conditions.seed,
+        start_delays: policy.load.start_delays.clone(),
         ..Setup::new(policy.load.scenario.input.clone(), policy.load.tasks.clone())
     };
     let span = conditions.duration.unwrap_or_else(|| setup.span());
@@ -204,7 +205,7 @@ impl Replay {
         let pods = text::count(self.runs.first().map_or(0, |run| run.pods_read), "pod");
         let faults = match &self.faults[..] {
             [] => String::new(),
-            faults => format!(", with the faults {} from seed {}", text::some_of(faults, 9), self.seed),
+            faults => format!(", with the faults {} from seed {}", text::some_of(faults, Fault::ALL.len()), self.seed),
         };
         format!("Replay of {}: {pods} over {}{faults}", self.trace, figures::length(self.seconds))
     }

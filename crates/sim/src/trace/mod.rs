@@ -3,14 +3,17 @@
 mod cells;
 mod columns;
 mod pods;
+mod probes;
 mod script;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use columns::{Column, Table};
+use plimsoll_control::ServiceName;
 use plimsoll_engine::model::Timestamp;
 use plimsoll_formats::lower::{Scenario, Settings};
 use plimsoll_formats::prices::PriceList;
@@ -47,6 +50,8 @@ pub struct Load {
     /// Without the pods of `tasks`.
     pub scenario: Scenario,
     pub tasks: Vec<Task>,
+    /// How long the probes of each service's pods keep them from being Ready.
+    pub start_delays: BTreeMap<ServiceName, Duration>,
 }
 
 impl Trace {
@@ -86,6 +91,7 @@ impl Trace {
             Content::Script(changes) => script::lower(changes, objects, prices, settings)?,
         };
         load.scenario.notices.extend_from_slice(&self.notices);
+        load.start_delays = probes::start_delays(objects)?;
         if let Some(start) = self.start {
             load.move_to(start);
         }
@@ -94,6 +100,10 @@ impl Trace {
 }
 
 impl Load {
+    fn new(scenario: Scenario, tasks: Vec<Task>) -> Self {
+        Self { scenario, tasks, start_delays: BTreeMap::new() }
+    }
+
     /// Each node and pod is as old at `start` as it is now.
     fn move_to(&mut self, start: Timestamp) {
         let input = &mut self.scenario.input;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use plimsoll_engine::model::{Constraint, Name, Operator, Pod, Requirement, Timestamp};
+use plimsoll_engine::model::{Constraint, Controller, Name, Operator, Pod, Requirement, Service, Timestamp};
 use plimsoll_formats::kind::Kind;
 use plimsoll_formats::lower::{self, SAFE_TO_EVICT, Settings};
 use plimsoll_formats::prices::PriceList;
@@ -20,6 +20,8 @@ use super::{Load, MOST_PODS, too_many_pods};
 use crate::setup::{End, Task};
 
 const GPU: &str = "nvidia.com/gpu";
+/// Of the owners of the pods that do not run to completion.
+const SERVICE_KIND: &str = "ReplicaSet";
 /// The label of Alibaba's nodes that its `gpu_spec` selects by.
 const GPU_MODEL_LABEL: &str = "alibabacloud.com/gpu-card-model";
 
@@ -41,19 +43,22 @@ struct Shape {
     priority: Option<i32>,
     node_selector: BTreeMap<String, String>,
     tolerations: Vec<String>,
-    is_evictable: bool,
+    is_evictable: Option<bool>,
+    runs_to_completion: bool,
 }
 
 #[derive(Debug, PartialEq)]
 struct Row {
     name: Name,
+    /// The name on its line, which like pods share.
+    stem: Name,
     shape: usize,
     arrival: Duration,
     end: End,
 }
 
 impl Shape {
-    fn read(line: &Line) -> Result<Self> {
+    fn read(line: &Line, end: End) -> Result<Self> {
         let pairs = |cell: Cell| {
             let pair = |item: &str| item.split_once('=').map(|(key, value)| (key.into(), value.into()));
             cell.list().map(pair).collect::<Option<_>>().ok_or("not a list like team=shop,disk=ssd".into())
@@ -73,25 +78,32 @@ impl Shape {
             priority: line.get(Column::Priority, Cell::signed)?,
             node_selector: line.get(Column::NodeSelector, pairs)?.unwrap_or_default(),
             tolerations: line.get(Column::Tolerations, keys)?.unwrap_or_default(),
-            is_evictable: line.get(Column::Evictable, Cell::truth)?.unwrap_or(true),
+            is_evictable: line.get(Column::Evictable, Cell::truth)?,
+            // A pod that the trace last saw in another phase was deleted, and might have run for ever.
+            runs_to_completion: line
+                .get(Column::Phase, |cell| {
+                    Ok(["running", "pending"].iter().all(|it| !cell.text.eq_ignore_ascii_case(it)))
+                })?
+                .unwrap_or(true)
+                && end != End::Never,
         })
     }
 
-    /// The pod of a Job.
     fn manifest(&self, name: &str) -> Value {
         let amounts = [("cpu", self.millicores, "m"), ("memory", self.bytes, ""), (GPU, self.gpus.into(), "")];
         let stated = amounts.iter().filter(|(_, amount, _)| *amount > 0);
         let requests: BTreeMap<_, _> = stated.map(|(name, amount, unit)| (name, format!("{amount}{unit}"))).collect();
         // As the ExtendedResourceToleration admission plugin does.
         let tolerated = self.tolerations.iter().map(|key| &**key).chain((self.gpus > 0).then_some(GPU));
+        let owner = if self.runs_to_completion { "Job" } else { SERVICE_KIND };
         json!({
             "apiVersion": "v1",
             "kind": "Pod",
             "metadata": {
                 "name": name,
                 "namespace": self.namespace,
-                "annotations": BTreeMap::from_iter((!self.is_evictable).then_some((SAFE_TO_EVICT, "false"))),
-                "ownerReferences": [{"kind": "Job", "name": name, "controller": true}],
+                "annotations": BTreeMap::from_iter(self.is_evictable.map(|is_safe| (SAFE_TO_EVICT, is_safe.to_string()))),
+                "ownerReferences": [{"kind": owner, "name": name, "controller": true}],
             },
             "spec": {
                 "containers": [{"name": "main", "resources": {"requests": requests}}],
@@ -100,6 +112,19 @@ impl Shape {
                 "tolerations": Vec::from_iter(tolerated.map(|key| json!({"key": key, "operator": "Exists"}))),
             },
         })
+    }
+}
+
+impl Row {
+    /// Pods of one name that do not run to completion are one service, whatever their shapes.
+    fn pod(&self, model: &Pod) -> Pod {
+        let mut pod = Pod { name: self.name.clone(), ..model.clone() };
+        if let Some(Controller { kind, name }) = pod.controller.as_mut().filter(|owner| *owner.kind == *SERVICE_KIND) {
+            name.clone_from(&self.stem);
+            let service = Service { kind: kind.clone(), name: name.clone(), replicas: Some(1), ..Service::default() };
+            pod.service = Some(service.into());
+        }
+        pod
     }
 }
 
@@ -129,13 +154,14 @@ impl Pods {
                 return Err(too_many_pods());
             }
             sharing += usize::from(matches!(line.get(Column::GpuShare, Cell::whole)?, Some(1..1000)));
-            let entry = shapes.entry(Shape::read(line)?);
+            let entry = shapes.entry(Shape::read(line, end)?);
             let shape = entry.index();
             entry.or_insert(line.number());
-            let stem =
-                line.get(Column::Name, |cell| Ok(cell.text.into()))?.unwrap_or_else(|| model_name(line.number()));
-            let name = |copy| if copies == 1 { stem.as_str().into() } else { format!("{stem}-{copy}").into() };
-            rows.extend((0..copies).map(|copy| Row { name: name(copy), shape, arrival, end }));
+            let stem: Name = line
+                .get(Column::Name, |cell| Ok(cell.text.into()))?
+                .unwrap_or_else(|| model_name(line.number()).into());
+            let name = |copy| if copies == 1 { stem.clone() } else { format!("{stem}-{copy}").into() };
+            rows.extend((0..copies).map(|copy| Row { name: name(copy), stem: stem.clone(), shape, arrival, end }));
             Ok(())
         })?;
         if sharing > 0 {
@@ -173,9 +199,8 @@ impl Pods {
             .retain(|pod| positions.get(&pod.key()).map(|&at| models[at] = pod.clone()).is_none());
         scenario.notices.extend(self.select_gpu_models(&mut models, &scenario.input.constraint));
 
-        let task =
-            |row: &Row| Task::new(Pod { name: row.name.clone(), ..models[row.shape].clone() }, row.arrival, row.end);
-        Ok(Load { scenario, tasks: self.rows.iter().map(task).collect() })
+        let task = |row: &Row| Task::new(row.pod(&models[row.shape]), row.arrival, row.end);
+        Ok(Load::new(scenario, self.rows.iter().map(task).collect()))
     }
 
     pub fn select_gpu_models(&self, models: &mut [Pod], constraint: &Constraint) -> Option<Notice> {

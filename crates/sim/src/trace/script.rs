@@ -203,7 +203,7 @@ pub(super) fn lower(changes: &[Change], objects: &Objects, prices: &PriceList, s
         taken.extend(keys);
     }
     scenario.input.cluster.pods.retain(|pod| !taken.contains(&pod.key()));
-    Ok(Load { scenario, tasks })
+    Ok(Load::new(scenario, tasks))
 }
 
 /// Adds a task for each stretch of time in which a replica is wanted.

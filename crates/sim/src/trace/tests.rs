@@ -57,6 +57,22 @@ fn alibabas_pods_run_for_as_long_as_they_had_a_node() {
 }
 
 #[test]
+fn a_pod_that_ends_by_itself_runs_to_completion_and_the_others_are_services() {
+    let trace = "name,arrival,duration,cpu,count,evictable,pod_phase
+        web,0,,1,2,,\netl,0,1h,1,1,,\nretry,0,1h,1,1,true,\nfailed,0,1h,1,1,,Failed\ndeleted,0,1h,1,1,,Running";
+    let tasks = load(trace, "").tasks;
+    let facts = tasks.iter().map(|Task { pod, .. }| {
+        (
+            pod.service.as_ref().map(|service| &*service.name),
+            pod.eviction.runs_to_completion,
+            pod.eviction.safe_to_evict,
+        )
+    });
+    let (web, job) = ((Some("web"), false, false), (None, true, false));
+    assert_eq!(Vec::from_iter(facts), [web, web, job, (None, true, true), job, (Some("deleted"), false, false)]);
+}
+
+#[test]
 fn scripts_of_v1alpha1_take_away_the_newest_replicas() {
     let first_day = [
         "shop/web-0 0s on 1000 1024",

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_control::{Action, Answer, Deed, Observation, Outcome, Reply, State};
+use plimsoll_control::{Action, Answer, Awaited, Deed, Observation, Outcome, PodName, Reply, State};
 use plimsoll_engine::model::{self, Input, Timestamp};
 use plimsoll_engine::options::Monitor;
 use rand::Rng;
@@ -27,6 +27,8 @@ pub trait Witness {
     fn decided(&mut self, _world: &World, _actions: &[Action]) {}
     /// The deed is about to be done.
     fn before(&mut self, _world: &World, _deed: &Deed) {}
+    /// An eviction has gone through.
+    fn evicted(&mut self, _world: &World, _pod: &PodName) {}
 }
 
 impl Witness for () {}
@@ -44,6 +46,8 @@ pub struct View {
 pub(super) struct Driver<'a> {
     step: Step<'a>,
     state: State,
+    /// What the operator has stored for its successor, which lags a step behind.
+    stored: Vec<Awaited>,
     view: View,
     provider_revision: u64,
     replies: Vec<Reply>,
@@ -56,6 +60,7 @@ impl<'a> Driver<'a> {
         Self {
             step,
             state: State::new(setup.settings.clone()),
+            stored: Vec::new(),
             view: View::default(),
             provider_revision: 0,
             replies: Vec::new(),
@@ -84,7 +89,8 @@ impl World<'_> {
 
     pub(super) fn step(&mut self, witness: &mut dyn Witness) {
         let (observation, now) = (self.observe(), self.now());
-        let Outcome { mut actions, wake, decision, .. } = (self.driver.step)(&mut self.driver.state, observation, now);
+        let Outcome { mut actions, wake, status, decision } =
+            (self.driver.step)(&mut self.driver.state, observation, now);
         (self.driver.wake, self.driver.not_before) = (wake, now + TICK);
         self.history.steps += 1;
         self.history.plans += u64::from(decision.is_some());
@@ -97,7 +103,12 @@ impl World<'_> {
         actions.into_iter().for_each(|action| self.send(action, witness));
         if crashes {
             let not_before = now + self.some_seconds(90);
-            self.driver = Driver { not_before, ..Driver::new(self.setup, self.driver.step) };
+            let stored = std::mem::take(&mut self.driver.stored);
+            let state = State::resuming(self.setup.settings.clone(), stored.clone());
+            self.driver = Driver { not_before, state, stored, ..Driver::new(self.setup, self.driver.step) };
+            self.history.restarts += 1;
+        } else {
+            self.driver.stored = status.awaited;
         }
     }
 
@@ -128,7 +139,13 @@ impl World<'_> {
             Some(Answer::Unknown).filter(|_| !matches!(action.deed, Deed::Report { .. }))
         } else {
             witness.before(self, &action.deed);
-            self.carry_out(&action)
+            let (evictions, answer) = (self.history.evictions, self.carry_out(&action));
+            if let Deed::Evict { pod, .. } = &action.deed
+                && self.history.evictions > evictions
+            {
+                witness.evicted(self, pod);
+            }
+            answer
         };
         let Some(reply) = answer.map(|answer| Reply { deed: action.deed, answer }) else { return };
         match is_garbled.then(|| self.random.random_range(0..3)) {

@@ -15,6 +15,7 @@ pub struct History {
     pub losses: u64,
     pub steps: u64,
     pub plans: u64,
+    pub restarts: u64,
     /// How often the loop reported each event, and its first words for it.
     pub reports: BTreeMap<Event, (u64, String)>,
     /// By task, why the loop last bought nothing for it.

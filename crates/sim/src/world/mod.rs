@@ -199,11 +199,15 @@ impl<'a> World<'a> {
         match episode.fault {
             Fault::SpotInterruption => self.interrupt_spot_machines(),
             Fault::ZoneOutage => self.nodes_in_outage().iter().for_each(|node| self.lose_touch(node)),
+            Fault::Rollout => self.cluster.set_rollouts(|service| episode.afflicts(service)),
             _ => {}
         }
     }
 
     fn end(&mut self, episode: Episode) {
+        if episode.fault == Fault::Rollout {
+            self.cluster.set_rollouts(|_| false);
+        }
         let cut_off = if episode.fault == Fault::ZoneOutage { self.nodes_in_outage() } else { Vec::new() };
         self.episodes.retain(|other| *other != episode);
         cut_off.iter().for_each(|node| self.regain_touch(node));

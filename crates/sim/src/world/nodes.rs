@@ -8,7 +8,7 @@ use plimsoll_engine::check::{PlainCluster, new_node};
 use plimsoll_engine::model::{Controller, Name, Node, Pod, Role, STEERING_TAINT, Taint, TaintEffect, ZONE_LABEL};
 
 use super::{Due, Machine, World};
-use crate::cluster::terminate;
+use crate::cluster::{service_of, terminate};
 use crate::faults::Fault;
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -95,9 +95,16 @@ impl World<'_> {
     }
 
     pub(super) fn ready_pod(&mut self, pod: &PodName) {
-        if self.has_live_kubelet(pod) {
-            let _ = self.cluster.update_pod(pod, |pod| pod.eviction.unready = false);
+        let Some(starting) = self.cluster.pod(pod).filter(|it| it.eviction.unready && self.has_live_kubelet(pod))
+        else {
+            return;
+        };
+        let afflicted = self.episode(Fault::NeverReady).zip(service_of(&starting));
+        if let Some((episode, _)) = afflicted.filter(|(episode, service)| episode.afflicts(service)) {
+            return self.agenda.after(episode.until.saturating_sub(self.elapsed()), Due::PodReady(pod.clone()));
         }
+        let now = Some(self.now());
+        let _ = self.cluster.update_pod(pod, |pod| (pod.eviction.unready, pod.eviction.ready_since) = (false, now));
     }
 
     /// Only its kubelet can confirm that a pod has stopped.
@@ -121,7 +128,9 @@ impl World<'_> {
             add_taint(node, UNREACHABLE, TaintEffect::NoExecute);
         });
         for pod in self.cluster.pods_on(name) {
-            let _ = self.cluster.update_pod(&PodName::of(&pod), |pod| pod.eviction.unready = true);
+            let _ = self.cluster.update_pod(&PodName::of(&pod), |pod| {
+                (pod.eviction.unready, pod.eviction.ready_since) = (true, None);
+            });
         }
         self.agenda.after(TOLERATION, Due::TaintEviction(name.clone()));
     }

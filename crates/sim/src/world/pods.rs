@@ -9,7 +9,7 @@ use plimsoll_formats::lower::SAFE_TO_EVICT;
 use rand::Rng;
 
 use super::{Due, Life, World};
-use crate::cluster::{PodEvent, keeps_its_name};
+use crate::cluster::{PodEvent, keeps_its_name, service_of};
 use crate::setup::{End, Task};
 
 #[derive(Debug)]
@@ -70,12 +70,15 @@ impl World<'_> {
 
     pub(super) fn arrive(&mut self, task: usize) {
         self.controllers.progress[task].is_wanted = true;
+        self.cluster.scale(&self.setup.tasks[task].pod, 1);
         self.create_pod(task);
     }
 
     pub(super) fn depart(&mut self, task: usize) {
         let progress = &mut self.controllers.progress[task];
-        progress.is_wanted = false;
+        if std::mem::take(&mut progress.is_wanted) {
+            self.cluster.scale(&self.setup.tasks[task].pod, -1);
+        }
         if let Some(pod) = &progress.pod {
             let _ = self.cluster.delete_pod_if(pod, |_| true);
         }
@@ -103,6 +106,7 @@ impl World<'_> {
     fn create_pod(&mut self, task: usize) {
         let (now, progress) = (self.now(), &self.controllers.progress[task]);
         let mut pod = self.setup.tasks[task].pod.clone();
+        pod.eviction.ready_since = None;
         let is_placed = pod.node.as_ref().is_some_and(|node| self.cluster.node(node).is_some());
         if progress.has_had_pod || !is_placed {
             (pod.node, pod.nominated_node, pod.created, pod.eviction.unready) = (None, None, Some(now), false);
@@ -187,17 +191,19 @@ impl World<'_> {
     pub(super) fn schedule(&mut self) {
         while std::mem::take(&mut self.is_round_due) && self.controllers.pending > 0 {
             let objects = self.cluster.read();
-            // Only budgets look at readiness, so without any the loop is spared a step for each pod.
-            let takes_time = !objects.budgets.is_empty();
             for binding in plimsoll_engine::schedule(objects.clone(), self.random.random()) {
                 for &victim in &binding.victims {
                     let _ = self.cluster.delete_pod_if(&PodName::of(&objects.pods[victim]), |_| true);
                 }
-                let (name, node) = (PodName::of(&objects.pods[binding.pod]), objects.nodes[binding.node].name.clone());
+                let pod = &objects.pods[binding.pod];
+                let (name, node) = (PodName::of(pod), objects.nodes[binding.node].name.clone());
+                // Only services and budgets look at readiness, so other pods spare the loop a step.
+                let takes_time = pod.service.is_some() || !objects.budgets.is_empty();
                 let _ =
                     self.cluster.update_pod(&name, |pod| (pod.node, pod.eviction.unready) = (Some(node), takes_time));
                 if takes_time {
-                    self.agenda.after(self.setup.timings.pod_start, Due::PodReady(name));
+                    let delay = service_of(pod).and_then(|service| self.setup.start_delays.get(&service).copied());
+                    self.agenda.after(self.setup.timings.pod_start + delay.unwrap_or_default(), Due::PodReady(name));
                 }
             }
             // A nomination lasts until the scheduler's next attempt, whatever comes of that.

@@ -111,6 +111,21 @@ fn a_stateful_pod_comes_back_under_its_name_once_that_is_free_and_daemons_follow
 }
 
 #[test]
+fn a_pod_is_ready_after_its_probes_delay_or_only_when_a_fault_ends() {
+    let slow = "{kind: Deployment, apiVersion: apps/v1, metadata: {name: slow}, spec: {template: {spec: {containers: [
+        {name: c, readinessProbe: {initialDelaySeconds: 200}, startupProbe: {initialDelaySeconds: 50}}]}}}}";
+    let load = load("at,workload,replicas\n0,deploy/slow,1", slow);
+    let setup = Setup { start_delays: load.start_delays, ..Setup::new(load.scenario.input, load.tasks) };
+    let (deeds, seen) = ([(0, resize(0, 1))], Mutex::default());
+    let step = scripted(&deeds, &seen);
+    let ready_after = |pick| {
+        let setup = with_fault(setup.clone(), Fault::NeverReady, 0..30, pick);
+        run(&setup, &step, HOUR).cluster().pods(|_| true)[0].eviction.ready_since.unwrap().0 - NOW.0
+    };
+    assert_eq!(std::collections::BTreeSet::from_iter((0..8).map(ready_after)), [90 + 10 + 200, 1800].into());
+}
+
+#[test]
 fn a_stock_out_is_refused_fails_or_goes_unanswered() {
     let (mut manners, deeds) = (std::collections::BTreeSet::new(), [(100, resize(0, 1))]);
     for pick in (0..24).map(|number| number << 32) {

@@ -85,10 +85,6 @@ pub struct Runs {
     /// Steer pods to new nodes, as the operator can
     #[arg(long)]
     steering: bool,
-
-    /// Search for removals as deeply as the operator does. It takes several times as long
-    #[arg(long)]
-    thorough: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -150,7 +146,6 @@ impl Runs {
             eviction_cost: None,
             max_evictions: None,
             steering: false,
-            thorough: false,
         })
     }
 
@@ -187,7 +182,6 @@ impl Runs {
                     strategy: strategy.lower(),
                     eviction_cost: variant.eviction_cost.or(self.eviction_cost).map(Monthly::hourly),
                     max_evictions: variant.max_evictions.or(self.max_evictions),
-                    brisk: !self.thorough,
                     ..Options::default()
                 };
                 let settings = Settings { options, steering: variant.steering.unwrap_or(self.steering) };

@@ -3,6 +3,7 @@
 mod advising;
 mod discovery;
 mod faults;
+mod pacing;
 mod reservations;
 mod scaling;
 mod stage;

@@ -250,7 +250,7 @@ pub fn constraint(pool: Value) -> Value {
         "metadata": {"name": "shop", "namespace": NAMESPACE},
         "spec": {
             "controlPolicy": {"batchIdle": "1s", "batchMax": "3s", "scaleInInterval": "1s", "delayAfterScaleOut": "0s", "delayAfterFailure": "1s"},
-            "scaleInPolicy": {"mode": "Never", "hold": "1s", "minNodeAge": "0s", "nodeBudget": "50%"},
+            "scaleInPolicy": {"mode": "Never", "hold": "1s", "minNodeAge": "0s", "nodeBudget": "50%", "evictionCost": 0},
             "nodePools": [general],
         },
     })
@@ -258,7 +258,7 @@ pub fn constraint(pool: Value) -> Value {
 
 pub fn pod_spec(cpu: &str) -> Value {
     let env = json!([{"name": "KEY", "value": "hunter2"}]);
-    json!({"containers": [{"name": "app", "image": "none", "env": env, "resources": {"requests": {"cpu": cpu}}}]})
+    json!({"containers": [{"name": "app", "image": "none", "env": env, "resources": {"requests": {"cpu": cpu, "memory": "64Mi"}}}]})
 }
 
 pub fn workload(kind: &str, name: &str, spec: Value) -> Value {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_engine::model::{
     Budget, BudgetRule, Controller, HOSTNAME_LABEL, Headroom, HeadroomSize, Input, Labels, LocalData, Pod, PodRules,
-    PodTerm, Portion, Protection, Requirement, Role, Selector, Spread, Toleration, ZONE_LABEL,
+    PodTerm, Portion, Protection, Requirement, Role, Selector, Service, Spread, Toleration, ZONE_LABEL,
 };
 
 use super::pools::BATCH_TAINT;
@@ -97,7 +97,8 @@ fn service(dice: &mut Dice, name: &str, input: &Input) -> Pod {
         _ => {}
     }
     let kind = dice.pick(&["ReplicaSet", "ReplicaSet", "StatefulSet"]);
-    Pod { requests: size(dice), rules: rules.into(), priority: dice.pick(&[0, 0, 0, 100]), ..pod(name, kind) }
+    let service = Some(Arc::new(Service { kind: kind.into(), name: name.into(), ..Service::default() }));
+    Pod { requests: size(dice), service, rules: rules.into(), priority: dice.pick(&[0, 0, 0, 100]), ..pod(name, kind) }
 }
 
 /// The service is scaled a few times.
@@ -120,16 +121,18 @@ fn replicas(dice: &mut Dice, model: &Pod) -> Vec<Task> {
 
 fn job(dice: &mut Dice, name: &str) -> Task {
     let mut pod = Pod { requests: size(dice), ..pod(name, "Job") };
+    pod.eviction.runs_to_completion = true;
     match dice.among(0..=9) {
         0 => pod.controller = None,
         1 => pod.eviction.local_data = Some(Arc::new(LocalData::EmptyDir("scratch".into()))),
         2 | 3 => pod.eviction.protection = Some(Arc::new(Protection { annotation: "keep=true".into(), until: None })),
         4 => pod.requests = amounts(64_000, 1024),
-        5 => pod.priority = -100,
+        5 => (pod.priority, pod.eviction.runs_to_completion) = (-100, false),
         6 | 7 => {
             let toleration = Toleration { key: Some(BATCH_TAINT.into()), ..Toleration::default() };
             pod.rules = PodRules { tolerations: vec![toleration], ..PodRules::default() }.into();
         }
+        8 => pod.eviction.safe_to_evict = true,
         _ => {}
     }
     let end = dice.maybe(70, |dice| End::AfterRunning(dice.seconds(5..=1800))).unwrap_or(End::Never);

@@ -2,6 +2,7 @@
 
 mod load;
 mod pools;
+mod readiness;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -19,6 +20,8 @@ use crate::setup::{Setup, Timings};
 pub const TURMOIL: Duration = Duration::from_hours(2);
 /// A Monday's midnight, UTC.
 const START: Timestamp = Timestamp(1_780_272_000);
+/// The faults that [`readiness`] draws.
+const OF_SERVICES: [Fault; 2] = [Fault::NeverReady, Fault::Rollout];
 const FAULT_GAP: Duration = Duration::from_mins(30);
 
 pub fn scenario(seed: u64) -> Setup {
@@ -30,22 +33,25 @@ pub fn scenario(seed: u64) -> Setup {
 
     let strategy = dice.pick(&[Strategy::Optimal, Strategy::Optimal, Strategy::LeastCost, Strategy::LeastWaste]);
     let share = dice.pick(&[0, 20, 40, 40, 70, 100]);
-    let faults: Vec<Fault> = Fault::ALL.into_iter().filter(|_| dice.chance(share)).collect();
+    let faults: Vec<Fault> =
+        Fault::ALL.into_iter().filter(|fault| !OF_SERVICES.contains(fault) && dice.chance(share)).collect();
     let timings = Timings {
         boot: dice.seconds(20..=180),
         shutdown: dice.seconds(1..=90),
         pod_start: dice.seconds(1..=60),
         grace: dice.seconds(1..=60),
     };
-    Setup {
+    let mut setup = Setup {
         id: format!("seed-{seed}").into(),
         pool: "random".into(),
-        settings: Settings { options: Options { strategy, brisk: dice.chance(80), ..Options::default() }, steering },
+        settings: Settings { options: Options { strategy, ..Options::default() }, steering },
         timings,
         episodes: Episode::draw(seed, &faults, TURMOIL, FAULT_GAP),
         seed,
         ..Setup::new(input, tasks)
-    }
+    };
+    readiness::add(dice, &mut setup);
+    setup
 }
 
 struct Dice(Pcg64Mcg);

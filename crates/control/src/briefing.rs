@@ -1,0 +1,55 @@
+//! What the loop adds to an observation before it plans.
+
+use plimsoll_engine::model::{Clocks, Feedback, Input, Replace};
+
+use crate::planning::Purpose;
+use crate::services::{self, Held};
+use crate::view::View;
+use crate::{PodName, State};
+
+pub(crate) struct Briefing {
+    feedback: Feedback,
+    clocks: Clocks,
+    held: Held,
+    may_replace: bool,
+}
+
+impl State {
+    pub(crate) fn briefing(&self, purpose: Purpose, view: &View) -> Briefing {
+        let is_removing = view.is_acting && purpose == Purpose::Review;
+        Briefing {
+            feedback: self.feedback(view),
+            clocks: self.retirement.clocks().clone(),
+            held: if is_removing { services::held(view) } else { Held::default() },
+            may_replace: !self.retirement.would_replace_in_vain(&view.input.cluster.pods),
+        }
+    }
+
+    /// The observed feedback, with what the loop knows.
+    fn feedback(&self, view: &View) -> Feedback {
+        let (input, mut feedback) = (view.input, view.input.feedback.clone());
+        if view.is_acting {
+            // The provider knows best what is on order, and nothing may count twice.
+            feedback.ordered.clear();
+            feedback.promises = self.berths.promises(&input.constraint);
+            feedback.failures.extend(self.backoffs.failures(input.now));
+            feedback.unhelped.extend(self.queue.given_up(input.now).map(PodName::pair));
+            let unmanaged = input.cluster.nodes.iter().filter(|node| node.pool.is_some() && !view.is_managed(node));
+            feedback.undeletable.extend(unmanaged.map(|node| &node.name).chain(self.retirement.undeletable()).cloned());
+        }
+        feedback
+    }
+}
+
+impl Briefing {
+    pub fn add_to(self, input: &mut Input) -> Held {
+        (input.feedback, input.clocks) = (self.feedback, Some(self.clocks));
+        if !self.may_replace {
+            input.constraint.pools.iter_mut().for_each(|pool| pool.scale_in.replace = Replace::Never);
+        }
+        for node in input.cluster.nodes.iter_mut().filter(|node| node.protection.is_none()) {
+            node.protection = self.held.nodes.get(&node.name).cloned();
+        }
+        self.held
+    }
+}
