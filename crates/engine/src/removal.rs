@@ -196,8 +196,6 @@ pub enum Blocker {
     },
     /// Its pods fit elsewhere if they are steered, but the scheduler may leave some pending.
     NeedsSteering,
-    /// The plan evicts as many pods as one plan can, from nodes that save more for each.
-    Deferred,
     /// The search ended without finding a cheaper home for its pods.
     NothingCheaper,
 }

@@ -85,6 +85,17 @@ impl<'a> PlainCluster<'a> {
         self.nodes().find(|(_, node)| node.pods.iter().any(|&other| std::ptr::eq(other, pod))).map(|(id, _)| id)
     }
 
+    /// The same, looking at only some nodes.
+    pub fn home_among(&self, pod: &Pod, nodes: &[usize]) -> Option<usize> {
+        nodes.iter().copied().find(|&node| self.node(node).pods.iter().any(|&other| std::ptr::eq(other, pod)))
+    }
+
+    /// Forgets pods, without giving back what they hold.
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(&'a Pod, usize) -> bool) {
+        let nodes = self.nodes.iter_mut().enumerate().filter_map(|(id, node)| Some((id, node.as_mut()?)));
+        nodes.for_each(|(id, node)| node.pods.retain(|pod| keep(pod, id)));
+    }
+
     /// Every pod that has a node, with that node.
     pub fn placed(&self) -> impl Iterator<Item = (&'a Pod, &Node)> {
         self.nodes().flat_map(|(_, host)| host.pods.iter().map(move |&pod| (pod, &host.node)))

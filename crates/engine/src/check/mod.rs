@@ -4,6 +4,7 @@
 
 mod claims;
 mod cluster;
+mod neighbours;
 mod nodes;
 mod purchase;
 mod rules;
@@ -18,7 +19,7 @@ pub use cluster::{PlainCluster, PlainNode};
 pub use nodes::new_node;
 pub use purchase::maximums;
 pub use rules::Rule;
-pub use scale_in::{Hazard, scale_in};
+pub use scale_in::{Hazard, first_step, scale_in};
 
 use crate::model::{Input, Money, Name, PODS, Pod, Resources, Role, Terms};
 use crate::plan::{Plan, Target};
@@ -112,6 +113,26 @@ pub fn scale_out<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, 
     check_lists(input, plan)?;
     check_terms(input, plan)?;
 
+    let mut cluster = with_nodes_of_step_zero(input, plan)?;
+    for assignment in &plan.assignments {
+        let (pod, node) = (&input.cluster.pods[assignment.pod], position(input, plan, assignment.node));
+        let refused = |rule| Fault::Refused { pod: pod.key(), node: cluster.node(node).node.name.clone(), rule };
+        cluster.fits(pod, node).map_err(refused)?;
+        cluster.bind(pod, node);
+    }
+
+    for (stated, (_, node)) in plan.new_nodes.iter().zip(cluster.nodes().skip(position(input, plan, Target::New(0)))) {
+        let requests = node.pods.iter().flat_map(|pod| pod.requests.iter()).map(|(name, amount)| (&**name, amount));
+        let actual = without_zeros(requests.chain([(PODS, node.pods.len() as i64)]));
+        if actual != without_zeros(stated.requested.iter().map(|(name, amount)| (&**name, amount))) {
+            return Err(Fault::WrongRequests { node: stated.name.clone(), stated: stated.requested.clone(), actual });
+        }
+    }
+    Ok(cluster)
+}
+
+/// The cluster with the awaited and the new nodes, and without the preempted pods.
+fn with_nodes_of_step_zero<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, Fault> {
     let mut cluster = PlainCluster::new(input);
     let awaited = plan.awaited_nodes.iter().map(|node| (&node.name, node.offering));
     for (name, offering) in awaited.chain(plan.new_nodes.iter().map(|node| (&node.name, node.offering))) {
@@ -126,20 +147,6 @@ pub fn scale_out<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, 
     }
 
     preempt(&mut cluster, input, plan)?;
-    for assignment in &plan.assignments {
-        let (pod, node) = (&input.cluster.pods[assignment.pod], position(input, plan, assignment.node));
-        let refused = |rule| Fault::Refused { pod: pod.key(), node: cluster.node(node).node.name.clone(), rule };
-        cluster.fits(pod, node).map_err(refused)?;
-        cluster.bind(pod, node);
-    }
-
-    for (stated, (_, node)) in plan.new_nodes.iter().zip(cluster.nodes().skip(first_new)) {
-        let requests = node.pods.iter().flat_map(|pod| pod.requests.iter()).map(|(name, amount)| (&**name, amount));
-        let actual = without_zeros(requests.chain([(PODS, node.pods.len() as i64)]));
-        if actual != without_zeros(stated.requested.iter().map(|(name, amount)| (&**name, amount))) {
-            return Err(Fault::WrongRequests { node: stated.name.clone(), stated: stated.requested.clone(), actual });
-        }
-    }
     Ok(cluster)
 }
 

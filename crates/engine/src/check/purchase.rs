@@ -27,7 +27,7 @@ pub(super) fn check(input: &Input, plan: &Plan) -> Result<(), Fault> {
     Ok(())
 }
 
-fn is_backed_off(input: &Input, offering: OfferingRef) -> bool {
+pub(super) fn is_backed_off(input: &Input, offering: OfferingRef) -> bool {
     let pool = &input.constraint.pools[offering.pool];
     input.feedback.failures.iter().any(|failure| {
         failure.instance_type == pool.templates[offering.template].instance_type

@@ -67,7 +67,7 @@ pub(super) fn node_admits(pod: &Pod, node: &Node) -> Result<(), Rule> {
     require(affinities.all(|affinity| affinity.matches(&node.name, &node.labels)), Rule::NodeAffinity)
 }
 
-fn tolerates(pod: &Pod, taints: &[Taint]) -> bool {
+pub(super) fn tolerates(pod: &Pod, taints: &[Taint]) -> bool {
     let is_tolerated = |taint| pod.rules.tolerations.iter().any(|toleration| toleration.tolerates(taint));
     taints.iter().all(|taint| taint.effect == TaintEffect::PreferNoSchedule || is_tolerated(taint))
 }
@@ -117,12 +117,12 @@ fn affinity_holds(cluster: &PlainCluster, pod: &Pod, node: &Node) -> bool {
         .all(|term| has_key(node, term) && (is_first || homes.iter().any(|there| share_domain(term, node, there))))
 }
 
-fn selects(cluster: &PlainCluster, term: &PodTerm, pod: &Pod) -> bool {
+pub(super) fn selects(cluster: &PlainCluster, term: &PodTerm, pod: &Pod) -> bool {
     let namespace = || cluster.input.cluster.namespaces.get(&pod.namespace).cloned().unwrap_or_else(Labels::default);
     term.selector.matches(&pod.labels) && term.covers_namespace(&pod.namespace, &namespace())
 }
 
-fn share_domain(term: &PodTerm, one: &Node, other: &Node) -> bool {
+pub(super) fn share_domain(term: &PodTerm, one: &Node, other: &Node) -> bool {
     let domain = one.labels.get(&term.topology_key);
     domain.is_some() && domain == other.labels.get(&term.topology_key)
 }

@@ -2,18 +2,21 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
+
 use super::claims::ClaimIndex;
 use super::classes::{Class, Classifier};
 use super::profiles::Compiled;
 use super::supplies::Supplies;
-use super::{Amounts, ClassId, amounts};
+use super::{Amounts, ClassId, ZoneId, amounts};
 use crate::lifecycle;
-use crate::model::{HOSTNAME_LABEL, Input, Name, OfferingRef, Price};
+use crate::model::{HOSTNAME_LABEL, Input, Name, Node, OfferingRef, Price, ZONE_LABEL};
 use crate::rules::node::NodeRules;
 
 #[derive(Debug)]
 pub struct Machine {
     pub class: ClassId,
+    pub zone: ZoneId,
     pub allocatable: Amounts,
     /// Absent for a node of the cluster.
     pub offering: Option<Offering>,
@@ -46,8 +49,9 @@ pub(super) fn compile<'a>(
     preferred.for_each(|preferred| classifier.heed_term(&preferred.term));
     claims.teach(input, &mut classifier);
 
-    let mut machines = nodes(input, resources, &mut claims.supplies, &mut classifier);
-    machines.extend(offerings(input, resources, &mut claims.supplies, &mut classifier));
+    let mut zones = IndexSet::new();
+    let mut machines = nodes(input, resources, &mut claims.supplies, (&mut classifier, &mut zones));
+    machines.extend(offerings(input, resources, &mut claims.supplies, (&mut classifier, &mut zones)));
     let classes = classifier.finish(keys, &input.cluster);
 
     for machine in &mut machines {
@@ -61,9 +65,14 @@ pub(super) fn compile<'a>(
     (machines, classes)
 }
 
-fn nodes(input: &Input, resources: &[Name], supplies: &mut Supplies, classifier: &mut Classifier) -> Vec<Machine> {
+fn nodes<'a>(
+    input: &'a Input,
+    resources: &[Name],
+    supplies: &mut Supplies,
+    (classifier, zones): (&mut Classifier, &mut IndexSet<&'a str>),
+) -> Vec<Machine> {
     let mut hostnames = HashMap::new();
-    let compile = |(id, observed)| {
+    let compile = |(id, observed): (usize, &'a Node)| {
         let started = lifecycle::once_started(input, observed);
         let node = started.as_ref().unwrap_or(observed);
         let state = (node.unschedulable, node.ready && !node.deleting);
@@ -76,6 +85,7 @@ fn nodes(input: &Input, resources: &[Name], supplies: &mut Supplies, classifier:
                 state,
                 equipment,
             ),
+            zone: zones.insert_full(observed.labels.get(ZONE_LABEL).map_or("", |zone| zone)).0,
             allocatable: amounts(resources, &node.allocatable).into_iter().chain(supplies.amounts(equipment)).collect(),
             offering: None,
             starting: started.is_some(),
@@ -85,9 +95,15 @@ fn nodes(input: &Input, resources: &[Name], supplies: &mut Supplies, classifier:
     input.cluster.nodes.iter().enumerate().map(compile).collect()
 }
 
-fn offerings(input: &Input, resources: &[Name], supplies: &mut Supplies, classifier: &mut Classifier) -> Vec<Machine> {
+fn offerings<'a>(
+    input: &'a Input,
+    resources: &[Name],
+    supplies: &mut Supplies,
+    (classifier, zones): (&mut Classifier, &mut IndexSet<&'a str>),
+) -> Vec<Machine> {
     let mut machines = Vec::new();
     for (pool_id, pool) in input.constraint.pools.iter().enumerate() {
+        let zone_ids: Vec<ZoneId> = pool.zones.iter().map(|zone| zones.insert_full(zone).0).collect();
         for (template_id, template) in pool.templates.iter().enumerate() {
             let equipment = supplies.equip(&template.volume_limits, &template.devices);
             let mut allocatable = amounts(resources, &template.allocatable);
@@ -98,6 +114,7 @@ fn offerings(input: &Input, resources: &[Name], supplies: &mut Supplies, classif
                 let place = OfferingRef { pool: pool_id, template: template_id, zone: zone_id };
                 machines.push(Machine {
                     class: classifier.classify(None, label, pool.taints.clone(), (false, true), equipment),
+                    zone: zone_ids[zone_id],
                     allocatable: allocatable.clone(),
                     offering: Some(Offering { place, price, room: allocatable.clone() }),
                     starting: false,

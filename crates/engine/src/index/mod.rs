@@ -25,10 +25,12 @@ use fixedbitset::FixedBitSet;
 pub use machines::{Machine, Offering};
 pub(crate) use profiles::SpreadRule;
 pub use profiles::{Group, Profile};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::model::{CPU, Input, MEMORY, Name, OfferingRef, PODS, Pod, Price, Resources, ZONE_LABEL};
+use crate::model::{
+    CPU, CapacityType, Input, MEMORY, Name, OfferingRef, PODS, Pod, Price, Resources, Safeguard, ZONE_LABEL, is_gpu,
+};
 use crate::rules;
 
 /// A position in the cluster's pods or, past their end, in its DaemonSets.
@@ -38,6 +40,7 @@ pub type MachineId = usize;
 pub type GroupId = usize;
 pub type ProfileId = usize;
 pub type ClassId = usize;
+pub type ZoneId = usize;
 pub(crate) type CounterId = usize;
 pub(crate) type ScopeId = usize;
 pub(crate) type KeyId = usize;
@@ -63,12 +66,16 @@ pub struct Index<'a> {
     pub profiles: Vec<Profile>,
     pub machines: Vec<Machine>,
     pub classes: Vec<Class>,
+    /// How many zones the machines are in, counting the lack of one.
+    pub(crate) zones: usize,
     pub(crate) counters: Vec<Counter>,
     pub(crate) scopes: Vec<Scope>,
     pub(crate) keys: Vec<Name>,
     /// For each distinct set of node rules and claims, the classes that pass them.
     admitted: Vec<FixedBitSet>,
     group_of: Vec<GroupId>,
+    growth: FxHashMap<PodId, Amounts>,
+    devices: FixedBitSet,
     homes: Vec<Option<usize>>,
     node_by_name: HashMap<&'a str, usize>,
 }
@@ -81,11 +88,13 @@ impl<'a> Index<'a> {
         let mut dimensions = dimensions(input);
         let resources = dimensions.len();
         dimensions.extend(claims.supplies.dimensions());
-        let compiled = profiles::compile(input, &dimensions, &mut claims, may_move);
+        let node_by_name: HashMap<&str, usize> = cluster.nodes.iter().map(|node| &*node.name).zip(0..).collect();
+        let homes: Vec<_> = cluster.pods.iter().map(|pod| node_by_name.get(pod.node.as_deref()?).copied()).collect();
+        let growth = growth(input, &dimensions, &homes, &may_move);
+        let compiled = profiles::compile(input, (&dimensions, &growth), &mut claims, may_move);
         let keys: Vec<Name> = compiled.counters.keys.iter().cloned().collect();
         let (machines, classes) = machines::compile(input, &dimensions[..resources], &compiled, &mut claims, &keys);
         claims.locate_free_volumes(input, &classes);
-        let node_by_name: HashMap<&str, usize> = cluster.nodes.iter().map(|node| &*node.name).zip(0..).collect();
         let mut index = Self {
             input,
             resources,
@@ -93,7 +102,10 @@ impl<'a> Index<'a> {
             admitted: compiled.node_rules.iter().map(|rules| classes::admitted(&classes, rules)).collect(),
             scopes: compiled.counters.scopes(&classes),
             counters: compiled.counters.counters(),
-            homes: cluster.pods.iter().map(|pod| node_by_name.get(pod.node.as_deref()?).copied()).collect(),
+            zones: machines.iter().map(|machine| machine.zone + 1).max().unwrap_or(0),
+            devices: (0..resources).filter(|&dimension| is_gpu(&dimensions[dimension])).collect(),
+            homes,
+            growth,
             groups: compiled.groups,
             profiles: compiled.profiles,
             group_of: compiled.group_of,
@@ -146,6 +158,15 @@ impl<'a> Index<'a> {
         self.homes[pod]
     }
 
+    /// What the pod's group requests beyond what the pod holds on its present node.
+    pub(crate) fn growth(&self, pod: PodId) -> Option<&Amounts> {
+        self.growth.get(&pod)
+    }
+
+    pub(crate) fn is_device(&self, dimension: usize) -> bool {
+        self.devices.contains(dimension)
+    }
+
     pub fn node_named(&self, name: &str) -> Option<usize> {
         self.node_by_name.get(name).copied()
     }
@@ -189,6 +210,15 @@ impl<'a> Index<'a> {
             .map_or_else(|| self.input.cluster.nodes[machine].price, |offering| offering.price)
     }
 
+    pub(crate) fn capacity_type(&self, machine: MachineId) -> CapacityType {
+        match &self.machines[machine].offering {
+            Some(Offering { place, .. }) => {
+                self.input.constraint.pools[place.pool].templates[place.template].capacity_type
+            }
+            None => self.input.cluster.nodes[machine].capacity_type,
+        }
+    }
+
     pub(crate) fn zone(&self, machine: MachineId) -> Option<&'a Name> {
         match &self.machines[machine].offering {
             Some(Offering { place, .. }) => Some(&self.input.constraint.pools[place.pool].zones[place.zone]),
@@ -207,12 +237,29 @@ fn dimensions(input: &Input) -> Vec<Name> {
     let mut seen = FxHashSet::default();
     let pods = input.cluster.pods.iter().chain(&input.cluster.daemons);
     let others: BTreeSet<&Name> = pods
-        .filter(|pod| seen.insert(pod.requests.address()))
-        .flat_map(|pod| pod.requests.iter())
+        .flat_map(|pod| [&pod.requests].into_iter().chain(&pod.eviction.successor_requests))
+        .filter(|requests| seen.insert(requests.address()))
+        .flat_map(Resources::iter)
         .filter(|(name, amount)| *amount > 0 && !fixed.contains(&&***name))
         .map(|(name, _)| name)
         .collect();
     fixed.into_iter().map(Name::from).chain(others.into_iter().cloned()).collect()
+}
+
+/// How much larger each running pod that may move comes back, if at all. Wherever it goes, it is the larger pod.
+fn growth(
+    input: &Input,
+    dimensions: &[Name],
+    homes: &[Option<usize>],
+    may_move: impl Fn(&Pod) -> bool,
+) -> FxHashMap<PodId, Amounts> {
+    let of_pod = |(id, pod): (PodId, &Pod)| {
+        let (successor, home) = (pod.eviction.successor_requests.as_ref()?, &input.cluster.nodes[homes[id]?]);
+        let more = dimensions.iter().map(|name| (successor.get(name) - pod.requests.get(name)).max(0));
+        let grows = may_move(pod) && !pod.is_expendable() && input.safeguards(home).has(Safeguard::TemplateSize);
+        grows.then(|| (id, more.collect()))
+    };
+    input.cluster.pods.iter().enumerate().filter_map(of_pod).collect()
 }
 
 fn amounts(dimensions: &[Name], resources: &Resources) -> Amounts {

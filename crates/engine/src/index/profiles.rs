@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::claims::ClaimIndex;
 use super::counters::{Counters, Effect, Lookup};
-use super::{Amounts, CounterId, GroupId, PODS_DIMENSION, ProfileId, amounts};
+use super::{Amounts, CounterId, GroupId, PODS_DIMENSION, PodId, ProfileId, amounts};
 use crate::cancel::checkpoint;
 use crate::model::{AssumedRequests, HostPort, Input, Labels, Name, NodeTerm, Pod, PodRules, Scoring, Weighted};
 use crate::rules::node::NodeRules;
@@ -115,7 +115,7 @@ struct Identity<'a> {
 
 pub(super) fn compile<'a>(
     input: &'a Input,
-    dimensions: &[Name],
+    (dimensions, growth): (&[Name], &FxHashMap<PodId, Amounts>),
     claims: &mut ClaimIndex<'a>,
     may_move: impl Fn(&Pod) -> bool,
 ) -> Compiled<'a> {
@@ -169,10 +169,12 @@ pub(super) fn compile<'a>(
             let charges = claims.charges_of(&cluster.claims.all, pod, id >= cluster.pods.len());
             let Pod { assumed, priority, never_preempts, .. } = *pod;
             let profile = profile_of[identity];
+            let growth = growth.get(&id);
             *group_by_address
-                .entry((profile, pod.requests.address(), charges, assumed, priority, never_preempts))
+                .entry((profile, pod.requests.address(), growth, charges, assumed, priority, never_preempts))
                 .or_insert_with(|| {
                     let mut requests = amounts(dimensions, &pod.requests);
+                    requests.iter_mut().zip(growth.into_iter().flatten()).for_each(|(request, more)| *request += more);
                     requests[PODS_DIMENSION] = 1;
                     let charges = claims.charges(charges);
                     requests[dimensions.len() - charges.len()..].copy_from_slice(charges);

@@ -52,11 +52,16 @@ pub struct NodeBudget {
 impl ScaleInPolicy {
     /// How many nodes of a pool of `size` one step may remove in this way. Zero while a budget forbids it.
     pub fn nodes_per_step(&self, disruption: Disruption, size: u32, now: Timestamp) -> u32 {
+        self.nodes_at_most(disruption, size, now).min(self.node_budget.rounded_down(size).max(1))
+    }
+
+    /// The same by `budgets` alone, which not even a replacement that cannot be split exceeds.
+    pub fn nodes_at_most(&self, disruption: Disruption, size: u32, now: Timestamp) -> u32 {
         let is_in_force = |budget: &&NodeBudget| {
             budget.reasons.contains(&disruption) && budget.schedule.as_ref().is_none_or(|schedule| schedule.covers(now))
         };
         let allowed = self.budgets.iter().filter(is_in_force).map(|budget| budget.nodes.rounded_up(size));
-        allowed.fold(self.node_budget.rounded_down(size).max(1), u32::min)
+        allowed.min().unwrap_or(u32::MAX)
     }
 }
 

@@ -51,6 +51,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// Those that the node's pods are under. A node of no pool is never drained, and has them all.
+    pub(crate) fn safeguards(&self, node: &Node) -> Safeguards {
+        node.pool.map(|pool| self.constraint.pools[pool].scale_in.safeguards).unwrap_or_default()
+    }
+
     /// How many nodes of the cluster each pool has.
     pub(crate) fn pool_sizes(&self) -> Vec<u32> {
         let mut sizes = vec![0; self.constraint.pools.len()];

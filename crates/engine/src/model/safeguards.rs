@@ -13,7 +13,7 @@ pub enum Safeguard {
     MeasuredMemory,
     /// A preferred anti-affinity or a soft spread that is met stays met, and a hard spread counts every domain on offer.
     Preferences,
-    /// At equal cost, replacements are bought in the zones that nodes leave.
+    /// At equal cost, replacements are bought in the zones that nodes leave, and none takes a zone from a service.
     Zones,
     /// A pod does not move from on-demand or reserved capacity to spot unless it, or its pool, has chosen spot.
     CapacityType,

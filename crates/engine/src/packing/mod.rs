@@ -6,6 +6,7 @@
 mod bound;
 mod coarse;
 mod columns;
+pub(crate) mod cover;
 mod dive;
 mod few;
 mod greedy;

@@ -6,7 +6,8 @@ use std::mem::discriminant;
 use super::budgets::Budgets;
 use crate::index::{Index, PodId};
 use crate::model::{
-    CapacityType, DRAINING_TAINT, HOSTNAME_LABEL, Input, LocalData, Money, Node, Operator, Pod, Role, ScaleInMode,
+    CPU, CapacityType, DRAINING_TAINT, HOSTNAME_LABEL, Input, LocalData, MEMORY, Money, Node, Operator, Pod, Role,
+    Safeguard, Safeguards, ScaleInMode,
 };
 use crate::removal::Blocker;
 use crate::snapshot::NodeId;
@@ -26,7 +27,7 @@ pub(crate) fn is_evicted(pod: &Pod) -> bool {
 
 /// For each node, given its pods. Of several pods that block in the same way, only the first is named.
 pub(super) fn standing(index: &Index, budgets: &Budgets, residents: &[Vec<PodId>]) -> Vec<Vec<Blocker>> {
-    let input = index.input;
+    let (input, is_measured) = (index.input, has_metrics(index.input));
     let undeletable: HashSet<&str> = input.feedback.undeletable.iter().map(|name| &**name).collect();
     let of_node = |(id, node): (NodeId, &Node)| {
         let Some(pool) = node.pool else { return vec![Blocker::NoPool] };
@@ -46,7 +47,11 @@ pub(super) fn standing(index: &Index, budgets: &Budgets, residents: &[Vec<PodId>
                 .then_some(Blocker::Prepaid),
         ];
         let mut blockers: Vec<Blocker> = own.into_iter().flatten().collect();
-        for blocker in residents[id].iter().flat_map(|&pod| of_pod(input, budgets, pod)).flatten() {
+        for blocker in residents[id]
+            .iter()
+            .flat_map(|&pod| of_pod((input, is_measured), budgets, pod, policy.safeguards))
+            .flatten()
+        {
             if !blockers.iter().any(|known| is_alike(input, known, &blocker)) {
                 blockers.push(blocker);
             }
@@ -65,7 +70,17 @@ fn is_control_plane<'p>(node: &Node, mut pods: impl Iterator<Item = &'p Pod>) ->
         || pods.any(is_api_server)
 }
 
-pub(super) fn of_pod(input: &Input, budgets: &Budgets, id: PodId) -> [Option<Blocker>; 5] {
+pub(super) fn has_metrics(input: &Input) -> bool {
+    input.cluster.pods.iter().any(|pod| pod.eviction.memory_in_use.is_some())
+}
+
+/// Where nothing `is_measured`, a request for CPU alone is taken as the pod's size.
+pub(super) fn of_pod(
+    (input, is_measured): (&Input, bool),
+    budgets: &Budgets,
+    id: PodId,
+    safeguards: Safeguards,
+) -> [Option<Blocker>; 7] {
     let pod = &input.cluster.pods[id];
     let (facts, evicted) = (&pod.eviction, is_evicted(pod));
     // The annotation holds on a DaemonSet's pod too: deleting the node ends that pod as surely as an eviction.
@@ -75,9 +90,19 @@ pub(super) fn of_pod(input: &Input, budgets: &Budgets, id: PodId) -> [Option<Blo
         Some(LocalData::EmptyDir(_) | LocalData::HostPath(_)) => !facts.safe_to_evict,
         None => false,
     };
+    let is_ending = pod.terminating && facts.ends.is_none_or(|ends| ends <= input.now);
+    let loses_work = safeguards.has(Safeguard::WorkInProgress) && facts.runs_to_completion && !facts.safe_to_evict;
+    let is_unsized = safeguards.has(Safeguard::MeasuredMemory)
+        && pod.node.is_some()
+        && !pod.is_expendable()
+        && facts.memory_in_use.is_none()
+        && pod.requests.get(MEMORY) == 0
+        && (is_measured || pod.requests.get(CPU) == 0);
     [
-        (is_protected && !pod.terminating).then_some(Blocker::PodProtected { pod: id }),
+        (is_protected && !is_ending).then_some(Blocker::PodProtected { pod: id }),
         (evicted && pod.controller.is_none() && !facts.safe_to_evict).then_some(Blocker::NoController { pod: id }),
+        (evicted && loses_work).then_some(Blocker::WorkInProgress { pod: id }),
+        (evicted && is_unsized).then_some(Blocker::UnknownMemory { pod: id }),
         (evicted && loses_data).then_some(Blocker::LocalData { pod: id }),
         (evicted && !pod.rules.unmodelled.is_empty()).then_some(Blocker::Unmodelled { pod: id }),
         budgets.charge(id).err().filter(|_| evicted),
@@ -95,8 +120,16 @@ fn is_alike(input: &Input, one: &Blocker, other: &Blocker) -> bool {
         (Budget { budget: a, .. }, Budget { budget: b, .. }) => a == b,
         (SeveralBudgets { budgets: a, .. }, SeveralBudgets { budgets: b, .. }) => a == b,
         (
-            &(PodProtected { pod: a } | LocalData { pod: a } | Unmodelled { pod: a }),
-            &(PodProtected { pod: b } | LocalData { pod: b } | Unmodelled { pod: b }),
+            &(PodProtected { pod: a }
+            | LocalData { pod: a }
+            | Unmodelled { pod: a }
+            | WorkInProgress { pod: a }
+            | UnknownMemory { pod: a }),
+            &(PodProtected { pod: b }
+            | LocalData { pod: b }
+            | Unmodelled { pod: b }
+            | WorkInProgress { pod: b }
+            | UnknownMemory { pod: b }),
         ) => discriminant(one) == discriminant(other) && owner(a).is_some() && owner(a) == owner(b),
         _ => false,
     }

@@ -1,90 +1,150 @@
-//! Plays a drain as it will happen: nodes cordoned, and one pod at a time evicted and placed.
+//! Empties nodes as it will happen: cordoned, and one pod at a time evicted and placed.
+//!
+//! Every change to a layout is made here, so nothing that the search tries can get past a rule.
 
-use super::ground::Ground;
-use super::walk::Stage;
-use crate::index::PodId;
-use crate::removal::Blocker;
-use crate::snapshot::{NodeId, Snapshot};
+use super::floors::headroom_breach;
+use super::layout::Layout;
+use super::problem::Problem;
+use crate::index::{MachineId, PodId};
+use crate::removal::{Blocker, Reason};
+use crate::snapshot::NodeId;
 
-/// Adds the stage's nodes, cordons those that go, and evicts their expendable pods.
-pub(super) fn begin(ground: &Ground, snapshot: &mut Snapshot, stage: &Stage) {
-    for &machine in &stage.bought {
-        snapshot.add_node(machine);
-    }
-    for &node in &stage.removed {
-        for &pod in &ground.loads[node].expendable {
-            snapshot.unbind(pod, node);
+/// Works on a fork, so dropping it changes nothing.
+#[derive(Clone)]
+pub(super) struct Drain<'d, 'a> {
+    pub problem: &'d Problem<'a>,
+    pub before: &'d Layout<'a>,
+    pub nodes: &'d [NodeId],
+    pub layout: Layout<'a>,
+    pub bought: Vec<NodeId>,
+    pub moves: Vec<(PodId, NodeId)>,
+}
+
+impl<'d, 'a> Drain<'d, 'a> {
+    /// Cordons the nodes and evicts their expendable pods. A replacement among them is not bought after all.
+    pub fn begin(problem: &'d Problem<'a>, before: &'d Layout<'a>, nodes: &'d [NodeId]) -> Result<Self, Blocker> {
+        let mut drain = Self { problem, before, nodes, layout: before.clone(), bought: Vec::new(), moves: Vec::new() };
+        for &node in nodes {
+            let machine = before.snapshot.host(node).machine;
+            if problem.is_replacement(node) {
+                drain.cancel(machine);
+            } else {
+                drain.give_notice(node)?;
+            }
+            drain.layout.bill = drain.layout.bill - problem.price(machine);
+            drain.layout.floors.count(problem, machine, -1);
+            drain.layout.snapshot.cordon(node);
         }
-        snapshot.cordon(node);
+        Ok(drain)
     }
-}
 
-/// Makes the moves in an order that the rules allow, and returns them in it.
-///
-/// The moves were planned with all the pods evicted at once. Where that matters, a pod is sent to another of their
-/// nodes: two replicas cannot trade zones one at a time, but each can take the other's seat.
-pub(super) fn pod_by_pod(
-    ground: &Ground,
-    snapshot: &mut Snapshot,
-    moves: &[(PodId, NodeId)],
-) -> Result<Vec<(PodId, NodeId)>, Blocker> {
-    let (mut waiting, mut done) = (moves.to_vec(), Vec::with_capacity(moves.len()));
-    while !waiting.is_empty() {
-        let before = waiting.len();
-        waiting.retain(|&(pod, node)| {
-            let moved = try_move(ground, snapshot, pod, [node]).is_some();
-            done.extend(moved.then_some((pod, node)));
-            !moved
+    fn cancel(&mut self, machine: MachineId) {
+        self.layout.allowance.refund(&self.problem.market.uses(machine));
+        self.problem.offers.like(machine).iter().for_each(|&kind| self.layout.bought_like[kind] -= 1);
+        self.layout.replacements -= 1;
+    }
+
+    fn give_notice(&mut self, node: NodeId) -> Result<(), Blocker> {
+        let (problem, layout) = (self.problem, &mut self.layout);
+        let (load, pool) = (&problem.loads[node], problem.pool(node));
+        self.before.churn(problem, node)?;
+        layout.evictions += load.evictions();
+        layout.evictions_by_pool[pool] += load.evictions();
+        let limits = [
+            (layout.evictions, problem.eviction_limit()),
+            (layout.evictions_by_pool[pool], problem.policy(node).max_evictions),
+        ];
+        if let Some(limit) = limits.into_iter().find_map(|(evictions, limit)| limit.filter(|&it| evictions > it)) {
+            return Err(Blocker::EvictionLimit { limit });
+        }
+        layout.harm += load.harm;
+        layout.eviction_cost += load.eviction_cost;
+        if problem.must_go(node) {
+            layout.overdue -= 1;
+        } else {
+            layout.removed_kinds.insert(problem.offers.kind(node));
+        }
+        load.expendable.iter().for_each(|&pod| layout.snapshot.unbind(pod, node));
+        Ok(())
+    }
+
+    /// New nodes come first, so the maximums must hold with the old ones still there.
+    pub fn may_buy(&self, machine: MachineId) -> Result<(), Blocker> {
+        let (market, layout) = (self.problem.market, &self.layout);
+        if self.problem.offers.like(machine).iter().any(|&kind| layout.removed_kinds.contains(kind)) {
+            return Err(Blocker::LikeIsBought);
+        }
+        let passed = market.uses(machine).into_iter().find(|&(at, amount)| amount > layout.allowance.0[at]);
+        let passed = passed.and_then(|(at, _)| market.maximums.get_index(at));
+        passed.map_or(Ok(()), |(maximum, _)| Err(Blocker::Maximum(maximum.clone())))
+    }
+
+    pub fn buy(&mut self, machine: MachineId) -> Result<NodeId, Blocker> {
+        self.may_buy(machine)?;
+        let (problem, layout) = (self.problem, &mut self.layout);
+        layout.allowance.spend(&problem.market.uses(machine));
+        problem.offers.like(machine).iter().for_each(|&kind| layout.bought_like[kind] += 1);
+        layout.floors.count(problem, machine, 1);
+        layout.bill += problem.price(machine);
+        layout.replacements += 1;
+        let node = layout.snapshot.add_node(machine);
+        self.bought.push(node);
+        Ok(node)
+    }
+
+    /// Moves the pod to the first of the nodes that takes it, or leaves it where it is.
+    pub fn move_to_first(&mut self, pod: PodId, nodes: impl IntoIterator<Item = NodeId>) -> Option<NodeId> {
+        let (problem, mut nodes) = (self.problem, nodes.into_iter().peekable());
+        nodes.peek()?;
+        let from = self.layout.node_of(problem, pod)?;
+        self.layout.snapshot.unbind(pod, from);
+        let is_work = !matches!(problem.reason(problem.source(pod)), Some(Reason::Idle { .. }));
+        let found = nodes.find(|&node| {
+            self.layout.snapshot.fits(pod, node)
+                && !(is_work && problem.idle.contains(node))
+                && problem.guards.breach(problem, &self.layout, pod, node).is_none()
         });
-        if waiting.len() == before && !trade_seats(ground, snapshot, &mut waiting, &mut done) {
-            let mut nodes: Vec<NodeId> = moves.iter().map(|&(_, node)| node).collect();
-            nodes.sort_unstable();
-            nodes.dedup();
-            let (pod, planned) = waiting.remove(0);
-            let Some(node) = try_move(ground, snapshot, pod, nodes) else {
-                snapshot.unbind(pod, ground.source(pod));
-                return Err(Blocker::RuleBreaks { pod, refusal: snapshot.check(pod, planned).err() });
-            };
-            done.push((pod, node));
+        match found {
+            Some(node) => self.layout.put(pod, node),
+            None => self.layout.snapshot.bind(pod, from),
+        }
+        self.moves.extend(found.map(|node| (pod, node)));
+        found
+    }
+
+    /// Makes the moves in an order that the rules allow. Returns those that none does.
+    pub fn follow(&mut self, mut moves: Vec<(PodId, NodeId)>) -> Vec<(PodId, NodeId)> {
+        loop {
+            let before = moves.len();
+            moves.retain(|&(pod, node)| self.move_to_first(pod, [node]).is_none());
+            if moves.is_empty() || moves.len() == before {
+                return moves;
+            }
         }
     }
-    Ok(done)
-}
 
-/// Moves each pod that can take the seat of a like one, which gets its seat in return. False if none can.
-fn trade_seats(
-    ground: &Ground,
-    snapshot: &mut Snapshot,
-    waiting: &mut Vec<(PodId, NodeId)>,
-    done: &mut Vec<(PodId, NodeId)>,
-) -> bool {
-    let (group, before) = (|pod: PodId| ground.index.group_id(pod), done.len());
-    waiting.sort_by_key(|&(pod, _)| group(pod));
-    let mut left = Vec::new();
-    for alike in waiting.chunk_by(|a, b| group(a.0) == group(b.0)) {
-        let (mut pods, mut seats): (Vec<PodId>, Vec<NodeId>) = alike.iter().copied().unzip();
-        pods.retain(|&pod| {
-            let seat = try_move(ground, snapshot, pod, seats.iter().copied());
-            let at = seats.iter().position(|&node| Some(node) == seat);
-            done.extend(at.map(|at| (pod, seats.remove(at))));
-            at.is_none()
-        });
-        left.extend(pods.into_iter().zip(seats));
+    /// The first minimum that the drain would go below, with what is bought so far.
+    pub fn unmet_minimum(&self) -> Option<Blocker> {
+        self.layout.floors.breaches(self.problem, &self.before.floors).into_iter().next()
     }
-    *waiting = left;
-    done.len() > before
+
+    /// Deletes the nodes, which must have been emptied.
+    pub fn finish(mut self) -> Result<Drained<'a>, Blocker> {
+        self.unmet_minimum().map_or(Ok(()), Err)?;
+        for &node in self.nodes {
+            self.layout.snapshot.remove_node(node);
+            if !self.problem.is_replacement(node) {
+                self.layout.allowance.refund(&self.problem.market.uses(node));
+            }
+        }
+        headroom_breach(self.problem, &self.before.snapshot, &self.layout.snapshot).map_or(Ok(()), Err)?;
+        Ok(Drained { layout: self.layout, bought: self.bought, moves: self.moves })
+    }
 }
 
-/// Moves the pod to the first of the nodes that takes it, or leaves it where it is.
-fn try_move(
-    ground: &Ground,
-    snapshot: &mut Snapshot,
-    pod: PodId,
-    nodes: impl IntoIterator<Item = NodeId>,
-) -> Option<NodeId> {
-    let source = ground.source(pod);
-    snapshot.unbind(pod, source);
-    let node = nodes.into_iter().find(|&node| snapshot.contains(node) && snapshot.fits(pod, node));
-    snapshot.bind(pod, node.unwrap_or(source));
-    node
+pub(super) struct Drained<'a> {
+    pub layout: Layout<'a>,
+    pub bought: Vec<NodeId>,
+    /// In the order that they were made.
+    pub moves: Vec<(PodId, NodeId)>,
 }

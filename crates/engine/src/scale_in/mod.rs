@@ -1,46 +1,49 @@
 //! Which nodes to remove or replace, in which steps, and why the others stay.
 //!
-//! [`ground`] finds the nodes that nothing forbids removing. [`idle`] releases one of a `WhenIdle` pool, and
-//! [`consolidate`] searches over the others. Whatever they try goes through [`walk`], which alone decides what is safe.
+//! [`select`] names the nodes that must or may go. [`search`] runs the planner's loop over them: a [`sweep`] vacates
+//! nodes and [`repack`]s their pods, [`staging`] turns the result into safe steps, and [`rehearsal`] puts those to the
+//! scheduler. Every pod is moved by a [`drain`], which alone decides what the rules and the [`safeguards`] allow.
 
+mod appraisal;
+mod batches;
 mod blockers;
+mod bound;
 mod budgets;
-mod census;
-mod consolidate;
 mod drain;
+mod eviction_price;
+mod explain;
+mod floors;
 mod footprint;
-mod glean;
-mod ground;
-mod idle;
-mod rates;
+mod hold;
+mod layout;
+mod offers;
+mod problem;
+mod purchase;
 mod recheck;
-mod refine;
-mod rehearse;
-mod rehouse;
-mod route;
-mod shortlist;
+mod rehearsal;
+mod repack;
+mod room;
+mod safeguards;
+mod search;
+mod select;
 mod spare_room;
 mod staging;
 mod sweep;
 #[cfg(test)]
 mod tests;
-mod thrift;
-mod trial;
-mod walk;
 
 pub(crate) use blockers::is_evicted;
 use footprint::Footprint;
-use glean::Gleaner;
-use ground::Ground;
+use problem::Problem;
 pub use recheck::{Evictions, recheck};
-use walk::{Stage, Walk};
+use staging::{Staged, StagedStep};
 
 use crate::index::PodId;
 use crate::market::Market;
 use crate::model::{CANDIDATE_TAINT, Clocks, Input, Taint};
-use crate::options::{Monitor, Options, Placement};
+use crate::options::{Monitor, Options};
 use crate::plan::{Assignment, Plan};
-use crate::removal::{Blocker, Kept, Reason, Removal, ScaleIn, Step};
+use crate::removal::{Reason, Removal, ScaleIn, Step};
 use crate::scale_out::{self, NodeNames};
 use crate::snapshot::{NodeId, Snapshot};
 
@@ -62,85 +65,59 @@ pub(crate) fn extend<'a>(
     options: &'a Options,
     monitor: &'a Monitor,
 ) {
-    let (index, mut clocks) = (market.index, Clocks::default());
     spare_room::gather(plan, &mut start);
-    let mut ground = Ground::new(market, (plan, start), options, monitor);
-    let mut stages = Vec::new();
-    if let Some((walk, since)) = idle::release(&mut ground, &mut clocks) {
-        stages.extend(walk.stages.iter().map(|stage| (stage.clone(), Some(Reason::Idle { since }))));
-        ground.continue_from(&walk);
-    }
-    // Real work must not be moved onto a node that is waiting to be released.
-    for node in clocks.0.keys().filter_map(|name| index.node_named(name)) {
-        if ground.start.contains(node) {
-            ground.start.seal(node);
-        }
-    }
-    let walk = consolidate::consolidate(&mut ground, &mut clocks);
-    stages.extend(walk.stages.iter().map(|stage| (stage.clone(), None)));
+    let mut problem = Problem::new(market, (plan, start), options, monitor);
+    let mut clocks = Clocks::default();
+    select::select(&mut problem, &mut clocks);
+    let staged = hold::plan_ripe_nodes(&mut problem, &mut clocks, search::search);
+    monitor.reach(0.92);
 
-    let mut names = NodeNames::new(index, "new");
-    plan.new_nodes.iter().for_each(|_| drop(names.next()));
-    let numbers = stages.iter().zip(1..).flat_map(|((stage, _), number)| stage.bought.iter().map(move |_| number));
-    for (node, number) in (ground.first_replacement()..).zip(numbers) {
-        plan.new_nodes.push(scale_out::new_node(&walk.snapshot, node, names.next(), number));
-    }
-    let assign = |&(pod, node): &(PodId, NodeId)| Assignment { pod, node: scale_out::target(index, plan, node) };
-    let arrivals = if stages.is_empty() { Vec::new() } else { walk.arrivals(&ground).unwrap_or_default() };
+    let (problem, evictions) = (&problem, staged.layout.evictions);
+    let (kept, (lower_bound, curve)) = rayon::join(
+        || explain::kept(problem, &staged),
+        || (bound::least_cost(problem, plan, evictions), bound::curve(problem, evictions)),
+    );
+    add_replacements(plan, problem, &staged);
+    let assign = |&(pod, node): &(PodId, NodeId)| Assignment { pod, node: scale_out::target(market.index, plan, node) };
     plan.scale_in = ScaleIn {
-        steps: stages.iter().map(|(stage, reason)| step(&ground, stage, *reason, assign)).collect(),
-        arrivals: arrivals.iter().map(assign).collect(),
-        kept: kept(&ground, &walk),
+        steps: staged.steps.iter().map(|staged| step(problem, staged, assign)).collect(),
+        arrivals: staged.arrivals.iter().map(assign).collect(),
+        eviction_cost: problem.eviction_cost,
+        kept,
         clocks,
-        ..ScaleIn::default()
+        lower_bound,
+        curve,
     };
 }
 
-fn step(
-    ground: &Ground,
-    stage: &Stage,
-    reason: Option<Reason>,
-    assign: impl Fn(&(PodId, NodeId)) -> Assignment,
-) -> Step {
+fn add_replacements(plan: &mut Plan, problem: &Problem, staged: &Staged) {
+    let mut names = NodeNames::new(problem.index, "new");
+    plan.new_nodes.iter().for_each(|_| drop(names.next()));
+    for (step, number) in staged.steps.iter().zip(1..) {
+        let new_node = |&node: &NodeId| scale_out::new_node(&staged.layout.snapshot, node, names.next(), number);
+        plan.new_nodes.extend(step.batch.bought.iter().map(new_node));
+    }
+}
+
+fn step(problem: &Problem, staged: &StagedStep, assign: impl Fn(&(PodId, NodeId)) -> Assignment) -> Step {
+    let (nodes, buys) = (&staged.batch.removed, !staged.batch.bought.is_empty());
     let removal = |&node: &NodeId| {
-        let load = &ground.loads[node];
-        let own = match (stage.bought.is_empty(), load.movers.is_empty()) {
-            (false, _) => Reason::Replaced,
-            (true, false) => Reason::Drained,
-            (true, true) => Reason::Empty,
+        let load = &problem.loads[node];
+        let saving = match (buys, load.movers.is_empty()) {
+            (true, _) => Reason::Replaced,
+            (false, false) => Reason::Drained,
+            (false, true) => Reason::Empty,
         };
-        Removal { node, reason: reason.unwrap_or(own), evictions: load.evictions() as u32 }
+        Removal { node, reason: problem.reason(node).unwrap_or(saving), evictions: load.evictions() }
     };
-    let mut removals: Vec<Removal> = stage.removed.iter().map(removal).collect();
+    let mut removals: Vec<Removal> = nodes.iter().map(removal).collect();
     removals.sort_by_key(|removal| removal.node);
-    let footprint = Footprint::of(ground, &stage.removed);
+    let footprint = Footprint::of(problem, nodes);
     Step {
         removals,
-        moves: stage.moves.iter().map(assign).collect(),
-        dropped: stage.removed.iter().flat_map(|&node| &ground.loads[node].expendable).copied().collect(),
-        charges: footprint.charges(),
-        indivisible: !footprint.keeps_node_budgets(ground),
+        moves: staged.moves.iter().map(assign).collect(),
+        dropped: nodes.iter().flat_map(|&node| &problem.loads[node].expendable).copied().collect(),
+        charges: footprint.disruption_budget_charges(),
+        indivisible: !footprint.keeps_node_budgets(problem),
     }
-}
-
-fn kept<'a>(ground: &Ground<'a>, walk: &Walk<'a>) -> Vec<Kept> {
-    let mut gleaner = Gleaner::new(ground, walk);
-    let explain = |node: NodeId| {
-        let mut blockers = ground.blockers[node].clone();
-        if blockers.is_empty() {
-            let if_it_could_go = match ground.options.placement {
-                Placement::Scheduler => Blocker::NeedsSteering,
-                Placement::Exact => Blocker::NothingCheaper,
-            };
-            let try_alone = || gleaner.remove(ground, &mut walk.clone(), node).err().unwrap_or(if_it_could_go);
-            blockers.push(try_alone());
-        }
-        if !blockers.iter().any(|blocker| matches!(blocker, Blocker::NoPool | Blocker::Leaving)) {
-            let mut minimums = walk.census.after(ground, &[node], &[]).breaches(ground, &walk.census);
-            minimums.retain(|minimum| !blockers.contains(minimum));
-            blockers.extend(minimums);
-        }
-        Kept { node, blockers }
-    };
-    (0..ground.loads.len()).filter(|&node| walk.snapshot.contains(node)).map(explain).collect()
 }

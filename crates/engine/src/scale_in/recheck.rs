@@ -1,20 +1,25 @@
 //! A second look at one step, for whoever carries it out in a cluster that goes on changing.
 
-use super::blockers::{is_evicted, of_pod};
+use super::batches::Batch;
+use super::blockers::{has_metrics, is_evicted, of_pod};
 use super::budgets::Budgets;
-use super::ground::Ground;
-use super::rehearse::rehearse;
-use super::walk::{Stage, Walk};
-use super::{drain, spare_room};
-use crate::draft::Draft;
+use super::drain::{Drain, Drained};
+use super::footprint::Footprint;
+use super::layout::Layout;
+use super::problem::Problem;
+use super::repack::{Reach, Setback, fill, largest_first};
+use super::room::{Room, Slack};
+use super::spare_room;
+use super::staging::{Staged, StagedStep, arrivals};
 use crate::groups;
 use crate::index::{Index, PodId};
 use crate::market::Market;
-use crate::model::{DRAINING_TAINT, Input};
-use crate::options::{Monitor, Options, Placement};
+use crate::model::{DRAINING_TAINT, Input, Money};
+use crate::options::{Monitor, Options};
 use crate::removal::Blocker;
 use crate::rules::node::CORDON_TAINT;
-use crate::scale_out::{self, room};
+use crate::scale_out;
+use crate::search::Work;
 use crate::snapshot::NodeId;
 
 /// Whether these nodes can still go, with nothing more bought. They may be cordoned already.
@@ -46,21 +51,24 @@ pub fn recheck(
     }
 
     spare_room::gather(&mut seating, &mut start);
-    let ground = Ground::new(&market, (&seating, start), options, &monitor);
-    if let Some(blocker) = nodes.iter().find_map(|&node| ground.blockers[node].first()) {
+    let problem = Problem::new(&market, (&seating, start), options, &monitor);
+    if let Some(blocker) = nodes.iter().find_map(|&node| problem.blockers[node].first()) {
         return Err(blocker.clone());
     }
-    let (stage, is_as_planned) = restage(&ground, nodes, planned)?;
-    let mut walk = Walk::new(&ground);
-    walk.take(&ground, stage)?;
-    if !is_as_planned && options.placement == Placement::Scheduler {
-        walk = Some(rehearse(&ground, &walk))
-            .filter(|it| it.removed().count() == nodes.len())
-            .ok_or(Blocker::NeedsSteering)?;
+    if !Footprint::of(&problem, nodes).keeps_quotas() {
+        return Err(Blocker::NothingCheaper);
     }
-    walk.arrivals(&ground).map_err(|refused| Blocker::RuleBreaks { pod: refused[0].0, refusal: None })?;
-    let expendable = nodes.iter().flat_map(|&node| &ground.loads[node].expendable).copied();
-    Ok(expendable.chain(walk.moves().map(|(pod, _)| pod)).collect())
+    let (before, work) = (Layout::new(&problem), Work::default());
+    let (Drained { layout, moves, .. }, is_as_planned) = drain_again((&problem, &before), nodes, planned, &work)?;
+    let step = StagedStep { batch: Batch { removed: nodes.to_vec(), bought: Vec::new() }, moves };
+    let staged = Staged { layout, steps: vec![step], arrivals: Vec::new() };
+    if is_as_planned {
+        arrivals(&problem, &staged).map_err(|refused| Blocker::RuleBreaks { pod: refused[0].0, refusal: None })?;
+    } else {
+        staged.verify(&problem, &before, &work)?;
+    }
+    let expendable = nodes.iter().flat_map(|&node| &problem.loads[node].expendable).copied();
+    Ok(expendable.chain(staged.moves().map(|(pod, _)| pod)).collect())
 }
 
 /// The input with the nodes as plain candidates, open or closed to pods.
@@ -75,41 +83,49 @@ fn with_cordons(input: &Input, nodes: &[NodeId], is_cordoned: bool) -> Input {
 }
 
 /// Finds room for the nodes' pods, and says whether all of it is where it was planned.
-fn restage(ground: &Ground, nodes: &[NodeId], planned: &[(PodId, NodeId)]) -> Result<(Stage, bool), Blocker> {
-    let mut stage = Stage { removed: nodes.to_vec(), ..Stage::default() };
-    let mut base = ground.start.fork();
-    drain::begin(ground, &mut base, &stage);
-    let movers: Vec<PodId> = nodes.iter().flat_map(|&node| &ground.loads[node].movers).copied().collect();
-    movers.iter().for_each(|&pod| base.unbind(pod, ground.source(pod)));
+fn drain_again<'a>(
+    (problem, before): (&Problem<'a>, &Layout<'a>),
+    nodes: &[NodeId],
+    planned: &[(PodId, NodeId)],
+    work: &Work,
+) -> Result<(Drained<'a>, bool), Blocker> {
+    let mut drain = Drain::begin(problem, before, nodes)?;
+    let mut waiting: Vec<PodId> = nodes.iter().flat_map(|&node| &problem.loads[node].movers).copied().collect();
+    drain.follow(planned.iter().copied().filter(|(pod, _)| waiting.contains(pod)).collect());
+    waiting.retain(|&pod| drain.layout.node_of(problem, pod) == problem.origin(pod));
+    let is_as_planned = waiting.is_empty();
 
-    let is_mover = |pod: PodId| {
-        ground.origin(pod).is_some_and(|node| ground.loads[node].movers.contains(&pod) && nodes.contains(&node))
-    };
-    let mut draft = Draft::new(ground.market, base, movers);
-    draft.place_all(planned.iter().copied().filter(|&(pod, _)| is_mover(pod)).collect());
-    let is_as_planned = draft.waiting.is_empty();
-    room::fill(&mut draft);
-    if let Some(&pod) = draft.waiting.first() {
-        return Err(Blocker::NoRoom { pod, refusal: None });
+    largest_first(problem, &mut waiting);
+    let mut room = Room::new(problem, &drain.layout, Slack::default());
+    let anywhere = Reach { same_zone: false, spend: Money::ZERO };
+    match (fill(&mut drain, &mut waiting, anywhere, (&mut room, work)), waiting.first()) {
+        (Err(Setback::Blocked(blocker)), _) => Err(blocker),
+        (Err(Setback::Homeless(pod)), _) | (Ok(()), Some(&pod)) => Err(Blocker::NoRoom { pod, refusal: None }),
+        (Ok(()), None) => Ok((drain.finish()?, is_as_planned)),
     }
-    stage.moves = draft.placed;
-    Ok((stage, is_as_planned))
 }
 
 /// What forbids or limits evictions in a cluster. It is cheap enough to ask before each.
 pub struct Evictions<'a> {
     input: &'a Input,
     budgets: Budgets<'a>,
+    is_measured: bool,
 }
 
 impl<'a> Evictions<'a> {
     pub fn new(input: &'a Input) -> Self {
-        Self { input, budgets: Budgets::new(&input.cluster) }
+        Self { input, budgets: Budgets::new(&input.cluster), is_measured: has_metrics(input) }
     }
 
     /// Why the pod's node must stay, even if the disruption budgets refill.
     pub fn veto(&self, pod: PodId) -> Option<Blocker> {
-        of_pod(self.input, &self.budgets, pod).into_iter().flatten().find(|it| !matches!(it, Blocker::Budget { .. }))
+        let (cluster, name) = (&self.input.cluster, &self.input.cluster.pods[pod].node);
+        let node = cluster.nodes.iter().find(|node| Some(&node.name) == name.as_ref());
+        let safeguards = node.map(|node| self.input.safeguards(node)).unwrap_or_default();
+        of_pod((self.input, self.is_measured), &self.budgets, pod, safeguards)
+            .into_iter()
+            .flatten()
+            .find(|it| !matches!(it, Blocker::Budget { .. }))
     }
 
     /// The budget that evicting the pod counts against, if any, or why the eviction would be refused now.

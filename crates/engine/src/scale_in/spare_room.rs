@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::blockers::is_evicted;
-use super::ground::Ground;
+use super::problem::Problem;
 use crate::index::{CPU_DIMENSION, PodId};
 use crate::model::{ScaleInMode, Terms};
 use crate::plan::{Plan, Target};
@@ -55,10 +55,12 @@ pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
 }
 
 /// Whether the stand-ins still have room once the scheduler has placed `pods` as if theirs were free.
-pub(super) fn survives(ground: &Ground, world: &Snapshot, pods: &[PodId], seed: u64) -> bool {
+pub(super) fn survives(problem: &Problem, world: &Snapshot, pods: &[PodId], seed: u64) -> bool {
     let is_open = |node: NodeId| world.contains(node) && !world.is_sealed(node);
-    let mut seats = ground.seated.clone();
-    seats.retain(|&(pod, node)| ground.origin(pod).is_none() && is_loose(world, pod) && is_open(node));
+    let is_kept = |&&(pod, node): &&(PodId, NodeId)| {
+        is_loose(world, pod) && is_open(node) && world.host(node).pods.contains(&pod)
+    };
+    let mut seats: Vec<_> = problem.seated.iter().filter(is_kept).copied().collect();
     if seats.is_empty() || pods.is_empty() {
         return true;
     }

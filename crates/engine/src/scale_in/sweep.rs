@@ -1,189 +1,260 @@
-//! The first pass over the whole cluster: decide which nodes are worth keeping, and empty the rest in batches.
+//! One pass over the nodes: select some, vacate them on a fork, repack their pods, and accept what lowers the objective.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use super::appraisal::{Appraisal, appraise};
+use super::batches::{Batch, divide};
+use super::drain::Drained;
 use super::footprint::Footprint;
-use super::ground::{Ground, add};
-use super::rates::Rates;
-use super::rehouse::{house, vacate};
-use super::route::{Ids, Route};
-use super::walk::Walk;
-use crate::index::{Amounts, ClassId};
-use crate::market::{Market, Offer};
-use crate::options::Placement;
-use crate::packing::share;
+use super::layout::Layout;
+use super::problem::Problem;
+use super::repack::{Reach, Setback, repack};
+use super::room::{Room, Slack};
+use crate::index::{PodId, ProfileId};
+use crate::model::Money;
 use crate::removal::Blocker;
+use crate::search::Work;
+use crate::search::tuning::{GLEANING_STEPS, GROUP_PODS};
 use crate::snapshot::NodeId;
 
-/// The share of the keepers' room that pods can be expected to use.
-const PACKING: f64 = 0.93;
-/// What new nodes tend to cost, as a multiple of the least that their pods could: steered, and not.
-const OVERHEAD: (f64, f64) = (1.03, 1.1);
-/// Batches that fail are retried in parts until so many nodes have been looked at in vain.
-const WASTED_WORK: usize = 2_000_000;
-/// What a call to the optimiser is worth, in nodes looked at.
-pub(super) const SEARCH_WORK: usize = 15_000;
-
-/// What the market says about a candidate.
-pub(super) struct Appraisal {
-    pub node: NodeId,
-    /// Of its fullest dimension.
-    fullness: f64,
-    /// Its type is about as cheap as any for the room that it has, so it is worth filling.
-    is_good_value: bool,
-    /// Its pods are packed about as cheaply as they could be.
-    pub is_well_used: bool,
-    /// The saving that can be hoped for from each eviction.
-    merit: f64,
+/// How a sweep departs from the plain one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Variant {
+    /// Nodes are appraised and repacked over all zones at once, and not zone by zone.
+    pub across_zones: bool,
+    /// A bit for each of the most doubtful verdicts, set to reverse it.
+    pub reversals: u32,
 }
 
-/// The candidates, the most promising first.
-pub(super) fn appraise(ground: &Ground) -> Vec<Appraisal> {
-    let (index, offers) = (ground.index, &ground.market.offers);
-    let overhead = if ground.options.placement == Placement::Exact { OVERHEAD.0 } else { OVERHEAD.1 };
-    let mut rates_by_rules = FxHashMap::default();
-    let appraise = |node: NodeId| {
-        let (load, price) = (&ground.loads[node], ground.price(node).0 as f64);
-        let demand = ground.demand(&load.movers);
-        let mut room = demand.clone();
-        add(&mut room, &ground.start.host(node).free);
-
-        // The node is compared with what the optimiser would buy for its largest pod.
-        let largest = load.movers.iter().copied().max_by_key(|&pod| &index.group(pod).requests);
-        let admitted = largest.map(|pod| index.admitted(index.profile(pod)));
-        let tier =
-            largest.and_then(|pod| offers.iter().find(|offer| ground.market.suits(offer, pod))).map(|it| it.tier);
-        let rates = rates_by_rules.entry((admitted, tier)).or_insert_with(|| {
-            let is_open =
-                |offer: &Offer| admitted.is_none_or(|it| it.contains(offer.class) && Some(offer.tier) == tier);
-            Rates::new(ground.market, is_open)
-        });
-        let target = if ground.may_replace(node) { ground.allowed_cost(&[node]).0 as f64 } else { 0.0 };
-        let (fullness, floor) = (share(&demand, &room), rates.floor(&demand));
-        Appraisal {
-            node,
-            fullness,
-            is_good_value: rates.floor(&room) >= target,
-            is_well_used: floor * overhead >= target && !load.movers.is_empty(),
-            merit: (price - floor.min(price * fullness)) / (load.evictions() as f64).max(1e-6),
-        }
-    };
-    let mut appraisals: Vec<Appraisal> = ground.candidates().map(appraise).collect();
-    appraisals.sort_by(|a, b| b.merit.total_cmp(&a.merit));
-    appraisals
+pub(super) struct Sweep<'s, 'a> {
+    problem: &'s Problem<'a>,
+    work: &'s Work,
+    room: Room,
+    /// Replacements may exceed the node budget, since all that can do without have been made.
+    may_exceed: bool,
+    pub layout: Layout<'a>,
+    /// A way to reach the layout, as far as money and quotas go.
+    batches: Vec<Batch>,
 }
 
-/// The candidates that are not needed to take the others' pods, in the order of `appraisals`.
-fn doomed(ground: &Ground, appraisals: &[Appraisal]) -> Vec<NodeId> {
-    // Pods can go to other nodes of their node's class, so each class needs room for its own.
-    let mut classes = FxHashMap::<ClassId, (Amounts, Amounts)>::default();
-    for node in (0..ground.loads.len()).filter(|&node| ground.start.contains(node)) {
-        let nothing = || (ground.demand([]), ground.demand([]));
-        let (homeless, room) = classes.entry(ground.start.machine(node).class).or_insert_with(nothing);
-        if ground.is_candidate(node) {
-            add(homeless, &ground.demand(&ground.loads[node].movers));
-        } else if !ground.start.is_sealed(node) {
-            add(room, &ground.start.host(node).free);
-        }
+impl<'s, 'a> Sweep<'s, 'a> {
+    pub fn new(
+        problem: &'s Problem<'a>,
+        (layout, batches): (Layout<'a>, Vec<Batch>),
+        slack: Slack,
+        work: &'s Work,
+    ) -> Self {
+        Self { room: Room::new(problem, &layout, slack), may_exceed: false, problem, work, layout, batches }
     }
-    let mut keepers: Vec<&Appraisal> = appraisals.iter().filter(|it| it.is_good_value || it.is_well_used).collect();
-    keepers.sort_by(|a, b| b.fullness.total_cmp(&a.fullness).then(b.node.cmp(&a.node)));
-    let mut is_kept = vec![false; ground.loads.len()];
-    for node in keepers.into_iter().map(|keeper| keeper.node) {
-        let Some((homeless, room)) = classes.get_mut(&ground.start.machine(node).class) else { continue };
-        if homeless.iter().zip(&*room).any(|(&needed, &room)| needed as f64 > room as f64 * PACKING) {
-            is_kept[node] = true;
-            homeless.iter_mut().zip(ground.demand(&ground.loads[node].movers)).for_each(|(all, own)| *all -= own);
-            add(room, &ground.start.host(node).free);
+
+    pub fn run(mut self, variant: Variant) -> (Layout<'a>, Vec<Batch>) {
+        let mut districts = appraise(self.problem, (&self.layout, &self.room), !variant.across_zones);
+        let mut all: Vec<&mut Appraisal> = districts.iter_mut().flatten().collect();
+        self.work.spend(2_000 * all.len() + 500 * self.problem.offers.all.len());
+        all.sort_by(|a, b| a.waste.abs().total_cmp(&b.waste.abs()));
+        for (appraisal, bit) in all.iter_mut().filter(|it| !self.problem.must_go(it.node)).zip(0..u32::BITS) {
+            appraisal.goes ^= variant.reversals >> bit & 1 == 1;
         }
+        all.sort_by(|a, b| b.merit.total_cmp(&a.merit));
+        let by_merit: Vec<NodeId> = all.iter().map(|appraisal| appraisal.node).collect();
+
+        districts.iter_mut().for_each(|district| district.retain(|appraisal| appraisal.goes));
+        districts.iter().flatten().for_each(|appraisal| _ = self.room.set_open(appraisal.node, false));
+        let same_zone = !variant.across_zones;
+        let left: Vec<Vec<NodeId>> =
+            districts.into_iter().map(|going| self.drain_each(going.into(), same_zone)).collect();
+        for may_exceed in [false, true] {
+            self.may_exceed = may_exceed;
+            left.iter().for_each(|nodes| self.replace_in_groups(nodes, same_zone));
+        }
+        self.may_exceed = false;
+        self.glean(by_merit);
+        (self.layout, self.batches)
     }
-    appraisals.iter().map(|appraisal| appraisal.node).filter(|&node| !is_kept[node]).collect()
-}
 
-pub(super) fn sweep<'a>(ground: &Ground<'a>, appraisals: &[Appraisal]) -> Walk<'a> {
-    let mut queue = VecDeque::from(doomed(ground, appraisals));
-    let (mut walk, market, total) = (Walk::new(ground), ground.market_unlike(queue.iter().copied()), queue.len());
-    queue.iter().for_each(|&node| walk.snapshot.seal(node));
+    /// Empties nodes into the room on those that stay, and returns the ones that do not fit.
+    fn drain_each(&mut self, mut going: VecDeque<Appraisal>, same_zone: bool) -> Vec<NodeId> {
+        let mut left = Vec::new();
+        self.put_loners_first(going.make_contiguous());
+        while let Some(Appraisal { node, .. }) = going.pop_front() {
+            if self.accept(&[node], (same_zone, false)) {
+                continue;
+            }
+            // Pods pack less well than a liquid, and one more old node may be cheaper room than a new one.
+            if let Some(&Appraisal { node: spared, .. }) = going.back().filter(|last| last.is_good_value) {
+                self.room.set_open(spared, true);
+                if self.accept(&[node], (same_zone, false)) {
+                    going.pop_back();
+                    continue;
+                }
+                self.room.set_open(spared, false);
+            }
+            left.push(node);
+        }
+        left
+    }
 
-    let (mut most, mut wasted) = (usize::MAX, 0);
-    while !queue.is_empty() && wasted < WASTED_WORK && !ground.monitor.should_stop() {
-        let batch = next_batch(ground, &mut walk, &mut queue, most);
-        let Err(culprits) = remove(ground, &market, &mut walk, &batch) else {
-            most = most.saturating_mul(2);
-            ground.monitor.reach(0.9 - 0.2 * queue.len() as f64 / total as f64);
-            continue;
+    /// Like pods that keep apart each need a host of their own. The nodes that stay are many hosts, while they have room.
+    fn put_loners_first(&self, going: &mut [Appraisal]) {
+        let (problem, layout) = (self.problem, &self.layout);
+        let loners = |node: NodeId| {
+            let keeps_apart =
+                |&pod: &PodId| layout.snapshot.tells_hosts_apart(pod) || problem.guards.keeps_apart(problem, pod);
+            layout.movers(problem, node).filter(keeps_apart).map(|pod| problem.index.group(pod).profile)
         };
-        wasted += SEARCH_WORK + walk.snapshot.next_node();
-        // A few nodes that spoil a batch stay, and their room helps the others. Otherwise it is too large.
-        let are_few = batch.len() == 1 || (!culprits.is_empty() && 4 * culprits.len() <= batch.len());
-        if !are_few {
-            most = batch.len().div_ceil(2);
+        let mut alike = FxHashMap::<ProfileId, usize>::default();
+        going.iter().flat_map(|it| loners(it.node)).for_each(|profile| *alike.entry(profile).or_default() += 1);
+        going.sort_by_cached_key(|it| {
+            let crowds = loners(it.node).map(|profile| (alike[&profile] - 1).pow(2));
+            Reverse((problem.must_go(it.node), crowds.sum::<usize>()))
+        });
+    }
+
+    /// Replaces many nodes at a time, since many pods pack better than few.
+    fn replace_in_groups(&mut self, nodes: &[NodeId], same_zone: bool) {
+        let mut left = nodes.to_vec();
+        left.retain(|&node| self.layout.snapshot.contains(node));
+        left.iter().for_each(|&node| _ = self.room.set_open(node, !self.problem.may_replace(node)));
+        left.retain(|&node| self.problem.may_replace(node));
+        let pods: usize = left.iter().map(|&node| self.layout.movers(self.problem, node).count()).sum();
+        let groups = pods.div_ceil(GROUP_PODS).max(1);
+        left.chunks(left.len().div_ceil(groups).max(1)).for_each(|group| self.replace(group, same_zone));
+    }
+
+    /// A group that fails is split: into what single steps could drain or, if one could drain it all, in two.
+    fn replace(&mut self, group: &[NodeId], same_zone: bool) {
+        // A node alone is within any budget, so it has been tried already.
+        if !(self.may_exceed && group.len() == 1) && self.accept(group, (same_zone, true)) {
+            return;
         }
-        for &node in batch.iter().rev() {
-            if are_few && (batch.len() == 1 || culprits.contains(&node)) {
-                walk.snapshot.unseal(node);
-            } else {
-                queue.push_front(node);
+        let mut left = group.to_vec();
+        let parts: Vec<Vec<NodeId>> = std::iter::from_fn(|| self.take_step(&mut left)).collect();
+        match (group, &parts[..]) {
+            (&[node], _) => _ = self.room.set_open(node, true),
+            (_, [_]) => group.chunks(group.len().div_ceil(2)).for_each(|half| self.replace(half, same_zone)),
+            _ => parts.iter().for_each(|part| self.replace(part, same_zone)),
+        }
+    }
+
+    fn take_step(&self, left: &mut Vec<NodeId>) -> Option<Vec<NodeId>> {
+        let (problem, mut footprint, mut step) = (self.problem, Footprint::default(), Vec::new());
+        left.retain(|&node| {
+            let joins = problem.is_replacement(node) || footprint.admits(problem, node, self.may_exceed);
+            if joins && !problem.is_replacement(node) {
+                footprint.add(problem, node);
+            }
+            step.extend(joins.then_some(node));
+            !joins
+        });
+        (!step.is_empty()).then_some(step)
+    }
+
+    /// Tries every node that is left on its own, with the whole cluster open to its pods, until none goes.
+    fn glean(&mut self, mut nodes: Vec<NodeId>) {
+        let deadline = self.work.spent() + GLEANING_STEPS;
+        loop {
+            nodes.retain(|&node| self.layout.snapshot.contains(node));
+            let before = nodes.len();
+            nodes.retain(|&node| !(self.work.spent() < deadline && self.accept(&[node], (false, true))));
+            if nodes.len() == before {
+                return;
             }
         }
     }
-    queue.into_iter().for_each(|node| walk.snapshot.unseal(node));
-    walk
-}
 
-/// The first node of the queue, and as many like it as the budgets and minimums admit.
-///
-/// Nodes of one zone pack best together, since their spread pods must stay in it.
-fn next_batch(ground: &Ground, walk: &mut Walk, queue: &mut VecDeque<NodeId>, most: usize) -> Vec<NodeId> {
-    let sort = |node: NodeId| {
-        (!ground.loads[node].movers.is_empty()).then(|| (ground.index.zone(node), ground.may_replace(node)))
-    };
-    let (mut batch, mut footprint, mut census) = (Vec::new(), Footprint::default(), walk.census.clone());
-    queue.retain(|&node| {
-        if batch.len() == most
-            || batch.first().is_some_and(|&first| sort(first) != sort(node))
-            || !footprint.admits(ground, node)
-        {
-            return true;
+    fn accept(&mut self, nodes: &[NodeId], (same_zone, buys): (bool, bool)) -> bool {
+        let problem = self.problem;
+        let evicts = nodes.iter().any(|&node| self.layout.movers(problem, node).next().is_some());
+        if evicts && problem.monitor.should_stop() {
+            return false;
         }
-        let after = census.after(ground, &[node], &[]);
-        if after.breaches(ground, &walk.census).is_empty() {
-            census = after;
-            footprint.add(ground, node);
-            batch.push(node);
-        } else if batch.is_empty() {
-            walk.snapshot.unseal(node);
-        } else {
-            return true;
+        let gain = |&node: &NodeId| match problem.loads.get(node) {
+            _ if problem.must_go(node) => Money(i64::MAX),
+            Some(load) => problem.price(node) - load.eviction_cost,
+            None => problem.price(self.layout.snapshot.host(node).machine),
+        };
+        let gain: Money = nodes.iter().map(gain).sum();
+        // Going beyond a node budget must be worth as much as a replacement, whichever nodes it saves on.
+        let least_saving = |&node: &NodeId| {
+            let source = self.layout.movers(problem, node).next().map_or(node, |pod| problem.source(pod));
+            Money(
+                (problem.price(self.layout.snapshot.host(node).machine).0 as f64 * problem.policy(source).min_saving)
+                    as i64,
+            )
+        };
+        let margin = if self.may_exceed { nodes.iter().map(least_saving).sum() } else { Money::ZERO };
+        let buys = buys && nodes.iter().all(|&node| problem.may_replace(node));
+        let spend = if buys { (gain - margin - Money(1)).max(Money::ZERO) } else { Money::ZERO };
+        if gain <= Money::ZERO {
+            return false;
         }
-        false
-    });
-    batch
-}
-
-/// Removes the batch in one step, or returns the nodes that are to blame, if that is known.
-fn remove<'a>(ground: &Ground<'a>, market: &Market, walk: &mut Walk<'a>, batch: &[NodeId]) -> Result<(), Vec<NodeId>> {
-    let Some(&first) = batch.first() else { return Ok(()) };
-    let sources = |pods: &mut dyn Iterator<Item = usize>| {
-        let mut nodes: Vec<NodeId> = pods.map(|pod| ground.source(pod)).collect();
-        nodes.sort_unstable();
-        nodes.dedup();
-        nodes
-    };
-    let (base, pods) = vacate(ground, &walk.snapshot, batch);
-    let first_bought = base.next_node();
-    let housing = house(ground, ground.may_replace(first).then_some(market), base, pods);
-    if !housing.homeless.is_empty() {
-        return Err(sources(&mut housing.homeless.into_iter()));
+        let Ok(change) = self.propose(nodes, Reach { same_zone, spend }) else { return false };
+        if change.drained.layout.objective() >= self.layout.objective() {
+            self.room.revert();
+            return false;
+        }
+        self.room.commit();
+        nodes.iter().for_each(|&node| _ = self.room.set_open(node, false));
+        self.batches.truncate(change.batches_kept);
+        self.batches.extend(change.batches);
+        self.layout = change.drained.layout;
+        true
     }
-    let route = Route::new(ground, housing.bought, housing.placed.iter().copied());
-    route.step(ground, (walk, &mut Ids::default()), batch).map_err(|blocker| match blocker {
-        Blocker::RuleBreaks { pod, .. } => vec![ground.source(pod)],
-        Blocker::SmallSaving { .. } => {
-            sources(&mut housing.placed.iter().filter(|&&(_, node)| node >= first_bought).map(|&(pod, _)| pod))
-        }
-        _ => Vec::new(),
-    })
+
+    /// What removing the nodes would come to, without changing anything.
+    pub fn consider(&mut self, nodes: &[NodeId], reach: Reach) -> Result<Drained<'a>, Setback> {
+        self.may_exceed = true;
+        let change = self.propose(nodes, reach)?;
+        self.room.revert();
+        Ok(change.drained)
+    }
+
+    pub fn roomiest_beside(&mut self, node: NodeId) -> Option<NodeId> {
+        let was_open = self.room.set_open(node, false);
+        let roomiest = self.room.roomiest();
+        self.room.set_open(node, was_open);
+        roomiest
+    }
+
+    /// If it succeeds, the room is left for the caller to commit or revert.
+    fn propose(&mut self, nodes: &[NodeId], reach: Reach) -> Result<Change<'a>, Setback> {
+        let were_open: Vec<bool> = nodes.iter().map(|&node| self.room.set_open(node, false)).collect();
+        let drained = repack((self.problem, &self.layout), nodes, reach, (&mut self.room, self.work));
+        nodes.iter().zip(were_open).for_each(|(&node, was_open)| _ = self.room.set_open(node, was_open));
+        drained.and_then(|drained| Ok(self.with_batches(nodes, drained)?)).inspect_err(|_| self.room.revert())
+    }
+
+    /// A pod that an earlier batch evicts may now need other replacements, and then that batch is divided afresh.
+    fn with_batches(&self, nodes: &[NodeId], drained: Drained<'a>) -> Result<Change<'a>, Blocker> {
+        let problem = self.problem;
+        let was_on_replacement = |pod| self.layout.node_of(problem, pod).is_some_and(|it| problem.is_replacement(it));
+        let rerouted =
+            drained.moves.iter().filter(|&&(pod, node)| problem.is_replacement(node) || was_on_replacement(pod));
+        let mut sources: Vec<NodeId> =
+            rerouted.map(|&(pod, _)| problem.source(pod)).filter(|it| !nodes.contains(it)).collect();
+        sources.sort_unstable();
+        let is_affected = |batch: &Batch| batch.removed.iter().any(|node| sources.binary_search(node).is_ok());
+        let first = if sources.is_empty() { None } else { self.batches.iter().position(is_affected) };
+        let batches_kept = first.unwrap_or(self.batches.len());
+
+        let removed = nodes.iter().copied().filter(|&node| !problem.is_replacement(node)).collect();
+        let own = Batch { removed, bought: drained.bought.clone() };
+        let batches = divide(
+            problem,
+            &drained.layout,
+            (&[&self.batches[batches_kept..], &[own]].concat(), self.may_exceed),
+            self.work,
+        )?;
+        Ok(Change { drained, batches_kept, batches })
+    }
+}
+
+struct Change<'a> {
+    drained: Drained<'a>,
+    /// How many of the sweep's batches stay as they are, and those that follow them.
+    batches_kept: usize,
+    batches: Vec<Batch>,
 }

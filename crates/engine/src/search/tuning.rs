@@ -42,3 +42,41 @@ pub(crate) const MOST_PRICE_OF_WAITING: f64 = 0.12;
 pub(crate) const NEGLIGIBLE_LEFTOVER: f64 = 0.001;
 
 // Removing
+
+/// The most that scale-in's search may take, and the most for each pod and node that could go.
+pub(crate) const REMOVING_STEPS: u64 = 300_000_000;
+pub(crate) const REMOVING_STEPS_PER_POD: u64 = 1_000_000;
+/// What lifting a pod, asking its rules and binding it again takes.
+pub(crate) const STEPS_PER_MOVE: usize = 4_000;
+/// For trying nodes one at a time. The most promising come first, so a large cluster loses little by stopping.
+pub(crate) const GLEANING_STEPS: u64 = 100_000_000;
+/// So many of the appraisal's most doubtful verdicts are tried both ways, which for a tiny cluster is every choice.
+pub(crate) const MOST_REVERSALS: usize = 3;
+/// The nodes with room that a pod chooses among. More pack no better.
+pub(crate) const FIT_CHOICES: usize = 48;
+/// The offers that are filled on trial before one is bought.
+pub(crate) const OFFERS_TRIED: usize = 6;
+/// Nodes are replaced together in groups of up to this many pods, which is choice enough to fill new nodes to the brim.
+pub(crate) const GROUP_PODS: usize = 300;
+/// What an eviction must save, as a share of what a typical pod costs. Half-full clusters have their knee here.
+pub(crate) const EVICTION_PRICE: f64 = 0.45;
+/// With this many pods the price is halved, and with fewer it fades: moving a handful is no churn.
+pub(crate) const FEW_PODS_TO_EVICT: f64 = 100.0;
+/// How many ordinary evictions one counts as if its service has no replica on another node.
+pub(crate) const OUTAGE_HARM: f64 = 2.0;
+/// Up to this many nodes are kept just for the pending pods that they take.
+pub(crate) const MOST_KEPT_FOR_PENDING: usize = 20;
+/// The amounts of slack to choose from, in typical pods for each node. The middle one is enough for most clusters.
+pub(crate) const SLACKS: [f64; 13] = [0.0, 0.1, 0.2, 0.35, 0.55, 0.75, 1.0, 1.3, 1.7, 2.2, 3.0, 4.0, 6.0];
+/// New nodes get this many times as much, which makes them few and large. The scheduler leaves about the same share of
+/// every node free, so that is where a large pod that comes late still finds room in one piece.
+pub(crate) const SLACK_ON_NEW_NODES: f64 = 12.0;
+/// What one rehearsal may take, and the most arrival orders that it needs.
+pub(crate) const REHEARSAL_STEPS: usize = 100_000_000;
+pub(crate) const MOST_ORDERS: usize = 24;
+/// The last share of each arrival order comes smallest first.
+pub(crate) const UNLUCKY_TAIL: f64 = 0.1;
+/// Breaches of safeguards that the scheduler's choices may cause, for each service that runs on several nodes.
+pub(crate) const TOLERATED_HARM: f64 = 0.01;
+/// The share of evicted pods that may stop over on a node that a later step removes.
+pub(crate) const TOLERATED_STOPOVERS: f64 = 0.02;

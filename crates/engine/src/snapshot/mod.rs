@@ -88,6 +88,10 @@ impl<'a> Snapshot<'a> {
         for pod in 0..cluster.pods.len() {
             if let Some(node) = index.home(pod) {
                 snapshot.bind(pod, node);
+                // It is charged as what will replace it, and is not that yet.
+                if let Some(growth) = index.growth(pod) {
+                    snapshot.withhold(node, &growth.iter().map(|more| -more).collect::<Amounts>());
+                }
             }
         }
         for (id, pod) in cluster.pods.iter().enumerate() {

@@ -43,6 +43,10 @@ impl Tally {
         self.histogram.first().map(|&(count, _)| count)
     }
 
+    pub fn most(&self) -> u32 {
+        self.histogram.last().map_or(0, |&(count, _)| count)
+    }
+
     /// The occupied domains, rising.
     pub fn domains(&self) -> impl Iterator<Item = usize> {
         self.counts.iter().filter(|&(_, &count)| count > 0).map(|(domain, _)| domain)

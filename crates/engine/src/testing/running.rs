@@ -14,6 +14,15 @@ impl Pod {
         let name = self.labels.get("app").cloned().unwrap_or_default();
         Self { controller: Some(Controller { kind: "ReplicaSet".into(), name }), created: Some(LONG_AGO), ..self }
     }
+
+    /// A replica of the Deployment named after its app.
+    pub fn serving(self) -> Self {
+        let name = self.labels.get("app").cloned().unwrap_or_default();
+        Self {
+            service: Some(Arc::new(Service { kind: "Deployment".into(), name, ..Service::default() })),
+            ..self.owned()
+        }
+    }
 }
 
 /// One pool in zone `a`, with a day-old node `n0`, `n1`, ... of each of the listed templates.
@@ -97,6 +106,8 @@ pub fn add_obstacles(input: &mut Input, seed: u64) {
             headroom: dice.pick(&[0.0, 0.0, 0.0, 0.3]),
             ..ScaleInPolicy::default()
         };
+        pool.scale_in.safeguards = dice.maybe(15, |_| Safeguards::NONE).unwrap_or_default();
+        pool.scale_in.max_evictions = dice.maybe(10, |_| 4);
     }
     for node in &mut input.cluster.nodes {
         node.protection = dice.maybe(4, |_| "keep=true".into());
@@ -120,8 +131,14 @@ pub fn add_obstacles(input: &mut Input, seed: u64) {
                 .maybe(3, |dice| Arc::new(Protection { annotation: "keep=true".into(), until: until(dice) })),
             local_data: dice
                 .maybe(4, |dice| Arc::new(dice.pick(&[LocalData::EmptyDir, LocalData::Volume])("data".into()))),
+            runs_to_completion: dice.chance(2),
+            memory_in_use: dice.maybe(80, |dice| dice.pick(&[1, 1, 1, 3]) * GIB / 2).filter(|_| pod.node.is_some()),
+            successor_requests: dice
+                .maybe(5, |_| pod.requests.iter().map(|(name, it)| (name.clone(), 2 * it)).collect()),
+            accepts_spot: dice.chance(70),
             ..Eviction::default()
         };
+        pod.service = pod.controller.as_ref().and_then(|_| pod.clone().serving().service);
         pod.created = dice.maybe(95, |dice| dice.pick(&[LONG_AGO, LONG_AGO, NOW]));
         if dice.chance(pending) && pod.claims.is_empty() {
             (pod.node, pod.eviction.unready) = (None, false);
@@ -167,12 +184,21 @@ pub fn sprawling_input(seed: u64, nodes: usize) -> Input {
     }
     let mut wanted = Vec::new();
     for app in (0..nodes * 3 / 2).map(|number| format!("app{number}")) {
-        let first = pod(&app, dice.pick(&[100, 250, 500, 500, 1000, 2000]), dice.pick(&[1, 1, 2, 4, 8])).owned();
+        let first = pod(&app, dice.pick(&[100, 250, 500, 500, 1000, 2000]), dice.pick(&[1, 1, 2, 4, 8])).serving();
         let first = match dice.between(0, 9) {
             0 => first.with(|rules| rules.anti_affinity.push(term(&app, HOSTNAME_LABEL))),
             1..=3 => first.with(|rules| rules.spread.push(spread(&app, ZONE_LABEL, 1))),
+            4 => first.with(|it| it.preferences.pods.push(Weighted { weight: -100, term: term(&app, HOSTNAME_LABEL) })),
+            5 => first.with(|rules| rules.preferences.spread.push(spread(&app, ZONE_LABEL, 1))),
             _ => first,
         };
+        let first = first.with(|rules| {
+            // As the scheduler does for the pods of any ReplicaSet.
+            if rules.spread.is_empty() && rules.preferences.spread.is_empty() {
+                rules.preferences.spread = vec![spread(&app, HOSTNAME_LABEL, 3), spread(&app, ZONE_LABEL, 5)];
+                rules.preferences.spread_is_built_in = true;
+            }
+        });
         let count = dice.pick(&[2, 2, 3, 4, 6, 9]);
         input.cluster.budgets.extend(dice.maybe(30, |_| budget(&app, (count as u32 / 4).max(1))));
         wanted.extend(replicas(&first, count));

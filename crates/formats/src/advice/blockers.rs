@@ -193,11 +193,6 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
             "room for the scheduler's choices",
             "its pods fit elsewhere if steered (--placement exact), but the scheduler may leave some pending",
         ),
-        Blocker::Deferred => worded(
-            "Deferred",
-            "the size of one plan",
-            "the plan is full with nodes that save more for each eviction, so it is left for the next",
-        ),
         Blocker::NothingCheaper => {
             worded("NothingCheaper", "lack of cheaper room", "no cheaper home for its pods was found")
         }

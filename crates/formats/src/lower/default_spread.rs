@@ -10,6 +10,12 @@ use crate::wire::workload::{SelectingByMap, SelectingBySelector};
 use crate::wire::{StringMap, Text};
 use crate::{Objects, Result};
 
+/// The controllers whose pods the scheduler spreads.
+const SPREADING: [&str; 3] = ["ReplicaSet", "StatefulSet", "ReplicationController"];
+/// The labels that tell a StatefulSet's pods apart.
+const OF_ONE_POD: [&str; 3] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash"];
+
 #[derive(Debug, Default)]
 pub struct Siblings {
     namespaces: HashMap<Text, Selectors>,
@@ -50,16 +56,27 @@ impl Siblings {
     }
 
     /// What every Service that selects the pod, and its controller, select. Absent if there is none of them.
-    pub fn of(&self, namespace: &str, labels: &StringMap, controller: Option<&OwnerReference>) -> Option<Selector> {
-        let known = self.namespaces.get(namespace)?;
-        let candidates = labels.iter().filter_map(|(key, value)| known.services.get(&(key.clone(), value.clone())));
+    ///
+    /// A pod that `is_running` shows that its controller exists, so one that the input lacks is taken to select its labels.
+    pub fn of(
+        &self,
+        (namespace, labels): (&str, &StringMap),
+        controller: Option<&OwnerReference>,
+        is_running: bool,
+    ) -> Option<Selector> {
+        let known = self.namespaces.get(namespace);
+        let services = |(key, value): (&Text, &Text)| known?.services.get(&(key.clone(), value.clone()));
+        let candidates = labels.iter().filter_map(services);
         let selects = |service: &&StringMap| service.iter().all(|(key, value)| labels.get(key) == Some(value));
         let of_services = candidates.flatten().filter(selects).flat_map(StringMap::clone).collect();
 
         let mut selector = selectors::all_equal(&of_services);
-        let of_controller =
-            controller.and_then(|owner| known.controllers.get(&(owner.kind.clone(), owner.name.clone())));
-        for requirement in of_controller.iter().flat_map(|own| &own.0) {
+        let stated = controller.and_then(|owner| known?.controllers.get(&(owner.kind.clone(), owner.name.clone())));
+        let is_presumed = is_running && stated.is_none() && controller.is_some_and(|it| SPREADING.contains(&&*it.kind));
+        let shared = labels.iter().filter(|(key, _)| !OF_ONE_POD.contains(&&***key));
+        let presumed =
+            is_presumed.then(|| selectors::all_equal(&shared.map(|(k, v)| (k.clone(), v.clone())).collect()));
+        for requirement in stated.or(presumed.as_ref()).iter().flat_map(|own| &own.0) {
             if !selector.0.contains(requirement) {
                 selector.0.push(requirement.clone());
             }

@@ -152,7 +152,7 @@ impl<'a> Lowerer<'a> {
         let known_profile = profiles.get(&spec.scheduler_name);
         let profile = known_profile.unwrap_or(&profiles.stock);
         let subject = rules::Subject { namespace, labels: &metadata.labels, spec, was_admitted };
-        let siblings = || siblings.of(namespace, &metadata.labels, metadata.controller());
+        let siblings = || siblings.of((namespace, &metadata.labels), metadata.controller(), !spec.node_name.is_empty());
         let mut rules = rules::lower(&subject, profile, siblings, &mut remarks);
         if known_profile.is_none() {
             rules.unmodelled.push(format!("scheduler {}", spec.scheduler_name).into());

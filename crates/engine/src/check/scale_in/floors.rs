@@ -9,7 +9,11 @@ use crate::plan::Plan;
 type Weight<'w> = Box<dyn Fn(&Node) -> i64 + 'w>;
 
 fn total(cluster: &PlainCluster, weight: &dyn Fn(&Node) -> i64) -> i64 {
-    cluster.nodes().map(|(_, host)| weight(&host.node)).fold(0, i64::saturating_add)
+    cluster
+        .nodes()
+        .filter(|(_, host)| !host.node.is_virtual)
+        .map(|(_, host)| weight(&host.node))
+        .fold(0, i64::saturating_add)
 }
 
 /// `after` has the step's new nodes, and still has its old ones.

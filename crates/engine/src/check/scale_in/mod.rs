@@ -3,14 +3,16 @@
 mod budgets;
 mod floors;
 mod permission;
+mod safeguards;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::{Fault, PlainCluster, Rule, new_node, position, purchase};
 use crate::model::{
-    CapacityType, Input, Money, Name, Node, Pod, Replace, Role, ScaleInMode, ScaleInPolicy, ZONE_LABEL,
+    CapacityType, Input, Money, Name, Node, Pod, Replace, Role, Safeguard, ScaleInMode, ScaleInPolicy, ZONE_LABEL,
 };
 use crate::plan::{Assignment, NewNode, Plan, Target, Unsatisfied};
 use crate::removal::Step;
@@ -72,6 +74,14 @@ pub enum Hazard {
         node: Name,
         rule: Rule,
     },
+    /// The pod's eviction, or where it goes, breaks a safeguard.
+    Unsafe {
+        pod: String,
+        safeguard: Safeguard,
+    },
+    TooManyEvictions,
+    /// The cluster ends cheaper than the plan says that it can.
+    BoundAboveCost,
     /// The final assignments are not where the steps leave the pods.
     WrongArrivals,
     /// The nodes listed as kept are not those that stay, or one has no reason.
@@ -95,6 +105,9 @@ impl fmt::Display for Hazard {
             Self::WronglyMoved { pod } => write!(f, "{pod} is moved needlessly, or to a node that cannot keep it"),
             Self::RefusedInDrain { pod, node, rule } => write!(f, "{pod} on {node} breaks {rule:?} during the drain"),
             Self::RefusedInTheEnd { pod, node, rule } => write!(f, "{pod} on {node} breaks {rule:?} in the end"),
+            Self::Unsafe { pod, safeguard } => write!(f, "moving {pod} breaks the safeguard {safeguard:?}"),
+            Self::TooManyEvictions => write!(f, "more pods are evicted than the policy allows"),
+            Self::BoundAboveCost => write!(f, "the lower bound is above what the cluster costs in the end"),
             Self::WrongArrivals => write!(f, "the assignments are not where the steps leave the pods"),
             Self::WrongKept => write!(f, "the nodes listed as kept are not those that stay"),
         }
@@ -111,22 +124,14 @@ fn require(holds: bool, hazard: impl FnOnce() -> Hazard) -> Result<(), Hazard> {
 pub fn scale_in<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, Hazard> {
     purchase::check(input, plan).map_err(Hazard::ScaleOut)?;
     let mut cluster = super::scale_out(input, &step_zero(input, plan)).map_err(Hazard::ScaleOut)?;
-    let removed: Vec<usize> = plan.scale_in.steps.iter().flat_map(|step| &step.removals).map(|it| it.node).collect();
-    if let Some(&unknown) = removed.iter().find(|&&node| node >= input.cluster.nodes.len()) {
-        return Err(Hazard::NoSuchNode(unknown));
-    }
-    for &node in &removed {
-        permission::check(input, &cluster, node, &removed)?;
-        check_churn(input, plan, &input.cluster.nodes[node])?;
-    }
-    for (number, step) in (1..).zip(&plan.scale_in.steps) {
-        play(&mut cluster, plan, (number, step), &removed)?;
-    }
+    let removed = play_steps(&mut cluster, plan, &plan.scale_in.steps)?;
     let last_step = plan.scale_in.steps.len() as u32;
     require(plan.new_nodes.iter().all(|node| node.step <= last_step), || Hazard::SavesTooLittle {
         step: last_step + 1,
     })?;
     check_arrivals(&cluster, plan)?;
+    let cost: Money = cluster.nodes().map(|(_, host)| host.node.price.hourly).sum();
+    require(plan.scale_in.lower_bound <= cost, || Hazard::BoundAboveCost)?;
 
     let kept = &plan.scale_in.kept;
     let staying = (0..input.cluster.nodes.len()).filter(|node| !removed.contains(node));
@@ -135,13 +140,41 @@ pub fn scale_in<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, H
     Ok(cluster)
 }
 
+/// Checks the next step alone, for whoever is about to take it. Unlike a whole plan, that is quick on any cluster.
+pub fn first_step(input: &Input, plan: &Plan) -> Result<(), Hazard> {
+    purchase::check(input, plan).map_err(Hazard::ScaleOut)?;
+    let mut cluster = super::with_nodes_of_step_zero(input, &step_zero(input, plan)).map_err(Hazard::ScaleOut)?;
+    plan.assignments.iter().for_each(|it| cluster.bind(&input.cluster.pods[it.pod], position(input, plan, it.node)));
+    play_steps(&mut cluster, plan, &plan.scale_in.steps[..plan.scale_in.steps.len().min(1)]).map(drop)
+}
+
+/// Returns the nodes that the steps remove.
+fn play_steps(cluster: &mut PlainCluster, plan: &Plan, steps: &[Step]) -> Result<Vec<usize>, Hazard> {
+    let (input, start) = (cluster.input, cluster.clone());
+    let removed: Vec<usize> = steps.iter().flat_map(|step| &step.removals).map(|it| it.node).collect();
+    if let Some(&unknown) = removed.iter().find(|&&node| node >= input.cluster.nodes.len()) {
+        return Err(Hazard::NoSuchNode(unknown));
+    }
+    let pending: Vec<&Pod> = permission::pending(input).collect();
+    for &node in &removed {
+        permission::check(&start, &pending, node, &removed)?;
+        check_churn(input, plan, &input.cluster.nodes[node])?;
+    }
+    budgets::check_evictions(&start, &removed)?;
+    for (number, step) in (1..).zip(steps) {
+        play((&start, cluster), plan, (number, step), &removed)?;
+    }
+    Ok(removed)
+}
+
 /// A plan for scale-in alone does not list the pending pods that it has no room for.
 fn step_zero(input: &Input, plan: &Plan) -> Plan {
     let mut first = plan.clone();
     first.new_nodes.retain(|node| node.step == 0);
     if first.new_nodes.is_empty() && first.unsatisfied.is_empty() {
+        let placed: HashSet<usize> = plan.assignments.iter().map(|it| it.pod).collect();
         let pods = input.cluster.pods.iter().enumerate().filter(|(_, pod)| pod.asks_for_node());
-        let pods = pods.map(|(id, _)| id).filter(|&id| plan.assignments.iter().all(|it| it.pod != id)).collect();
+        let pods = pods.map(|(id, _)| id).filter(|id| !placed.contains(id)).collect();
         first.unsatisfied.push(Unsatisfied { pods, ..Unsatisfied::default() });
     }
     first
@@ -168,8 +201,8 @@ fn check_churn(input: &Input, plan: &Plan, old: &Node) -> Result<(), Hazard> {
     require(!plan.new_nodes.iter().any(is_like), || Hazard::Churn { node: old.name.clone() })
 }
 
-fn play(
-    cluster: &mut PlainCluster,
+fn play<'a>(
+    (start, cluster): (&PlainCluster<'a>, &mut PlainCluster<'a>),
     plan: &Plan,
     (number, step): (u32, &Step),
     removed: &[usize],
@@ -183,6 +216,9 @@ fn play(
     check_saving(&before, plan, (number, step))?;
     budgets::check(&before, &nodes, number, step.indivisible && plan.new_nodes.iter().any(|new| new.step == number))?;
 
+    safeguards::check_presence(&before, &nodes)?;
+    safeguards::check_zones(&before, plan, (number, step))?;
+
     for new in plan.new_nodes.iter().filter(|new| new.step == number) {
         cluster.add_node(new_node(input, new.offering, new.name.clone()));
     }
@@ -195,21 +231,27 @@ fn play(
         cluster.cordon(node);
     }
     for moved in &step.moves {
-        let pod = input.cluster.pods.get(moved.pod).ok_or(Hazard::ScaleOut(Fault::NoSuch("pod", moved.pod)))?;
         let target = position(input, plan, moved.node);
+        require(moved.pod < input.cluster.pods.len(), || Hazard::ScaleOut(Fault::NoSuch("pod", moved.pod)))?;
         require(cluster.nodes().any(|(id, _)| id == target), || Hazard::NoSuchNode(target))?;
+    }
+    let pods: Vec<&Pod> = step.moves.iter().map(|moved| &input.cluster.pods[moved.pod]).collect();
+    let touched: Vec<usize> = step.moves.iter().map(|it| position(input, plan, it.node)).chain(nodes.clone()).collect();
+    let (start, mut near) = (start.around(&pods, &[]), cluster.around(&pods, &touched));
+    for (moved, pod) in step.moves.iter().zip(pods) {
+        let target = position(input, plan, moved.node);
         let is_coming = match moved.node {
             Target::Existing(node) => super::nodes::started(input, &input.cluster.nodes[node]).is_some(),
             Target::Awaited(_) => true,
             Target::New(_) => false,
         };
-        let source =
-            cluster.home(pod).filter(|source| nodes.contains(source) && !removed.contains(&target) && !is_coming);
-        cluster.unbind(pod, source.ok_or_else(|| Hazard::WronglyMoved { pod: pod.key() })?);
-        let refused =
-            |rule| Hazard::RefusedInDrain { pod: pod.key(), node: cluster.node(target).node.name.clone(), rule };
-        cluster.fits(pod, target).map_err(refused)?;
-        cluster.bind(pod, target);
+        let source = near.home_among(pod, &nodes).filter(|_| !removed.contains(&target) && !is_coming);
+        let source = source.ok_or_else(|| Hazard::WronglyMoved { pod: pod.key() })?;
+        [&mut near, &mut *cluster].into_iter().for_each(|cluster| cluster.unbind(pod, source));
+        let refused = |rule| Hazard::RefusedInDrain { pod: pod.key(), node: near.node(target).node.name.clone(), rule };
+        near.fits(pod, target).map_err(refused)?;
+        [&mut near, &mut *cluster].into_iter().for_each(|cluster| cluster.bind(pod, target));
+        safeguards::check_move((&start, &near), pod, (source, target))?;
     }
     for &node in &nodes {
         if let Some(pod) = evictable(cluster, node).first() {
@@ -232,8 +274,9 @@ fn check_saving(cluster: &PlainCluster, plan: &Plan, (number, step): (u32, &Step
         return Ok(());
     }
     let goes_to_new = |moved: &&Assignment| matches!(moved.node, Target::New(at) if plan.new_nodes.get(at).is_some_and(|it| it.step == number));
-    let senders: Vec<usize> =
-        step.moves.iter().filter(goes_to_new).filter_map(|it| cluster.home(input.cluster.pods.get(it.pod)?)).collect();
+    let nodes: Vec<usize> = step.removals.iter().map(|removal| removal.node).collect();
+    let source = |moved: &Assignment| cluster.home_among(input.cluster.pods.get(moved.pod)?, &nodes);
+    let senders: Vec<usize> = step.moves.iter().filter(goes_to_new).filter_map(source).collect();
     let mut allowed = 0.0;
     for (removal, node) in step.removals.iter().zip(old) {
         let policy = policy(input, node)?;

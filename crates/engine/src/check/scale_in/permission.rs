@@ -2,21 +2,32 @@
 
 use super::{Hazard, evictable, policy};
 use crate::check::{PlainCluster, nodes};
-use crate::model::{CapacityType, Input, LocalData, Node, Operator, Pod, Role, ScaleInMode, ScaleInPolicy};
+use crate::model::{
+    CPU, CapacityType, Input, LocalData, MEMORY, Node, Operator, Pod, Role, Safeguard, ScaleInMode, ScaleInPolicy,
+};
 
 /// `cluster` is as step 0 leaves it, and `removed` are all the nodes that the plan removes.
-pub(super) fn check(input: &Input, cluster: &PlainCluster, id: usize, removed: &[usize]) -> Result<(), Hazard> {
-    let node = &input.cluster.nodes[id];
+pub(super) fn check(cluster: &PlainCluster, pending: &[&Pod], id: usize, removed: &[usize]) -> Result<(), Hazard> {
+    let (input, node) = (cluster.input, &cluster.input.cluster.nodes[id]);
     let (policy, pods, evicted) = (policy(input, node)?, &cluster.node(id).pods, evictable(cluster, id));
     let has_taint = |keys: &[&str]| node.taints.iter().any(|taint| keys.contains(&&*taint.key));
     let roles = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
     let is_protected = |pod: &&Pod| {
-        let protection = pod.eviction.protection.as_ref().filter(|_| !pod.terminating);
+        let protection =
+            pod.eviction.protection.as_ref().filter(|_| !pod.terminating || pod.eviction.ends > Some(input.now));
         protection.is_some_and(|protection| protection.until.is_none_or(|until| until > input.now))
     };
     let loses_data = |pod: &&Pod| {
         let data = pod.eviction.local_data.as_deref();
         data.is_some_and(|data| matches!(data, LocalData::Volume(_)) || !pod.eviction.safe_to_evict)
+    };
+    let is_at_work = |pod: &&Pod| pod.eviction.runs_to_completion && !pod.eviction.safe_to_evict;
+    let is_unsized = |pod: &&Pod| {
+        pod.node.is_some()
+            && !pod.is_expendable()
+            && pod.requests.get(MEMORY) == 0
+            && pod.eviction.memory_in_use.is_none()
+            && (pod.requests.get(CPU) == 0 || input.cluster.pods.iter().any(|it| it.eviction.memory_in_use.is_some()))
     };
     let waited = input.clocks.as_ref().map(|clocks| input.now.since(*clocks.0.get(&node.name).unwrap_or(&input.now)));
     let when_idle = policy.mode == ScaleInMode::WhenIdle;
@@ -36,9 +47,11 @@ pub(super) fn check(input: &Input, cluster: &PlainCluster, id: usize, removed: &
         (waited.is_some_and(|waited| waited < policy.hold), "the hold"),
         (pods.iter().any(is_protected), "a pod's annotation"),
         (evicted.iter().any(|pod| pod.controller.is_none() && !pod.eviction.safe_to_evict), "a pod with no controller"),
+        (policy.safeguards.has(Safeguard::WorkInProgress) && evicted.iter().any(is_at_work), "work in progress"),
+        (policy.safeguards.has(Safeguard::MeasuredMemory) && evicted.iter().any(is_unsized), "unknown memory"),
         (evicted.iter().any(loses_data), "local data"),
         (evicted.iter().any(|pod| !pod.rules.unmodelled.is_empty()), "an unmodelled rule"),
-        (pending(input).any(|pod| is_bound_for(pod, node)), "a pending pod that is bound for it"),
+        (pending.iter().any(|pod| is_bound_for(pod, node)), "a pending pod that is bound for it"),
         (when_idle && evicted.iter().any(|pod| !pod.eviction.baseline || pod.node.is_none()), "real work"),
         (when_idle && work_is_waiting(input, policy), "waiting work"),
         (when_idle && releases.count() > 1, "another release"),
@@ -49,7 +62,7 @@ pub(super) fn check(input: &Input, cluster: &PlainCluster, id: usize, removed: &
     }
 }
 
-fn pending(input: &Input) -> impl Iterator<Item = &Pod> {
+pub(super) fn pending(input: &Input) -> impl Iterator<Item = &Pod> {
     input.cluster.pods.iter().filter(|pod| pod.node.is_none() && !pod.terminating && pod.role == Role::Workload)
 }
 

@@ -116,7 +116,7 @@ fn an_unready_pod_goes_as_the_eviction_api_lets_it() {
 fn a_budget_without_a_status_is_worked_out_from_the_pods() {
     let goes = |rule: BudgetRule| {
         let found = blockers_after(|input| {
-            let sibling = |name: &str| pod(name, 100, 0).owned().on("n1");
+            let sibling = |name: &str| pod(name, 100, 1).owned().on("n1");
             let unready = Pod { eviction: Eviction { unready: true, ..Eviction::default() }, ..sibling("web-2") };
             input.cluster.pods.extend([sibling("web-1"), unready]);
             input.cluster.budgets.push(Budget { rule: Some(rule), ..budget("web", 0) });

@@ -26,6 +26,13 @@ fn three_nodes_are_replaced_by_two_in_a_step_that_cannot_be_split() {
     assert_eq!(bought(&input, &plan), ["six"; 2]);
     assert!(matches!(&plan.scale_in.steps[..], [step] if step.indivisible && step.removals.len() == 3));
 
+    let mut capped = input.clone();
+    let reasons = vec![Disruption::Underutilized];
+    policy(&mut capped).budgets.push(NodeBudget { nodes: Portion::Count(2), reasons, schedule: None });
+    assert_eq!(removed(&super::plan(&capped)).len(), 0, "a budget that was stated for this reason holds");
+    policy(&mut capped).budgets[0].nodes = Portion::Count(0);
+    assert_eq!(blockers(&super::plan(&capped), 0), [Blocker::Frozen]);
+
     let mut guarded = input.clone();
     guarded.cluster.budgets.push(budget("web", 5));
     assert_eq!(removed(&super::plan(&guarded)).len(), 0, "not even such a step exceeds a disruption budget");
@@ -107,7 +114,7 @@ fn a_cordoned_node_is_still_a_spread_domain() {
 fn pods_that_must_share_a_host_cannot_leave_it_one_by_one() {
     let clingy = |number: usize| web(number, 100).on("n0").with(|it| it.affinity.push(term("web", HOSTNAME_LABEL)));
     let plan = plan(&beside_a_pinned_node(1, vec![clingy(0), clingy(1)]));
-    assert!(matches!(blockers(&plan, 0), [Blocker::RuleBreaks { refusal: Some(_), .. }]));
+    assert!(matches!(blockers(&plan, 0), [Blocker::NoRoom { refusal: Some(_), .. }]));
 }
 
 #[test]

@@ -8,12 +8,12 @@ fn when_idle(nodes: usize, pods: Vec<Pod>) -> Input {
 }
 
 fn add_on(name: &str, node: &str) -> Pod {
-    Pod { eviction: Eviction { baseline: true, ..Eviction::default() }, ..pod(name, 100, 0).owned().on(node) }
+    Pod { eviction: Eviction { baseline: true, ..Eviction::default() }, ..pod(name, 100, 1).owned().on(node) }
 }
 
 #[test]
 fn real_work_is_never_evicted() {
-    let plan = plan(&when_idle(2, vec![add_on("dns-0", "n1"), pod("job-0", 100, 0).owned().on("n0")]));
+    let plan = plan(&when_idle(2, vec![add_on("dns-0", "n1"), pod("job-0", 100, 1).owned().on("n0")]));
     assert_eq!(blockers(&plan, 0), [Blocker::Busy { pods: vec![1] }, Blocker::Receives { pods: 1 }]);
     assert_eq!(plan.scale_in.steps[0].removals[0].reason, Reason::Idle { since: None });
 }
@@ -35,7 +35,7 @@ fn the_last_node_stays_for_its_baseline_pods() {
 
 #[test]
 fn a_node_that_a_pending_pod_is_bound_for_is_not_idle() {
-    let gated = || Pod { gated: true, created: Some(NOW), ..pod("job-0", 100, 0) };
+    let gated = || Pod { gated: true, created: Some(NOW), ..pod("job-0", 100, 1) };
     let by_hostname = NodeTerm { labels: selector(HOSTNAME_LABEL, "n0"), ..NodeTerm::default() };
     for pod in [
         Pod { nominated_node: Some("n0".into()), ..gated() },
@@ -65,7 +65,7 @@ fn one_node_is_released_for_each_hold() {
     for minute in 0..=45 {
         input.now = Timestamp(NOW.0 + 60 * minute);
         // Work that comes and goes sets the last node's clock back.
-        input.cluster.pods = if minute == 25 { vec![pod("job-0", 100, 0).owned().on("n2")] } else { Vec::new() };
+        input.cluster.pods = if minute == 25 { vec![pod("job-0", 100, 1).owned().on("n2")] } else { Vec::new() };
         let plan = plan(&input);
         releases
             .extend(removed(&plan).concat().into_iter().map(|node| (minute, input.cluster.nodes.remove(node).name)));

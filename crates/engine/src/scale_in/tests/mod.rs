@@ -2,7 +2,9 @@ mod blockers;
 mod consolidate;
 mod idle;
 mod over_time;
+mod price;
 mod properties;
+mod safeguards;
 
 use crate::model::*;
 use crate::options::{Monitor, Options, Placement};
@@ -18,10 +20,15 @@ fn options(placement: Placement) -> Options {
 #[track_caller]
 fn checked(input: &Input, options: &Options, context: impl std::fmt::Display) -> Plan {
     let plan = crate::advise(input, options, &Monitor::default());
-    if let Err(hazard) = crate::check::scale_in(input, &plan) {
+    if let Err(hazard) = crate::check::scale_in(input, &plan).and_then(|_| crate::check::first_step(input, &plan)) {
         panic!("{context}, {:?}, {:?}: {hazard:?}", options.placement, options.only);
     }
+    assert!(options.max_evictions.is_none_or(|most| evictions(&plan) <= most), "{context}");
     plan
+}
+
+fn evictions(plan: &Plan) -> u32 {
+    plan.scale_in.steps.iter().flat_map(|step| &step.removals).map(|removal| removal.evictions).sum()
 }
 
 /// The plan under exact placement, after making sure that the scheduler's has the same steps.

@@ -13,7 +13,7 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 fn obstructed(seed: u64) -> Input {
     let mut input = match seed % 4 {
         0 => sized_input(seed, MEDIUM),
-        1 => sprawling_input(seed, 2 + seed as usize % 3),
+        1 => sprawling_input(seed, 3 + seed as usize % 5),
         _ => thinned_input(seed, MEDIUM),
     };
     add_obstacles(&mut input, seed);
@@ -27,7 +27,11 @@ fn every_plan_is_safe() {
         let input = obstructed(seed);
         let only = (seed % 5 == 0).then_some(Direction::ScaleIn);
         for placement in [Placement::Exact, Placement::Scheduler] {
-            let plan = checked(&input, &Options { only, ..options(placement) }, seed);
+            let plan = checked(
+                &input,
+                &Options { only, max_evictions: (seed % 7 == 0).then_some(3), ..options(placement) },
+                seed,
+            );
             let names = plan.scale_in.kept.iter().flat_map(|kept| &kept.blockers).map(|it| format!("{it:?}"));
             seen.extend(names.filter_map(|name| name.split([' ', '(']).next().map(str::to_owned)));
             steps += plan.scale_in.steps.len();
@@ -74,9 +78,13 @@ fn a_first_step_passes_its_second_look_while_nothing_changes() {
 fn a_larger_cluster_is_halved_within_its_budgets() {
     for (seed, placement) in [(1, Placement::Exact), (2, Placement::Scheduler)] {
         let input = sprawling_input(seed, 60);
-        let plan = checked(&input, &options(placement), seed);
+        let plan = checked(&input, &Options { eviction_cost: Some(Money::ZERO), ..options(placement) }, seed);
         let cost: Money = input.cluster.nodes.iter().map(|node| node.price.hourly).sum();
-        assert!(saving(&input, &plan).units() > 0.45 * cost.units(), "{:?} of {cost:?}", saving(&input, &plan));
+        assert!(
+            saving(&input, &plan).units() > 0.45 * cost.units(),
+            "{placement:?}: {:?} of {cost:?}",
+            saving(&input, &plan)
+        );
         assert!(plan.scale_in.steps.iter().all(|step| !step.indivisible));
     }
 }
@@ -84,9 +92,11 @@ fn a_larger_cluster_is_halved_within_its_budgets() {
 #[test]
 fn planning_again_on_the_result_advises_nothing() {
     let mut unsettled = Vec::new();
-    for seed in seeds(7) {
+    for seed in seeds(24) {
         let input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
+        if std::env::var("DBG").is_ok_and(|it| it != seed.to_string()) { continue; } // LAB
         let first = checked(&input, &options(Placement::Exact), seed);
+        eprintln!("FIRST {:?} {:?}", removed(&first), first.new_nodes.iter().map(|n| (n.step, n.offering.zone, &input.constraint.pools[0].templates[n.offering.template].name)).collect::<Vec<_>>()); // LAB
         let result = observed(&input, &crate::check::scale_in(&input, &first).unwrap());
         let second = checked(&result, &options(Placement::Exact), seed);
         assert!(!first.scale_in.steps.is_empty(), "seed {seed}");

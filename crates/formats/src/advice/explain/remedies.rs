@@ -143,6 +143,5 @@ pub(super) fn for_blocker(input: &Input, blocker: &Blocker) -> String {
         | Blocker::Awaited { .. }
         | Blocker::LikeIsBought
         | Blocker::Receives { .. } => String::new(),
-        Blocker::Deferred => "carry out this plan, then plan again".into(),
     }
 }

@@ -1,7 +1,7 @@
 //! The floors that removals must respect: minimums and headroom.
 
 use super::blockers::is_leaving;
-use super::ground::Ground;
+use super::problem::Problem;
 use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, MachineId};
 use crate::model::ScaleInPolicy;
 use crate::removal::Blocker;
@@ -9,46 +9,48 @@ use crate::snapshot::Snapshot;
 
 /// How far the nodes are above each minimum. Those on order or on their way out are not counted on.
 #[derive(Debug, Clone)]
-pub(super) struct Census {
+pub(super) struct Floors {
     pools: Vec<i64>,
     resources: Vec<i64>,
 }
 
-impl Census {
-    pub fn new(ground: &Ground) -> Self {
-        let (input, start) = (ground.index.input, &ground.start);
-        let mut census = Self {
+impl Floors {
+    pub fn new(problem: &Problem) -> Self {
+        let (input, start) = (problem.index.input, &problem.start);
+        let mut floors = Self {
             pools: input.constraint.pools.iter().map(|pool| -i64::from(pool.min_nodes)).collect(),
             resources: input.constraint.limits.min.iter().map(|(_, least)| -least).collect(),
         };
         for (node, host) in start.nodes() {
             if input.cluster.nodes.get(node).map_or(!start.is_sealed(node), |node| !is_leaving(node)) {
-                census.count(ground, host.machine, 1);
+                floors.count(problem, host.machine, 1);
             }
         }
-        census
+        floors
     }
 
-    pub fn count(&mut self, ground: &Ground, machine: MachineId, nodes: i64) {
-        let (pool, _, capacity) = ground.market.membership(machine);
+    pub fn count(&mut self, problem: &Problem, machine: MachineId, nodes: i64) {
+        let (pool, _, capacity) = problem.market.membership(machine);
         pool.into_iter().for_each(|pool| self.pools[pool] += nodes);
-        for (margin, (resource, _)) in self.resources.iter_mut().zip(ground.index.input.constraint.limits.min.iter()) {
+        for (margin, (resource, _)) in self.resources.iter_mut().zip(problem.index.input.constraint.limits.min.iter()) {
             *margin = margin.saturating_add(nodes.saturating_mul(capacity.get(resource)));
         }
     }
 
-    pub fn after(&self, ground: &Ground, removed: &[MachineId], bought: &[MachineId]) -> Self {
-        let mut after = self.clone();
-        removed.iter().for_each(|&machine| after.count(ground, machine, -1));
-        bought.iter().for_each(|&machine| after.count(ground, machine, 1));
-        after
+    /// Whether a node of the machine would bring a minimum nearer that is breached.
+    pub fn is_helped_by(&self, problem: &Problem, before: &Self, machine: MachineId) -> bool {
+        let (pool, _, capacity) = problem.market.membership(machine);
+        self.breaches(problem, before).iter().any(|breach| match breach {
+            Blocker::ClusterMinimum { resource } => capacity.get(resource) > 0,
+            _ => pool.is_some_and(|pool| *breach == Blocker::PoolMinimum { pool }),
+        })
     }
 
     /// The minimums that are unmet here, and further from being met than `before`.
-    pub fn breaches(&self, ground: &Ground, before: &Self) -> Vec<Blocker> {
+    pub fn breaches(&self, problem: &Problem, before: &Self) -> Vec<Blocker> {
         let is_worse = |now: i64, before: i64| now < before.min(0);
         let pools = (0..self.pools.len()).filter(|&pool| is_worse(self.pools[pool], before.pools[pool]));
-        let resources = ground.index.input.constraint.limits.min.iter().enumerate();
+        let resources = problem.index.input.constraint.limits.min.iter().enumerate();
         let resources = resources.filter(|&(at, _)| is_worse(self.resources[at], before.resources[at]));
         (pools.map(|pool| Blocker::PoolMinimum { pool }))
             .chain(resources.map(|(_, (resource, _))| Blocker::ClusterMinimum { resource: resource.clone() }))
@@ -57,10 +59,10 @@ impl Census {
 }
 
 /// A pool that has too little headroom `after`, and less than `before`.
-pub(super) fn headroom_breach(ground: &Ground, before: &Snapshot, after: &Snapshot) -> Option<Blocker> {
-    let pools = ground.index.input.constraint.pools.iter().map(|pool| &pool.scale_in).enumerate();
+pub(super) fn headroom_breach(problem: &Problem, before: &Snapshot, after: &Snapshot) -> Option<Blocker> {
+    let pools = problem.index.input.constraint.pools.iter().map(|pool| &pool.scale_in).enumerate();
     let is_breached = |&(pool, policy): &(usize, &ScaleInPolicy)| {
-        let spare = |snapshot| spare(ground, snapshot, pool, policy.headroom);
+        let spare = |snapshot| spare(problem, snapshot, pool, policy.headroom);
         policy.headroom > 0.0
             && spare(after).iter().zip(spare(before)).any(|(&now, before)| now < before.min(0.0) - 0.5)
     };
@@ -68,11 +70,11 @@ pub(super) fn headroom_breach(ground: &Ground, before: &Snapshot, after: &Snapsh
 }
 
 /// The CPU and memory that are free on the pool's schedulable nodes, beyond a share of what they have.
-fn spare(ground: &Ground, snapshot: &Snapshot, pool: usize, share: f64) -> [f64; 2] {
+fn spare(problem: &Problem, snapshot: &Snapshot, pool: usize, share: f64) -> [f64; 2] {
     let mut spare = [0.0; 2];
     for (node, host) in snapshot.nodes() {
-        let (machine, class) = (snapshot.machine(node), ground.index.class(host.machine));
-        if ground.market.membership(host.machine).0 == Some(pool) && class.usable && !class.cordoned {
+        let (machine, class) = (snapshot.machine(node), problem.index.class(host.machine));
+        if problem.market.membership(host.machine).0 == Some(pool) && class.usable && !class.cordoned {
             for (spare, dimension) in spare.iter_mut().zip([CPU_DIMENSION, MEMORY_DIMENSION]) {
                 *spare += host.free[dimension].max(0) as f64 - share * machine.allocatable[dimension] as f64;
             }

@@ -1,0 +1,61 @@
+//! What an eviction must save to be worth it.
+
+use super::problem::Problem;
+use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PodId};
+use crate::model::Money;
+use crate::search::tuning::{EVICTION_PRICE, FEW_PODS_TO_EVICT, OUTAGE_HARM};
+
+/// Prices the market's room, and then the evictions from each node.
+pub(super) fn set_prices(problem: &mut Problem) {
+    let movers: Vec<PodId> = problem.loads.iter().flat_map(|load| &load.movers).copied().collect();
+    let demand = problem.demand(&movers);
+    problem.offers.price_for(&demand);
+    let each = |dimension: usize| typical(movers.iter().map(|&pod| problem.need(pod)[dimension] as f64)).max(1.0);
+    problem.typical_pod = [CPU_DIMENSION, MEMORY_DIMENSION].map(each);
+
+    let pools = &problem.index.input.constraint.pools;
+    // A limit asks for the most that so many evictions can save, and is a price of its own.
+    let unstated = if problem.eviction_limit().is_some() { Money::ZERO } else { derived(problem, &movers) };
+    let of_pool =
+        |pool: usize| problem.options.eviction_cost.or(pools[pool].scale_in.eviction_cost).unwrap_or(unstated);
+    let prices: Vec<Money> = (0..pools.len()).map(of_pool).collect();
+    problem.eviction_cost =
+        prices.first().copied().filter(|first| prices.iter().all(|it| it == first)).unwrap_or(unstated);
+
+    for (node, own) in problem.index.input.cluster.nodes.iter().enumerate() {
+        let load = &problem.loads[node];
+        let harm: f64 = load.movers.iter().chain(&load.expendable).map(|&pod| harm(problem, pod)).sum();
+        let price = own.pool.map_or(unstated, |pool| prices[pool]);
+        (problem.loads[node].harm, problem.loads[node].eviction_cost) = (harm, Money((price.0 as f64 * harm) as i64));
+    }
+}
+
+/// A share of what a typical pod costs to run.
+///
+/// It depends on the pods and the market and not on the nodes, so it is the same once the plan is carried out. A price
+/// that fell with the waste would let plan after plan evict every pod in the end.
+fn derived(problem: &Problem, movers: &[PodId]) -> Money {
+    let pod_cost = typical(movers.iter().map(|&pod| problem.offers.worth(&problem.need(pod))));
+    let pods = movers.len() as f64;
+    Money((EVICTION_PRICE * pod_cost * pods / (pods + FEW_PODS_TO_EVICT)) as i64)
+}
+
+/// The mean with the largest tenth cut down to the next value, so that a few huge pods do not speak for all.
+fn typical(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
+    let cap = *values.select_nth_unstable_by(last - last / 10, f64::total_cmp).1;
+    values.iter().map(|value| value.min(cap)).sum::<f64>() / values.len() as f64
+}
+
+/// 1 for one of many replicas.
+fn harm(problem: &Problem, pod: PodId) -> f64 {
+    let own = problem.index.pod(pod);
+    let outage = if problem.guards.is_whole_service_on_one_node(pod) { OUTAGE_HARM } else { 1.0 };
+    outage * tilt(own.priority) * tilt(own.eviction.deletion_cost)
+}
+
+/// From a half for the lowest rank to two for the highest. People space such numbers by powers of ten.
+fn tilt(rank: i32) -> f64 {
+    1.0 + f64::from(rank.unsigned_abs()).ln_1p() / f64::from(i32::MAX).ln() * if rank < 0 { -0.5 } else { 1.0 }
+}

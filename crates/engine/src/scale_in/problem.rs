@@ -1,0 +1,335 @@
+//! What scale-in starts from: the cluster after step 0, and what is known about each of its nodes.
+
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+
+use super::blockers::{self, Destinations, is_evicted, is_leaving};
+use super::budgets::Budgets;
+use super::eviction_price;
+use super::footprint::{NodeBudget, Quota, node_budgets};
+use super::offers::Offers;
+use super::safeguards::Guards;
+use super::select::{Selection, Urgency};
+use crate::draft::Draft;
+use crate::index::{Amounts, Index, MEMORY_DIMENSION, MachineId, PodId};
+use crate::market::Market;
+use crate::model::{CapacityType, Disruption, Money, Pod, Replace, Role, ScaleInMode, ScaleInPolicy};
+use crate::options::{Monitor, Options, Placement};
+use crate::plan::{Plan, Target};
+use crate::removal::{Blocker, Reason};
+use crate::scale_out::room;
+use crate::search::tuning::MOST_KEPT_FOR_PENDING;
+use crate::snapshot::{NodeId, Snapshot};
+
+pub(super) struct Problem<'a> {
+    pub index: &'a Index<'a>,
+    pub market: &'a Market<'a>,
+    pub options: &'a Options,
+    pub monitor: &'a Monitor,
+    /// Nodes that cannot be counted on to take evicted pods are sealed.
+    pub start: Snapshot<'a>,
+    /// The pending pods that step 0 gives a node, in order.
+    pub seated: Vec<(PodId, NodeId)>,
+    /// One for each node of the cluster.
+    pub loads: Vec<Load>,
+    /// For each node of the cluster, what keeps it.
+    pub blockers: Vec<Vec<Blocker>>,
+    /// For each node of the cluster, why it should go.
+    pub selections: Vec<Option<Selection>>,
+    /// Idle nodes that wait for their release, and so must not be given real work.
+    pub idle: FixedBitSet,
+    pub budgets: Budgets<'a>,
+    pub guards: Guards,
+    pub offers: Offers<'a>,
+    /// The CPU and memory that an evicted pod typically needs.
+    pub typical_pod: [f64; 2],
+    /// What an ordinary eviction must save, in a pool that has no price of its own.
+    pub eviction_cost: Money,
+    /// For each pool, by kind of disruption.
+    node_budgets: Vec<[NodeBudget; 2]>,
+    /// For each pod of the cluster, its node after step 0.
+    origins: Vec<Option<NodeId>>,
+}
+
+/// What draining a node involves.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Load {
+    /// The pods that need another node.
+    pub movers: Vec<PodId>,
+    /// The pods that are evicted and need none.
+    pub expendable: Vec<PodId>,
+    /// How many of them count against each quota of a step.
+    pub charges: Vec<(Quota, u32)>,
+    /// The evictions, each weighed by what it does to its service.
+    pub harm: f64,
+    /// The harm at its price.
+    pub eviction_cost: Money,
+}
+
+impl Load {
+    pub fn evictions(&self) -> u32 {
+        (self.movers.len() + self.expendable.len()) as u32
+    }
+
+    pub fn disruption(&self) -> Disruption {
+        if self.evictions() == 0 { Disruption::Empty } else { Disruption::Underutilized }
+    }
+}
+
+impl<'a> Problem<'a> {
+    /// `plan` has step 0, and `start` is the cluster after it. No node is selected yet.
+    pub fn new(
+        market: &'a Market<'a>,
+        (plan, mut start): (&Plan, Snapshot<'a>),
+        options: &'a Options,
+        monitor: &'a Monitor,
+    ) -> Self {
+        let (index, cluster) = (market.index, &market.index.input.cluster);
+        start.assume(Arc::default());
+        let position = |target: Target| match target {
+            Target::Existing(node) => node,
+            Target::Awaited(node) => cluster.nodes.len() + node,
+            Target::New(node) => cluster.nodes.len() + plan.awaited_nodes.len() + node,
+        };
+        let seated: Vec<_> = plan.assignments.iter().map(|it| (it.pod, position(it.node))).collect();
+        let mut origins: Vec<Option<NodeId>> = (0..cluster.pods.len()).map(|pod| index.home(pod)).collect();
+        plan.preempted.iter().for_each(|&pod| origins[pod] = None);
+        seated.iter().for_each(|&(pod, node)| origins[pod] = Some(node));
+
+        let stopovers = stopovers(index, plan, options, &seated);
+        let mut residents = vec![Vec::new(); cluster.nodes.len()];
+        for (pod, node) in origins.iter().enumerate().filter_map(|(pod, node)| Some((pod, (*node)?))) {
+            if index.home(pod).is_some() || stopovers.contains(node) {
+                residents[node].push(pod);
+            }
+        }
+        let ((budgets, blockers), (guards, offers)) = rayon::join(
+            || {
+                let budgets = Budgets::new(cluster);
+                let blockers = blockers::standing(index, &budgets, &residents);
+                (budgets, blockers)
+            },
+            || (Guards::new(&start, market, &origins), Offers::new(market)),
+        );
+        let mut problem = Self {
+            loads: Vec::new(),
+            selections: vec![None; cluster.nodes.len()],
+            idle: FixedBitSet::new(),
+            typical_pod: [1.0; 2],
+            eviction_cost: Money::ZERO,
+            node_budgets: node_budgets(index.input),
+            index,
+            market,
+            options,
+            monitor,
+            start,
+            seated,
+            blockers,
+            budgets,
+            guards,
+            offers,
+            origins,
+        };
+        problem.loads = residents.iter().enumerate().map(|(node, pods)| problem.load(node, pods)).collect();
+        eviction_price::set_prices(&mut problem);
+        problem.keep_room(plan, &stopovers);
+        problem.heed_node_budgets();
+        problem
+    }
+
+    fn load(&self, node: NodeId, residents: &[PodId]) -> Load {
+        let evicted = residents.iter().copied().filter(|&pod| is_evicted(self.index.pod(pod)));
+        let quotas = |pod: PodId| {
+            let budget = self.budgets.charge(pod).ok().flatten().map(Quota::DisruptionBudget);
+            budget.into_iter().chain(self.guards.presence_quota(pod, node))
+        };
+        let mut charged: Vec<Quota> = evicted.clone().flat_map(quotas).collect();
+        charged.sort_unstable();
+        let charges = charged.chunk_by(Quota::eq).map(|same| (same[0], same.len() as u32)).collect();
+        let (expendable, movers) = evicted.partition(|&pod| self.index.pod(pod).is_expendable());
+        Load { movers, expendable, charges, ..Load::default() }
+    }
+
+    /// Keeps the nodes and the room that pods without a lasting node are counting on.
+    fn keep_room(&mut self, plan: &Plan, stopovers: &FixedBitSet) {
+        let (index, cluster) = (self.index, &self.index.input.cluster);
+        let leaving: Vec<NodeId> = (0..cluster.nodes.len()).filter(|&node| is_leaving(&cluster.nodes[node])).collect();
+        leaving.iter().for_each(|&node| self.start.seal(node));
+        let displaced = self.room_for_pods_of(&leaving);
+        displaced.iter().for_each(|&(pod, node)| self.start.withhold(node, &index.group(pod).requests));
+
+        let destinations = Destinations::new(index);
+        let pending = cluster.pods.iter().enumerate().filter(|(_, pod)| is_pending(pod));
+        let bound_for = pending.flat_map(|(id, pod)| destinations.of(pod).into_iter().map(move |node| (id, node)));
+        let settled = self.seated.iter().copied().filter(|&(_, node)| !stopovers.contains(node));
+        let mut awaited: Vec<_> = settled.chain(displaced).chain(bound_for).collect();
+        awaited.retain(|&(_, node)| node < cluster.nodes.len());
+        awaited.sort_unstable_by_key(|&(pod, node)| (node, pod));
+        awaited.dedup();
+        for same in awaited.chunk_by(|a, b| a.1 == b.1) {
+            self.blockers[same[0].1].push(Blocker::Awaited { pods: same.iter().map(|&(pod, _)| pod).collect() });
+        }
+
+        let first_bought = cluster.nodes.len() + plan.awaited_nodes.len();
+        let starting = (0..cluster.nodes.len()).filter(|&node| index.machines[node].starting);
+        starting.chain(cluster.nodes.len()..first_bought).for_each(|node| self.start.seal(node));
+        let ordered: FixedBitSet =
+            (cluster.nodes.len()..self.start.next_node()).map(|node| self.start.host(node).machine).collect();
+        for node in 0..cluster.nodes.len() {
+            if ordered.ones().any(|machine| Offers::is_same_offering(index, machine, node)) {
+                self.blockers[node].push(Blocker::LikeIsBought);
+            }
+        }
+    }
+
+    /// Where the pods of nodes that someone else is removing could go.
+    fn room_for_pods_of(&self, nodes: &[NodeId]) -> Vec<(PodId, NodeId)> {
+        let mut base = self.start.fork();
+        let mut pods = Vec::new();
+        for &node in nodes {
+            let returning = self.loads[node].movers.iter().filter(|&&pod| self.index.pod(pod).controller.is_some());
+            returning.for_each(|&pod| {
+                base.unbind(pod, node);
+                pods.push(pod);
+            });
+        }
+        if pods.is_empty() {
+            return Vec::new();
+        }
+        let mut draft = Draft::new(self.market, base, pods);
+        room::fill(&mut draft);
+        draft.placed
+    }
+
+    fn heed_node_budgets(&mut self) {
+        for (node, pool) in
+            self.index.input.cluster.nodes.iter().enumerate().filter_map(|(id, it)| Some((id, it.pool?)))
+        {
+            if self.node_budget(pool, self.loads[node].disruption()).usual == 0 {
+                self.blockers[node].push(Blocker::Frozen);
+            }
+        }
+    }
+
+    pub fn node_budget(&self, pool: usize, disruption: Disruption) -> NodeBudget {
+        self.node_budgets[pool][usize::from(disruption != Disruption::Empty)]
+    }
+
+    /// The most pods that the whole plan may evict.
+    pub fn eviction_limit(&self) -> Option<u32> {
+        self.options.max_evictions.or(self.index.input.constraint.max_evictions)
+    }
+
+    /// The nodes that are selected, and that nothing is known to keep.
+    pub fn candidates(&self) -> impl Iterator<Item = NodeId> {
+        (0..self.blockers.len()).filter(|&node| self.is_candidate(node))
+    }
+
+    pub fn is_candidate(&self, node: NodeId) -> bool {
+        self.selections.get(node).is_some_and(Option::is_some) && self.blockers[node].is_empty()
+    }
+
+    /// Whether the node goes if it safely can, whatever that saves.
+    pub fn must_go(&self, node: NodeId) -> bool {
+        matches!(self.selections.get(node), Some(Some(Selection { urgency: Urgency::Must, .. })))
+    }
+
+    /// Absent for a node that goes to save money.
+    pub fn reason(&self, node: NodeId) -> Option<Reason> {
+        self.selections[node]?.reason
+    }
+
+    /// Whether scale-in has bought the node, as opposed to finding it there or on its way.
+    pub fn is_replacement(&self, node: NodeId) -> bool {
+        node >= self.start.next_node()
+    }
+
+    /// # Panics
+    /// If the node is of no pool; such a node is never a candidate.
+    pub fn pool(&self, node: NodeId) -> usize {
+        self.index.input.cluster.nodes[node].pool.expect("a node that may go has a pool")
+    }
+
+    pub fn policy(&self, node: NodeId) -> &'a ScaleInPolicy {
+        &self.index.input.constraint.pools[self.pool(node)].scale_in
+    }
+
+    /// Of a node of the cluster, whose id is its machine's, or of an offering.
+    pub fn price(&self, machine: MachineId) -> Money {
+        self.index.price(machine).hourly
+    }
+
+    /// The most that nodes bought in place of these may cost.
+    pub fn allowed_cost(&self, nodes: &[NodeId]) -> Money {
+        if nodes.iter().any(|&node| self.must_go(node)) {
+            return Money(i64::MAX);
+        }
+        let saving: f64 = nodes.iter().map(|&node| self.price(node).0 as f64 * self.policy(node).min_saving).sum();
+        nodes.iter().map(|&node| self.price(node)).sum::<Money>() - Money((saving.round() as i64).max(1))
+    }
+
+    pub fn may_replace(&self, node: NodeId) -> bool {
+        if self.is_replacement(node) {
+            return true;
+        }
+        let policy = self.policy(node);
+        policy.mode == ScaleInMode::Consolidate
+            && match policy.replace {
+                Replace::Never => false,
+                Replace::OnDemand => self.index.capacity_type(node) != CapacityType::Spot,
+                Replace::OnDemandAndSpot => true,
+            }
+    }
+
+    /// The pod's node after step 0.
+    pub fn origin(&self, pod: PodId) -> Option<NodeId> {
+        *self.origins.get(pod)?
+    }
+
+    /// # Panics
+    /// If the pod is not one that scale-in can move.
+    pub fn source(&self, pod: PodId) -> NodeId {
+        self.origin(pod).expect("an evicted pod has a node")
+    }
+
+    /// The room that the pod takes: what it requests, and the memory that it uses beyond that.
+    pub fn need(&self, pod: PodId) -> Amounts {
+        let mut need = self.index.group(pod).requests.clone();
+        need[MEMORY_DIMENSION] = need[MEMORY_DIMENSION].saturating_add(self.guards.unrequested_memory(pod));
+        need
+    }
+
+    pub fn demand<'p>(&self, pods: impl IntoIterator<Item = &'p PodId>) -> Amounts {
+        let mut total: Amounts = self.index.dimensions.iter().map(|_| 0).collect();
+        pods.into_iter().for_each(|&pod| add(&mut total, &self.need(pod)));
+        total
+    }
+}
+
+/// The nodes that may go although step 0 gives them pending pods, which are then evicted like any others.
+///
+/// A burst that reaches most of a large cluster would otherwise keep all of it. A steered pod has only its one node.
+fn stopovers(index: &Index, plan: &Plan, options: &Options, seated: &[(PodId, NodeId)]) -> FixedBitSet {
+    let (nodes, pools) = (&index.input.cluster.nodes, &index.input.constraint.pools);
+    let consolidates = |node: NodeId| {
+        nodes.get(node).and_then(|node| node.pool).is_some_and(|it| pools[it].scale_in.mode == ScaleInMode::Consolidate)
+    };
+    let mut hosts: FixedBitSet = seated.iter().map(|&(_, node)| node).filter(|&node| consolidates(node)).collect();
+    hosts.grow(nodes.len());
+    plan.preempted.iter().filter_map(|&pod| index.home(pod)).for_each(|node| hosts.remove(node));
+    if options.placement == Placement::Exact || hosts.count_ones(..) <= MOST_KEPT_FOR_PENDING {
+        hosts.clear();
+    }
+    hosts
+}
+
+/// Adds what is above zero.
+pub(super) fn add(total: &mut [i64], amounts: &[i64]) {
+    total.iter_mut().zip(amounts).for_each(|(total, &amount)| *total = total.saturating_add(amount.max(0)));
+}
+
+/// Whether the pod has no node and may yet get one of its own choosing.
+pub(super) fn is_pending(pod: &Pod) -> bool {
+    pod.node.is_none() && !pod.terminating && pod.role == Role::Workload
+}
