@@ -31,11 +31,15 @@ pub(crate) const BEST_FIT_COMPARISONS: usize = 400_000;
 /// The share of a typical pod's CPU and memory that the scheduler leaves unused on each node.
 pub(crate) const STRANDED_PER_NODE: f64 = 0.55;
 /// The slack in pod slots and in hosts that a fleet starts with. The scheduler's scores do not balance those.
-pub(crate) const UNSCORED_SLACK: f64 = 0.2;
+pub(crate) const UNSCORED_SLACK: f64 = 0.15;
+/// How many stages' steps the search for a fleet gets. Its simulations keep every thread busy.
+pub(crate) const FLEET_STAGES: u64 = 4;
+/// Those steps are shared out so that about this many fleets could be rated in full. Most drop out much sooner.
+pub(crate) const FULL_RATINGS: u64 = 20;
 /// The most arrival orders that rate one fleet. Fewer let a lucky fleet win; more leave too few fleets tried.
 pub(crate) const FORECAST_ORDERS: u64 = 16;
 /// Waiting is a cost too: each e-fold of leftover pods counts as this share of the cluster's cost.
-pub(crate) const PRICE_OF_WAITING: f64 = 0.012;
+pub(crate) const PRICE_OF_WAITING: f64 = 0.014;
 /// It counts as no more than this share of the plan's, or a large cluster would pay anything for a few pods.
 pub(crate) const MOST_PRICE_OF_WAITING: f64 = 0.12;
 /// The e-folds are counted from this share of the pods, which is about what luck alone leaves.

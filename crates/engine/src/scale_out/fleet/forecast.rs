@@ -10,13 +10,13 @@ use crate::index::{GroupId, HOSTNAME_KEY, MachineId, PodId};
 use crate::market::Offer;
 use crate::model::Money;
 use crate::packing::{Effort, share};
+use crate::scale_out::bundles;
 use crate::scheduler::{Outcome, simulate_until};
 use crate::search::Work;
-use crate::search::tuning::{FORECAST_ORDERS, MOST_PRICE_OF_WAITING, NEGLIGIBLE_LEFTOVER, PRICE_OF_WAITING};
+use crate::search::tuning::{
+    FORECAST_ORDERS, FULL_RATINGS, MOST_PRICE_OF_WAITING, NEGLIGIBLE_LEFTOVER, PRICE_OF_WAITING,
+};
 use crate::snapshot::{NodeId, Snapshot};
-
-/// The steps are shared out so that about this many fleets could be rated in full.
-const FULL_RATINGS: u64 = 32;
 
 /// Means over some arrival orders.
 #[derive(Debug, Clone, Default)]
@@ -37,6 +37,8 @@ pub(super) struct Forecaster<'f, 'a> {
     pods: Vec<PodId>,
     effort: Effort<'f>,
     orders: u64,
+    /// What one order takes.
+    pub steps: u64,
     /// What an e-fold of leftover pods counts as.
     price_of_waiting: f64,
     /// For each group, the least that a pod's share of a node costs, and the least that a node for it does.
@@ -53,6 +55,7 @@ impl<'f, 'a> Forecaster<'f, 'a> {
             pods: exact.placed.iter().map(|&(pod, _)| pod).collect(),
             effort,
             orders: 1,
+            steps: 1,
             price_of_waiting: f64::min(
                 PRICE_OF_WAITING * cluster.units(),
                 MOST_PRICE_OF_WAITING * exact.cost().units(),
@@ -66,9 +69,10 @@ impl<'f, 'a> Forecaster<'f, 'a> {
         let Some(first) = (this.pods.len() > 1).then(|| sample(&this, 0)).flatten() else {
             return (this, Forecast::default());
         };
+        this.steps = work.spent().max(1);
         // However few the steps, a few pods are cheap to try in a few orders, and one order says little about them.
         let affordable =
-            (effort.steps / FULL_RATINGS / work.spent().max(1)).max(FORECAST_ORDERS / (this.pods.len() as u64).max(4));
+            (effort.steps / FULL_RATINGS / this.steps).max(FORECAST_ORDERS / (this.pods.len() as u64).max(4));
         this.orders = affordable.clamp(1, FORECAST_ORDERS);
         let mut samples: Vec<Sample> =
             (1..this.orders).into_par_iter().filter_map(|order| sample(&this, order)).collect();
@@ -136,6 +140,8 @@ impl<'f, 'a> Forecaster<'f, 'a> {
                 |counter: usize| index.counters[counter].key == HOSTNAME_KEY && profile.is_counted_by(counter);
             let nodes = apart.entry(index.group_id(pod)).or_default();
             *nodes = if profile.hard_counters().any(by_host) { *nodes + 1.0 } else { 1.0 };
+            // No purchase helps a pod whose anchor's node is full, so it counts as no less than a whole node.
+            let part = if bundles::tie_of(index, pod).is_some() { alone } else { part };
             (shares, whole) = (shares + part, whole.max(alone * *nodes));
         }
         (outcome.leftover.len() as f64, whole.max(shares))

@@ -23,7 +23,7 @@ use crate::model::Money;
 use crate::packing::Effort;
 use crate::rules::spread::Outlook;
 use crate::scheduler::simulate_until;
-use crate::search::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, STRANDED_PER_NODE};
+use crate::search::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, FLEET_STAGES, STRANDED_PER_NODE};
 use crate::search::{Budget, Made, Neighbourhood, Objective, Patience, Scored, Work, polish};
 use crate::snapshot::NodeId;
 
@@ -48,7 +48,7 @@ pub(super) fn sturdiest<'a>(
     may_change: bool,
     effort: Effort,
 ) -> (Draft<'a>, Forecast) {
-    let effort = Effort { steps: SHARES * effort.steps, ..effort };
+    let effort = Effort { steps: FLEET_STAGES * effort.steps, ..effort };
     let (forecaster, forecast) = Forecaster::new(&exact, effort);
     if !may_change || exact.bought.is_empty() || forecast.leftover == 0.0 {
         return (exact, forecast);
@@ -60,9 +60,6 @@ pub(super) fn sturdiest<'a>(
     draft.waiting = unsatisfied;
     (draft, forecast)
 }
-
-/// Simulations keep every thread busy, so they get the steps of several stages.
-const SHARES: u64 = 4;
 
 type Rated<'a> = (Draft<'a>, Forecast);
 
@@ -190,13 +187,17 @@ impl<'a> Neighbourhood for Fleets<'_, 'a> {
                 stranded.iter().flat_map(|&stranded| resizer.ladder(plan, best.objective.cost, stranded)).collect();
             fleets.sort_by_cached_key(|fleet| std::cmp::Reverse(self.price(fleet)));
             fleets.dedup();
+            fleets.retain(|fleet| is_steered || self.price(fleet) >= self.bound);
             self.openings = fleets.into_iter().map(Move::Buy).collect();
             self.openings.insert(self.openings.len().saturating_sub(1), Move::TopUp(0));
             self.resizer = Some(resizer);
         }
         let failures = FAILURES_PER_NODE * (plan.bought.len() + self.openings.len()) as u64;
         let random = |seed| if seed % 16 == 15 && !is_steered { Move::TopUp(seed) } else { Move::Vary(seed) };
-        self.patience.seeds(&best.objective, failures).map(|seed| self.openings.pop().unwrap_or(random(seed))).collect()
+        // A move that succeeds takes about as long as six simulations. Two are made however dear that is.
+        let affordable = self.forecaster.as_ref().map_or(u64::MAX, |it| self.effort.steps / (6 * it.steps)).max(2);
+        let seeds = self.patience.seeds(&best.objective, failures).zip(0..affordable);
+        seeds.map(|(seed, _)| self.openings.pop().unwrap_or(random(seed))).collect()
     }
 
     fn make(&self, best: &Scored<Rated<'a>>, chosen: Move, work: &Work) -> Made<Self> {

@@ -232,7 +232,7 @@ impl Section<'_> {
                 fleet.push(*machine);
             }
         }
-        let mut chosen = cover(&kinds, band, missing, work)?;
+        let mut chosen = cover(&kinds, band, missing, resizing.wanted[PODS_DIMENSION], work)?;
         chosen.sort_unstable_by(|a, b| b.cmp(a));
         for at in chosen {
             let claim = |offer: &Offer| owed.get(&offer.place.zone).copied().unwrap_or(f64::MIN);
@@ -249,6 +249,7 @@ fn cover(
     kinds: &[(f64, Amounts)],
     mut band: std::ops::Range<usize>,
     mut missing: Vec<f64>,
+    most_nodes: f64,
     work: &Work,
 ) -> Option<Vec<usize>> {
     let (mut chosen, mut cost, mut best) = (Vec::new(), 0.0, None::<(f64, Vec<usize>)>);
@@ -263,7 +264,8 @@ fn cover(
         }
         work.spend(2_000 + 400 * band.len());
         let mix = Mix::cheapest(&missing, kinds[band.clone()].iter().map(|(cost, room)| (*cost, &room[..])));
-        let most = mix.counts.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| !is_covered);
+        let most =
+            mix.counts.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|most| !is_covered && most.1 <= most_nodes);
         let Some(&(at, count)) = most else { return best.map(|(_, chosen)| chosen) };
         let (at, count) = (band.start + at, if best.is_none() { count.max(1.0) } else { count } as usize);
         if count == 0 {

@@ -274,6 +274,7 @@ fn pairs_that_outgrow_a_node_are_all_placed_by_every_strategy() {
         for placement in [Placement::Exact, Placement::Scheduler] {
             let plan = checked(&input, &Options { placement, ..exact(strategy) }, "pairs");
             assert!(plan.unsatisfied.is_empty() && plan.new_nodes.len() <= 6, "{strategy:?}, {placement:?}");
+            assert!(strategy != Strategy::Optimal || plan.expected_leftover == 0);
         }
     }
 }
