@@ -20,6 +20,12 @@ fn table() {
 }
 
 #[test]
+fn a_job_is_evicted_only_if_the_trace_allows_it() {
+    let evictions = |trace: &str| column(&run(&format!("{REPLAY} -o json"), trace).json(), "evictions");
+    assert_eq!([evictions(TRACE), evictions(&TRACE.replace("true", ""))], [[1], [0]]);
+}
+
+#[test]
 fn json_has_every_field_of_v1alpha1() {
     let (replay, first) =
         (run(&format!("{REPLAY} -o json"), TRACE).json(), include_str!("../fixtures/v1alpha1/replay.json"));

@@ -53,6 +53,7 @@ fn pod_protection(world: &World, pod: &Pod) -> Option<Finding> {
         annotation.filter(|_| pod.eviction.protection.is_some()).map(|own| format!("has {}", own.annotation)),
         (pod.controller.is_none() && !facts.safe_to_evict).then(|| "has no controller".into()),
         (facts.local_data.is_some() && !facts.safe_to_evict).then(|| "keeps data on its node".into()),
+        (facts.runs_to_completion && !facts.safe_to_evict).then(|| "runs to completion".into()),
         (pod.role != Role::Workload).then(|| "belongs to its node".into()),
     ];
     let protection = traits.into_iter().flatten().next()?;

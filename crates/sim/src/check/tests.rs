@@ -97,6 +97,9 @@ fn a_loop_that_overlooks_protection_is_caught() {
     catches_misled((Rule::Protection, "has no controller"), |seen| {
         seen.input.cluster.pods.iter_mut().for_each(|pod| pod.eviction.safe_to_evict = true);
     });
+    catches_misled((Rule::Protection, "runs to completion"), |seen| {
+        seen.input.cluster.pods.iter_mut().for_each(|pod| pod.eviction.runs_to_completion = false);
+    });
     catches_misled((Rule::Protection, "do-not-disrupt"), |seen| {
         seen.input.cluster.nodes.iter_mut().for_each(|node| node.protection = None);
     });
