@@ -134,7 +134,7 @@ impl State {
         } else if view.is_acting && (buys || !self.fleet.is_calm() || self.may_replace_twice(&plan)) {
             self.cadence.review_by(now + view.policy.scale_in_interval.max(SOON));
         } else if view.is_acting {
-            self.retirement.begin(view, &plan, (&mut self.fleet, &mut self.berths));
+            self.retirement.begin(view, &plan, (&mut self.fleet, &mut self.berths), turn);
         }
         Some((options, plan))
     }

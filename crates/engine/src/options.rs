@@ -19,8 +19,6 @@ pub struct Options {
     pub max_evictions: Option<u32>,
     /// Record the greedy strategies' simulations.
     pub diagnostics: bool,
-    /// For callers that plan thousands of times: no deeper searches, no lower bound, and no search for why nodes stay.
-    pub brisk: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,6 +6,7 @@ mod step;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use plimsoll_engine::check;
 use plimsoll_engine::model::{BackoffPolicy, Clocks, Name, Pod, ScaleInMode, Timestamp};
 use plimsoll_engine::options::{Options, Placement};
 use plimsoll_engine::plan::{Plan, Warning};
@@ -215,9 +216,16 @@ impl Retirement {
         self.candidates = all.filter(|_| is_marking).cloned().collect();
     }
 
-    /// Starts the first step of a plan.
-    pub fn begin(&mut self, view: &View, plan: &Plan, supply: (&mut Fleet, &mut Berths)) {
-        self.step = Some(Step::begin(view, plan, supply));
+    /// Starts the first step of a plan, once the independent checker has passed it.
+    pub fn begin(&mut self, view: &View, plan: &Plan, supply: (&mut Fleet, &mut Berths), turn: &mut Turn) {
+        match check::first_step(view.input, plan) {
+            Ok(()) => self.step = Some(Step::begin(view, plan, supply)),
+            Err(hazard) => {
+                let reason = format!("No node is removed, because the plan fails its check: {hazard}.");
+                turn.report(Event::ScaleDownFailed, Subject::Cluster, reason);
+                self.note_failure(turn.now);
+            }
+        }
     }
 
     pub fn advance(&mut self, view: &View, options: &Options, (fleet, berths): (&Fleet, &mut Berths), turn: &mut Turn) {

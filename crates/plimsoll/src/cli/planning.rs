@@ -68,7 +68,6 @@ impl Planning {
             eviction_cost: self.eviction_cost.map(Monthly::hourly),
             max_evictions: self.max_evictions,
             diagnostics: self.diagnostics,
-            brisk: false,
         }
     }
 
