@@ -1,7 +1,7 @@
 //! What an eviction must save to be worth it.
 
-use super::problem::Problem;
-use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PodId};
+use super::problem::{Problem, typical};
+use crate::index::PodId;
 use crate::model::Money;
 use crate::search::tuning::{EVICTION_PRICE, FEW_PODS_TO_EVICT, OUTAGE_HARM};
 
@@ -10,8 +10,6 @@ pub(super) fn set_prices(problem: &mut Problem) {
     let movers: Vec<PodId> = problem.loads.iter().flat_map(|load| &load.movers).copied().collect();
     let demand = problem.demand(&movers);
     problem.offers.price_for(&demand);
-    let each = |dimension: usize| typical(movers.iter().map(|&pod| problem.need(pod)[dimension] as f64)).max(1.0);
-    problem.typical_pod = [CPU_DIMENSION, MEMORY_DIMENSION].map(each);
 
     let pools = &problem.index.input.constraint.pools;
     // A limit asks for the most that so many evictions can save, and is a price of its own.
@@ -38,14 +36,6 @@ fn derived(problem: &Problem, movers: &[PodId]) -> Money {
     let pod_cost = typical(movers.iter().map(|&pod| problem.offers.worth(&problem.need(pod))));
     let pods = movers.len() as f64;
     Money((EVICTION_PRICE * pod_cost * pods / (pods + FEW_PODS_TO_EVICT)) as i64)
-}
-
-/// The mean with the largest tenth cut down to the next value, so that a few huge pods do not speak for all.
-fn typical(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
-    let cap = *values.select_nth_unstable_by(last - last / 10, f64::total_cmp).1;
-    values.iter().map(|value| value.min(cap)).sum::<f64>() / values.len() as f64
 }
 
 /// 1 for one of many replicas.

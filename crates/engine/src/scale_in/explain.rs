@@ -6,7 +6,7 @@ use super::footprint::{Footprint, Quota};
 use super::layout::Layout;
 use super::problem::Problem;
 use super::repack::{Reach, Setback};
-use super::room::Slack;
+use super::slack::Slack;
 use super::staging::{Staged, StagedStep};
 use super::sweep::Sweep;
 use crate::index::{Amounts, PodId};

@@ -26,6 +26,7 @@ mod room;
 mod safeguards;
 mod search;
 mod select;
+mod slack;
 mod spare_room;
 mod staging;
 mod sweep;

@@ -12,7 +12,7 @@ use super::offers::Offers;
 use super::safeguards::Guards;
 use super::select::{Selection, Urgency};
 use crate::draft::Draft;
-use crate::index::{Amounts, Index, MEMORY_DIMENSION, MachineId, PodId};
+use crate::index::{Amounts, CPU_DIMENSION, Index, MEMORY_DIMENSION, MachineId, PodId};
 use crate::market::Market;
 use crate::model::{CapacityType, Disruption, Money, Pod, Replace, Role, ScaleInMode, ScaleInPolicy};
 use crate::options::{Monitor, Options, Placement};
@@ -21,6 +21,8 @@ use crate::removal::{Blocker, Reason};
 use crate::scale_out::room;
 use crate::search::tuning::MOST_KEPT_FOR_PENDING;
 use crate::snapshot::{NodeId, Snapshot};
+
+pub(super) const SHAPED: [usize; 2] = [CPU_DIMENSION, MEMORY_DIMENSION];
 
 pub(super) struct Problem<'a> {
     pub index: &'a Index<'a>,
@@ -44,6 +46,8 @@ pub(super) struct Problem<'a> {
     pub offers: Offers<'a>,
     /// The CPU and memory that an evicted pod typically needs.
     pub typical_pod: [f64; 2],
+    /// The mean of the same for each pool's pods, and last for all pods.
+    pub mean_pods: Vec<[f64; 2]>,
     /// What an ordinary eviction must save, in a pool that has no price of its own.
     pub eviction_cost: Money,
     /// For each pool, by kind of disruption.
@@ -117,6 +121,7 @@ impl<'a> Problem<'a> {
             selections: vec![None; cluster.nodes.len()],
             idle: FixedBitSet::new(),
             typical_pod: [1.0; 2],
+            mean_pods: Vec::new(),
             eviction_cost: Money::ZERO,
             node_budgets: node_budgets(index.input),
             index,
@@ -132,6 +137,7 @@ impl<'a> Problem<'a> {
             origins,
         };
         problem.loads = residents.iter().enumerate().map(|(node, pods)| problem.load(node, pods)).collect();
+        problem.measure_pods();
         eviction_price::set_prices(&mut problem);
         problem.keep_room(plan, &stopovers);
         problem.heed_node_budgets();
@@ -149,6 +155,30 @@ impl<'a> Problem<'a> {
         let charges = charged.chunk_by(Quota::eq).map(|same| (same[0], same.len() as u32)).collect();
         let (expendable, movers) = evicted.partition(|&pod| self.index.pod(pod).is_expendable());
         Load { movers, expendable, charges, ..Load::default() }
+    }
+
+    fn measure_pods(&mut self) {
+        let (input, movers) = (self.index.input, || self.loads.iter().flat_map(|load| &load.movers));
+        let mut totals = vec![(0.0, [0.0; 2]); input.constraint.pools.len() + 1];
+        for (load, node) in self.loads.iter().zip(&input.cluster.nodes) {
+            let demand = self.demand(&load.movers);
+            for pool in node.pool.into_iter().chain([input.constraint.pools.len()]) {
+                totals[pool].0 += load.movers.len() as f64;
+                SHAPED.into_iter().for_each(|at| totals[pool].1[at] += demand[at] as f64);
+            }
+        }
+        let all = totals[input.constraint.pools.len()];
+        let mean = |own: (f64, [f64; 2])| {
+            let (pods, total) = if own.0 > 0.0 { own } else { all };
+            total.map(|total| (total / pods.max(1.0)).max(1.0))
+        };
+        let typical_pod = SHAPED.map(|at| typical(movers().map(|&pod| self.need(pod)[at] as f64)).max(1.0));
+        (self.typical_pod, self.mean_pods) = (typical_pod, totals.into_iter().map(mean).collect());
+    }
+
+    /// The CPU and memory of the average pod that a node of this machine can expect.
+    pub fn mean_pod(&self, machine: MachineId) -> [f64; 2] {
+        self.mean_pods[self.market.membership(machine).0.unwrap_or(self.mean_pods.len() - 1)]
     }
 
     /// Keeps the nodes and the room that pods without a lasting node are counting on.
@@ -322,6 +352,14 @@ fn stopovers(index: &Index, plan: &Plan, options: &Options, seated: &[(PodId, No
         hosts.clear();
     }
     hosts
+}
+
+/// The mean with the largest tenth cut down to the next value, so that a few huge pods do not speak for all.
+pub(super) fn typical(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
+    let cap = *values.select_nth_unstable_by(last - last / 10, f64::total_cmp).1;
+    values.iter().map(|value| value.min(cap)).sum::<f64>() / values.len() as f64
 }
 
 /// Adds what is above zero.

@@ -28,13 +28,13 @@ use crate::search::tuning::{
 };
 use crate::snapshot::NodeId;
 
-/// So many orders are played side by side. The last of them takes the steps one after the other.
-const ORDERS_AT_A_TIME: usize = 4;
+/// So many orders are played side by side.
+const ORDERS_AT_A_TIME: usize = 2;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Objection {
-    /// Pods find no room.
-    Crowded,
+    /// These pods find no room, or only where they should not be.
+    Crowded(Vec<PodId>),
     /// Without the moves of these pods, the harm to services would be tolerable.
     Harmful(Vec<(PodId, Safeguard)>),
 }
@@ -51,9 +51,12 @@ impl From<Objection> for Blocker {
 }
 
 /// `steps` lead from `before` to `after`. Pods that are steered need no rehearsal.
+///
+/// Each `attempt` has orders of its own, so that a plan which was mended for some is not judged by the same.
 pub(super) fn rehearse<'a>(
     problem: &Problem<'a>,
     (before, steps, after): (&Layout<'a>, &[StagedStep], &Layout<'a>),
+    attempt: usize,
     work: &Work,
 ) -> Result<(), Objection> {
     let pods: Vec<PodId> = steps.iter().flat_map(|step| &step.moves).map(|&(pod, _)| pod).collect();
@@ -61,20 +64,23 @@ pub(super) fn rehearse<'a>(
         return Ok(());
     }
     let nodes = after.snapshot.nodes().count();
-    let steps_per_order = pods.len() * (2 * STEPS_PER_MOVE + 5 * nodes.min(1_000)) + 200 * nodes;
+    let steps_per_order = pods.len() * (STEPS_PER_MOVE + 5 * nodes.min(1_000)) + 200 * nodes;
     let orders = (REHEARSAL_STEPS / steps_per_order.max(1)).min(MOST_ORDERS).min(pods.len().pow(2) + 1).max(2);
 
-    let rehearsal = Rehearsal { problem, before, steps, after, pods };
+    let mut vacated = after.clone();
+    steps.iter().flat_map(|step| &step.moves).rev().for_each(|&(pod, node)| vacated.snapshot.unbind(pod, node));
+    let rehearsal = Rehearsal { problem, before, steps, vacated, pods };
     let mut breaches = Vec::new();
     for first in (0..orders).step_by(ORDERS_AT_A_TIME) {
         let batch = first..orders.min(first + ORDERS_AT_A_TIME);
         work.spend(steps_per_order * batch.len());
-        let play = |order: usize| match order + 1 == batch.end {
-            true => rehearsal.step_by_step(order as u64),
-            false => rehearsal.all_at_once(order as u64),
+        let play = |order: usize| match (order, (attempt * MOST_ORDERS + order) as u64) {
+            (order, seed) if order % 6 == 1 => rehearsal.step_by_step(seed),
+            (_, seed) => rehearsal.all_at_once(seed),
         };
-        let outcomes: Vec<Option<Vec<_>>> = batch.clone().into_par_iter().map(play).collect();
-        breaches.extend(outcomes.into_iter().collect::<Option<Vec<_>>>().ok_or(Objection::Crowded)?.concat());
+        for outcome in batch.into_par_iter().map(play).collect::<Vec<_>>() {
+            breaches.extend(outcome?);
+        }
     }
     let tolerated = (TOLERATED_HARM * (problem.guards.redundant_services() * orders) as f64) as usize;
     let mut blamed = worst(problem, &breaches, tolerated);
@@ -107,26 +113,29 @@ struct Rehearsal<'r, 'a> {
     problem: &'r Problem<'a>,
     before: &'r Layout<'a>,
     steps: &'r [StagedStep],
-    after: &'r Layout<'a>,
+    /// The nodes that the steps end with, without the pods that they move.
+    vacated: Layout<'a>,
     pods: Vec<PodId>,
 }
 
-/// Each play returns the breaches of safeguards, or nothing if pods find no room.
+/// The breaches of safeguards in one order.
+type Played = Result<Vec<(PodId, Safeguard)>, Objection>;
+
 impl Rehearsal<'_, '_> {
-    fn all_at_once(&self, seed: u64) -> Option<Vec<(PodId, Safeguard)>> {
-        let mut world = self.after.clone();
-        self.steps.iter().flat_map(|step| &step.moves).rev().for_each(|&(pod, node)| world.snapshot.unbind(pod, node));
+    fn all_at_once(&self, seed: u64) -> Played {
+        let mut world = self.vacated.clone();
         let removed: Vec<NodeId> = self.steps.iter().flat_map(|step| &step.batch.removed).copied().collect();
-        self.schedule(&mut world, (self.pods.clone(), &removed), seed)?.is_empty().then(|| self.breaches(&world))
+        let left = self.schedule(&mut world, (self.pods.clone(), &removed), seed)?;
+        if left.is_empty() { Ok(self.breaches(&world)) } else { Err(Objection::Crowded(left)) }
     }
 
-    fn step_by_step(&self, seed: u64) -> Option<Vec<(PodId, Safeguard)>> {
+    fn step_by_step(&self, seed: u64) -> Played {
         let (problem, mut world) = (self.problem, self.before.clone());
         let mut tainted: Vec<NodeId> = self.steps.iter().flat_map(|step| &step.batch.removed).copied().collect();
         tainted.iter().for_each(|&node| world.snapshot.seal(node));
-        let mut stopovers = 0;
+        let mut stopovers = Vec::new();
         for StagedStep { batch, .. } in self.steps {
-            batch.bought.iter().for_each(|&node| _ = world.snapshot.add_node(self.after.snapshot.host(node).machine));
+            batch.bought.iter().for_each(|&node| _ = world.snapshot.add_node(self.vacated.snapshot.host(node).machine));
             let mut pods = Vec::new();
             for node in tainted.drain(..batch.removed.len()) {
                 let first = pods.len();
@@ -138,27 +147,30 @@ impl Rehearsal<'_, '_> {
                 world.snapshot.cordon(node);
             }
             for pod in self.schedule(&mut world, (pods, &batch.removed), seed)? {
-                stopovers += 1;
-                let node = tainted.iter().copied().rev().find(|&node| takes_if_it_must(&world, pod, node))?;
-                world.put(pod, node);
+                stopovers.push(pod);
+                let node = tainted.iter().copied().rev().find(|&node| takes_if_it_must(&world, pod, node));
+                world.put(pod, node.ok_or_else(|| Objection::Crowded(vec![pod]))?);
             }
             batch.removed.iter().for_each(|&node| _ = world.snapshot.remove_node(node));
         }
-        (f64::from(stopovers) <= TOLERATED_STOPOVERS * self.pods.len() as f64).then(|| self.breaches(&world))
+        let are_few = stopovers.len() as f64 <= TOLERATED_STOPOVERS * self.pods.len() as f64;
+        if are_few { Ok(self.breaches(&world)) } else { Err(Objection::Crowded(stopovers)) }
     }
 
-    /// Binds the pods that are evicted from some nodes, and returns those left. Absent if they take room that is kept free.
+    /// Binds the pods that are evicted from some nodes, and returns those left. They must leave the room that is kept free.
     fn schedule(
         &self,
         world: &mut Layout,
         (mut pods, nodes): (Vec<PodId>, &[NodeId]),
         seed: u64,
-    ) -> Option<Vec<PodId>> {
+    ) -> Result<Vec<PodId>, Objection> {
         let problem = self.problem;
         // An expendable pod needs no room, but takes any that it finds.
         let dropped = nodes.iter().flat_map(|&node| &problem.loads[node].expendable);
         let returning: Vec<PodId> = pods.iter().chain(dropped).copied().collect();
-        spare_room::survives(problem, &world.snapshot, &returning, seed).then_some(())?;
+        spare_room::survives(problem, &world.snapshot, &returning, seed)
+            .then_some(())
+            .ok_or(Objection::Crowded(Vec::new()))?;
 
         pods.shuffle(&mut Pcg64Mcg::seed_from_u64(seed));
         // What strands a pod is coming late and being large. A few unlucky orders say more than many typical ones.
@@ -168,7 +180,7 @@ impl Rehearsal<'_, '_> {
         pods.sort_by_key(|&pod| Reverse(problem.index.group(pod).priority));
         let outcome = simulate_in_order(&world.snapshot, &pods, &FixedBitSet::new());
         outcome.placed.into_iter().for_each(|(pod, node)| world.put(pod, node));
-        Some(outcome.leftover)
+        Ok(outcome.leftover)
     }
 
     /// One for each service that is harmed, and for each node whose memory is.

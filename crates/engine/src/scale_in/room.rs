@@ -1,31 +1,14 @@
 //! The free room on a layout's nodes, laid out for finding the best fit quickly. It only proposes: a drain decides.
 
 use super::layout::Layout;
-use super::problem::Problem;
-use crate::index::{Amounts, CPU_DIMENSION, ClassId, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, PodId, ZoneId};
+use super::problem::{Problem, SHAPED};
+use super::slack::Slack;
+use crate::index::{Amounts, CPU_DIMENSION, ClassId, MEMORY_DIMENSION, PODS_DIMENSION, PodId, ZoneId};
 use crate::rules::resources::fit;
 use crate::scheduler::score::liking;
 use crate::search::Work;
-use crate::search::tuning::{FIT_CHOICES, SLACK_ON_NEW_NODES};
+use crate::search::tuning::FIT_CHOICES;
 use crate::snapshot::NodeId;
-
-const SHAPED: [usize; 2] = [CPU_DIMENSION, MEMORY_DIMENSION];
-
-/// What is left unused on every node, in typical pods, because the scheduler packs less tightly than a plan.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Slack(pub f64);
-
-impl Slack {
-    /// What remains of the free room of a node of this machine.
-    pub fn usable(self, problem: &Problem, machine: MachineId, free: &Amounts) -> Amounts {
-        let is_new = problem.index.machines[machine].offering.is_some();
-        let (mut usable, pods) = (free.clone(), self.0 * if is_new { SLACK_ON_NEW_NODES } else { 1.0 });
-        for (dimension, typical) in SHAPED.into_iter().zip(problem.typical_pod) {
-            usable[dimension] = usable[dimension].saturating_sub((pods * typical) as i64);
-        }
-        usable
-    }
-}
 
 #[derive(Debug, Clone)]
 struct Vacancy {

@@ -53,7 +53,7 @@ impl<'a> Staged<'a> {
     /// Whether steps that were drained from `before`, and not staged, hold in the end and under the scheduler.
     pub fn verify(&self, problem: &Problem<'a>, before: &Layout<'a>, work: &Work) -> Result<(), Blocker> {
         arrivals(problem, self).map_err(|refused| Blocker::RuleBreaks { pod: refused[0].0, refusal: None })?;
-        Ok(rehearse(problem, (before, &self.steps, &self.layout), work)?)
+        Ok(rehearse(problem, (before, &self.steps, &self.layout), 0, work)?)
     }
 }
 

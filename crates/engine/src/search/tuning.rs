@@ -48,7 +48,7 @@ pub(crate) const NEGLIGIBLE_LEFTOVER: f64 = 0.001;
 // Removing
 
 /// The most that scale-in's search may take, and the most for each pod and node that could go.
-pub(crate) const REMOVING_STEPS: u64 = 300_000_000;
+pub(crate) const REMOVING_STEPS: u64 = 350_000_000;
 pub(crate) const REMOVING_STEPS_PER_POD: u64 = 1_000_000;
 /// What lifting a pod, asking its rules and binding it again takes.
 pub(crate) const STEPS_PER_MOVE: usize = 4_000;
@@ -70,16 +70,19 @@ pub(crate) const FEW_PODS_TO_EVICT: f64 = 100.0;
 pub(crate) const OUTAGE_HARM: f64 = 2.0;
 /// Up to this many nodes are kept just for the pending pods that they take.
 pub(crate) const MOST_KEPT_FOR_PENDING: usize = 20;
-/// The amounts of slack to choose from, in typical pods for each node. The middle one is enough for most clusters.
-pub(crate) const SLACKS: [f64; 13] = [0.0, 0.1, 0.2, 0.35, 0.55, 0.75, 1.0, 1.3, 1.7, 2.2, 3.0, 4.0, 6.0];
+/// The amounts of slack to choose from, in typical pods for each node, and the one that is enough for most clusters.
+pub(crate) const SLACKS: [f64; 15] = [0.0, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.15, 1.3, 1.5, 1.8, 2.4, 3.5, 6.0];
+pub(crate) const USUAL_SLACK: usize = 9;
 /// New nodes get this many times as much, which makes them few and large. The scheduler leaves about the same share of
 /// every node free, so that is where a large pod that comes late still finds room in one piece.
-pub(crate) const SLACK_ON_NEW_NODES: f64 = 12.0;
+pub(crate) const SLACK_ON_NEW_NODES: f64 = 4.5;
+/// How far the scheduler's score for balance can tilt a node's pods from the mix of all pods.
+pub(crate) const SORTING_BY_SHAPE: f64 = 1.2;
 /// What one rehearsal may take, and the most arrival orders that it needs.
 pub(crate) const REHEARSAL_STEPS: usize = 100_000_000;
 pub(crate) const MOST_ORDERS: usize = 24;
 /// The last share of each arrival order comes smallest first.
-pub(crate) const UNLUCKY_TAIL: f64 = 0.1;
+pub(crate) const UNLUCKY_TAIL: f64 = 0.04;
 /// Breaches of safeguards that the scheduler's choices may cause, for each service that runs on several nodes.
 pub(crate) const TOLERATED_HARM: f64 = 0.01;
 /// The share of evicted pods that may stop over on a node that a later step removes.
