@@ -7,7 +7,7 @@ use plimsoll_engine::snapshot::Snapshot;
 use plimsoll_testbed::Result;
 use serde_json::Value;
 
-use crate::case::Case;
+use crate::case::{Case, key};
 use crate::ours;
 
 /// The scheduler truncates a float for the balance of resources, so a whole number can come out one short.
@@ -59,7 +59,8 @@ pub fn compare(case: &Case, cycles: &[Cycle]) -> Result<usize> {
         let offsets = || real.values().zip(ours.values()).map(|(real, ours)| real - ours);
         let range = offsets().max().unwrap_or(0) - offsets().min().unwrap_or(0);
         if range > ROUNDING || (ours.len().max(real.len()) > 1 && !ours.keys().eq(real.keys())) {
-            return Err(format!("the scheduler scores {name} as {real:?}, but we as {ours:?}").into());
+            let spec = case.of_kind("Pod").find(|it| key(it) == *name).map_or(&Value::Null, |it| &it["spec"]);
+            return Err(format!("the scheduler scores {name} as {real:?}, but we as {ours:?}. Its spec: {spec}").into());
         }
         if let Some(node) = node {
             snapshot.bind(pod, index.node_named(node).ok_or("a pod was bound to an unknown node")?);

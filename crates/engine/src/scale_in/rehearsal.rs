@@ -147,8 +147,11 @@ impl Rehearsal<'_, '_> {
                 world.snapshot.cordon(node);
             }
             for pod in self.schedule(&mut world, (pods, &batch.removed), seed)? {
-                stopovers.push(pod);
-                let node = tainted.iter().copied().rev().find(|&node| takes_if_it_must(&world, pod, node));
+                // One pod's stopover can let the next of its spread onto a node that stays.
+                let lasting = world.snapshot.nodes().map(|(node, _)| node).find(|&node| world.snapshot.fits(pod, node));
+                stopovers.extend(lasting.is_none().then_some(pod));
+                let node =
+                    lasting.or_else(|| tainted.iter().copied().rev().find(|&node| takes_if_it_must(&world, pod, node)));
                 world.put(pod, node.ok_or_else(|| Objection::Crowded(vec![pod]))?);
             }
             batch.removed.iter().for_each(|&node| _ = world.snapshot.remove_node(node));

@@ -197,17 +197,6 @@ impl<'a> Sweeps<'_, 'a> {
                 break;
             }
             let verdict = rehearse(problem, (&nothing.layout, &staged.steps, &staged.layout), crowdings, work);
-            if std::env::var("DBG").is_ok() {
-                eprintln!(
-                    "{origin:?} {chosen:?} swept {:.2} staged {:.2} ev {} steps {} work {}M {:.60}",
-                    goal.bill.units(),
-                    staged.layout.bill.units(),
-                    staged.layout.evictions,
-                    staged.steps.len(),
-                    work.spent() >> 20,
-                    format!("{verdict:?}")
-                );
-            } // LAB
             let mut evicting: Vec<NodeId> =
                 staged.removed().filter(|&node| problem.loads[node].evictions() > 0).collect();
             match verdict {

@@ -75,7 +75,7 @@ pub(crate) const SLACKS: [f64; 15] = [0.0, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0,
 pub(crate) const USUAL_SLACK: usize = 9;
 /// New nodes get this many times as much, which makes them few and large. The scheduler leaves about the same share of
 /// every node free, so that is where a large pod that comes late still finds room in one piece.
-pub(crate) const SLACK_ON_NEW_NODES: f64 = 4.5;
+pub(crate) const SLACK_ON_NEW_NODES: f64 = 3.5;
 /// How far the scheduler's score for balance can tilt a node's pods from the mix of all pods.
 pub(crate) const SORTING_BY_SHAPE: f64 = 1.2;
 /// What one rehearsal may take, and the most arrival orders that it needs.

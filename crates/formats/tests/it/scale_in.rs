@@ -20,6 +20,10 @@ fn pool_with(policy: &str) -> String {
     constraint(&format!("scaleInPolicy: {{{policy}}}, {ONE_TEMPLATE}"))
 }
 
+fn small(name: &str, metadata: &str, node: &str) -> String {
+    pod(name, metadata, &format!("nodeName: {node}, {}", cpu("100m")))
+}
+
 fn member(name: &str) -> String {
     node(name, "plimsoll.dev/pool: general, node.kubernetes.io/instance-type: m", "")
 }
@@ -220,7 +224,7 @@ fn a_budgets_status_is_believed_only_if_a_controller_wrote_it() {
 fn a_budget_that_cannot_be_read_holds_its_namespace() {
     let broken = budget("selector: {matchExpressions: [{key: app, operator: Is}]}, maxUnavailable: 1", "");
     let scenario =
-        scenario(&[pool_with(""), member("n0"), member("n1"), member("n2"), pod("a", OWNED, "nodeName: n0"), broken]);
+        scenario(&[pool_with(""), member("n0"), member("n1"), member("n2"), small("a", OWNED, "n0"), broken]);
     assert_has(&said(&scenario, "InvalidBudget"), &["shop/db", "`Is`"]);
     assert_eq!(advise(&scenario).status.kept[0].code, "DisruptionBudget");
 }
@@ -285,7 +289,7 @@ fn the_table_ranks_blockers_by_the_money_that_they_hold_up() {
     let prices = prices(r#"[{"instanceType": "m", "region": "north", "hourlyPrice": 0.1}]"#).unwrap();
     let mut files = vec![pool_with(""), budget("selector: {matchLabels: {app: web}}, minAvailable: 2", "")];
     files.extend(["n0", "n1", "n2", "n3"].map(member));
-    files.extend([pod("a", OWNED, "nodeName: n1"), pod("b", OWNED, "nodeName: n2"), pod("c", "", "nodeName: n0")]);
+    files.extend([small("a", OWNED, "n1"), small("b", OWNED, "n2"), small("c", "", "n0")]);
     let advice = advise(&try_scenario(&files, &prices, Default::default()).unwrap());
     assert_eq!(advice.spec.scale_in_plan.items[0].reason, "n3 is empty: no pod on it needs another node");
     assert_eq!(advice.status.kept[1].objects, ["n1", "shop/a", "shop/db"]);

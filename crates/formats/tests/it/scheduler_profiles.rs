@@ -86,4 +86,8 @@ fn the_default_spread_needs_a_selecting_object_in_the_input() {
     assert_eq!(spread(&[set, SERVICE], "b"), [3, 5].map(|skew| (skew, vec![app.clone()])));
     assert_eq!(spread(&[set], "b"), []);
     assert_eq!(spread(&[set, SERVICE], "c"), []);
+
+    // A pod that runs shows that its controller exists.
+    let running = [node("n", "", ""), pod("d", &owned("absent"), "nodeName: n")];
+    assert_eq!(spread(&[&running[0], &running[1]], "d"), [3, 5].map(|skew| (skew, vec![app.clone(), hash.clone()])));
 }

@@ -58,7 +58,7 @@ fn a_new_node_counts_its_daemons_and_the_pods_that_later_steps_bring() {
     let containers = |cpu: &str| format!("containers: [{{resources: {{requests: {{cpu: {cpu}}}}}}}]");
     let objects = format!(
         "{{kind: Pod, metadata: {{name: new}}, spec: {{nodeSelector: {{plimsoll.dev/pool: tainted}}, tolerations: [{{operator: Exists}}], {}}}}}\n---\n\
-         {{kind: Pod, metadata: {{name: mover, ownerReferences: [{{kind: Job, name: j, controller: true}}]}}, \
+         {{kind: Pod, metadata: {{name: mover, ownerReferences: [{{kind: ReplicaSet, name: j, controller: true}}]}}, \
            spec: {{nodeName: spare, tolerations: [{{operator: Exists}}], {}}}}}\n---\n\
          {{kind: DaemonSet, metadata: {{name: agent}}, spec: {{template: {{spec: {{\
            nodeSelector: {{plimsoll.dev/pool: tainted}}, tolerations: [{{operator: Exists}}], {}}}}}}}}}",

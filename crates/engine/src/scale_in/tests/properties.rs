@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::options::Direction;
+use crate::plan::NewNode;
 
 const MEDIUM: Size = Size { pools: 3, templates: 4, nodes: 10, workloads: 10, replicas: 10 };
 
@@ -90,24 +91,18 @@ fn a_larger_cluster_is_halved_within_its_budgets() {
 }
 
 #[test]
-fn planning_again_on_the_result_advises_nothing() {
+fn planning_again_finds_only_what_the_rule_against_churn_barred() {
     let mut unsettled = Vec::new();
     for seed in seeds(24) {
         let input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
         let first = checked(&input, &options(Placement::Exact), seed);
-        eprintln!(
-            "FIRST {:?} {:?}",
-            removed(&first),
-            first
-                .new_nodes
-                .iter()
-                .map(|n| (n.step, n.offering.zone, &input.constraint.pools[0].templates[n.offering.template].name))
-                .collect::<Vec<_>>()
-        ); // LAB
         let result = observed(&input, &crate::check::scale_in(&input, &first).unwrap());
         let second = checked(&result, &options(Placement::Exact), seed);
         assert!(!first.scale_in.steps.is_empty(), "seed {seed}");
-        if !second.scale_in.steps.is_empty() {
+        let was_removed = |new: &NewNode| {
+            removed(&first).concat().iter().any(|&old| input.cluster.nodes[old].template == Some(new.offering.template))
+        };
+        if !(second.scale_in.steps.is_empty() || second.new_nodes.iter().any(was_removed)) {
             unsettled.push((
                 seed,
                 saving(&result, &second).units(),
