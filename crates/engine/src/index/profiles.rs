@@ -20,6 +20,7 @@ pub struct Group {
     /// With one pod slot.
     pub requests: Amounts,
     pub assumed: AssumedRequests,
+    pub unscored: [i64; 2],
     pub priority: i32,
     pub never_preempts: bool,
 }
@@ -167,18 +168,18 @@ pub(super) fn compile<'a>(
         .map(|(id, ((pod, _), identity))| {
             checkpoint();
             let charges = claims.charges_of(&cluster.claims.all, pod, id >= cluster.pods.len());
-            let Pod { assumed, priority, never_preempts, .. } = *pod;
+            let Pod { assumed, unscored, priority, never_preempts, .. } = *pod;
             let profile = profile_of[identity];
             let growth = growth.get(&id);
             *group_by_address
-                .entry((profile, pod.requests.address(), growth, charges, assumed, priority, never_preempts))
+                .entry((profile, pod.requests.address(), growth, charges, assumed, unscored, priority, never_preempts))
                 .or_insert_with(|| {
                     let mut requests = amounts(dimensions, &pod.requests);
                     requests.iter_mut().zip(growth.into_iter().flatten()).for_each(|(request, more)| *request += more);
                     requests[PODS_DIMENSION] = 1;
                     let charges = claims.charges(charges);
                     requests[dimensions.len() - charges.len()..].copy_from_slice(charges);
-                    groups.insert_full(Group { profile, requests, assumed, priority, never_preempts }).0
+                    groups.insert_full(Group { profile, requests, assumed, unscored, priority, never_preempts }).0
                 })
         })
         .collect();

@@ -20,6 +20,9 @@ pub struct Pod {
     pub requests: Resources,
     /// What the scheduler adds for scoring only, for containers that request no CPU or no memory.
     pub assumed: AssumedRequests,
+    /// The CPU and memory that pod-level requests add. The node is charged for them, but NodeResourcesFit scores nodes
+    /// for the pod by its containers alone.
+    pub unscored: [i64; 2],
     /// Share one value between replicas: the planner compiles each allocation once.
     pub rules: Arc<PodRules>,
     /// Each once. Unbound volume claims come smallest first, which is the order they choose free volumes in.

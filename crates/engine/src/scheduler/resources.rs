@@ -9,6 +9,13 @@ use crate::model::{EPHEMERAL_STORAGE, FitStrategy, Name};
 /// Makes up for products that fall a hair short of the whole number that integer division would give.
 const NUDGE: f64 = 1e-9;
 
+/// What the score for fit takes the pod to request.
+fn with_assumed(group: &Group, dimension: usize) -> i64 {
+    let assumed = [group.assumed.millicores, group.assumed.memory];
+    let more = assumed.get(dimension).zip(group.unscored.get(dimension));
+    group.requests[dimension] + more.map_or(0, |(assumed, unscored)| assumed - unscored)
+}
+
 /// [`ResourceScore`] under the stock profile, written out because simulations spend most of their time in it.
 pub(super) struct StockScore {
     requests: [f64; 2],
@@ -19,10 +26,10 @@ pub(super) struct StockScore {
 
 impl StockScore {
     pub fn new(group: &Group) -> Self {
-        let requests = [group.requests[CPU_DIMENSION] as f64, group.requests[MEMORY_DIMENSION] as f64];
+        let requests = [CPU_DIMENSION, MEMORY_DIMENSION].map(|at| group.requests[at] as f64);
         Self {
             requests,
-            with_assumed: [requests[0] + group.assumed.millicores as f64, requests[1] + group.assumed.memory as f64],
+            with_assumed: [CPU_DIMENSION, MEMORY_DIMENSION].map(|at| with_assumed(group, at) as f64),
             imbalance_weight: if requests == [0.0; 2] { 0.0 } else { 0.5 },
         }
     }
@@ -62,7 +69,6 @@ pub(super) struct ResourceScore<'r> {
 impl<'r> ResourceScore<'r> {
     pub fn new(index: &'r Index, group: &Group) -> Self {
         let scoring = &*index.profiles[group.profile].scoring;
-        let assumed = [group.assumed.millicores, group.assumed.memory];
         // An extended resource counts only for the pods that request it.
         let counts = |dimension: &usize| {
             *dimension <= MEMORY_DIMENSION
@@ -72,7 +78,7 @@ impl<'r> ResourceScore<'r> {
         let dimension = |name: &Name| index.dimensions.iter().position(|known| known == name).filter(counts);
         let fit = scoring.fit_resources.iter().filter_map(|(name, weight)| {
             let dimension = dimension(name)?;
-            Some((dimension, group.requests[dimension] + assumed.get(dimension).unwrap_or(&0), i64::from(*weight)))
+            Some((dimension, with_assumed(group, dimension), i64::from(*weight)))
         });
         let balanced = scoring.balanced_resources.iter().filter_map(dimension);
         let mut balanced: SmallVec<_> = balanced.map(|dimension| (dimension, group.requests[dimension])).collect();

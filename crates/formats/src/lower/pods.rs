@@ -159,6 +159,7 @@ impl<'a> Lowerer<'a> {
         }
 
         let (mut requests, assumed) = requests::effective(spec, status);
+        let unscored = requests::unscored(spec, status, (&requests, assumed));
         requests.retain(|resource, _| !profile.ignores(resource));
         if requests.is_empty() && role(metadata) == Role::Workload && metadata.deletion_timestamp.is_none() {
             let phrase = match (spec.node_name.is_empty(), was_admitted) {
@@ -177,6 +178,7 @@ impl<'a> Lowerer<'a> {
             name: name.into(),
             requests: interner.resources(requests),
             assumed,
+            unscored,
             rules: interner.rules(rules),
             priority: spec.priority.unwrap_or(0),
             never_preempts: spec.preemption_policy == Some(PreemptionPolicy::Never),

@@ -25,12 +25,26 @@ pub fn effective(spec: &PodSpec, status: &PodStatus) -> (ResourceList, AssumedRe
     let mut assumed = AssumedRequests::default();
     if !defaults.is_empty() {
         let scored = total(spec, status, &defaults);
-        let amount = |list: &ResourceList, resource| list.get(resource).unwrap_or_default().amount(resource);
         let extra = |resource| amount(&scored, resource) - amount(&requests, resource);
         assumed = AssumedRequests { millicores: extra(CPU), memory: extra(MEMORY) };
     }
     requests.retain(|_, quantity| !quantity.is_zero());
     (requests, assumed)
+}
+
+/// The CPU and memory of the [`effective`] requests that are left out when nodes are scored for how the pod fits.
+pub fn unscored(spec: &PodSpec, status: &PodStatus, (requests, assumed): (&ResourceList, AssumedRequests)) -> [i64; 2] {
+    if spec.resources.requests.is_empty() {
+        return [0; 2];
+    }
+    let mut scored = of_running_containers(spec, status, &ASSUMED.into_iter().collect());
+    scored.merge(&spec.overhead, Add::add);
+    let beyond_containers = |resource: &str| amount(requests, resource) - amount(&scored, resource);
+    [beyond_containers(CPU) + assumed.millicores, beyond_containers(MEMORY) + assumed.memory]
+}
+
+fn amount(list: &ResourceList, resource: &str) -> i64 {
+    list.get(resource).unwrap_or_default().amount(resource)
 }
 
 /// What the containers alone ask for, by their spec.
@@ -43,14 +57,18 @@ fn is_pod_level(resource: &str) -> bool {
 }
 
 /// `defaults` stand in for what a container does not mention.
-fn total(spec: &PodSpec, status: &PodStatus, defaults: &ResourceList) -> ResourceList {
-    let mut total = peak(spec, |container| {
+fn of_running_containers(spec: &PodSpec, status: &PodStatus, defaults: &ResourceList) -> ResourceList {
+    peak(spec, |container| {
         let mut requests = during_resize(container, status);
         if !defaults.is_empty() {
             requests.to_mut().fill_from(defaults);
         }
         requests
-    });
+    })
+}
+
+fn total(spec: &PodSpec, status: &PodStatus, defaults: &ResourceList) -> ResourceList {
+    let mut total = of_running_containers(spec, status, defaults);
     for (resource, quantity) in spec.resources.requests.iter().filter(|(resource, _)| is_pod_level(resource)) {
         total.set(resource, quantity);
     }

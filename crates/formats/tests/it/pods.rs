@@ -53,6 +53,10 @@ fn scoring_assumes_requests_only_where_none_is_stated() {
     assert_eq!(assumed("containers: [{name: a}, {name: b}]"), AssumedRequests { millicores: 200, memory: 400 << 20 });
     assert_eq!(assumed(&cpu("0")), AssumedRequests { millicores: 0, memory: 200 << 20 });
     assert_eq!(assumed("resources: {requests: {memory: 1Gi}}"), AssumedRequests { millicores: 100, memory: 0 });
+    let unscored =
+        lowered(&pod("web", "", &format!("resources: {{requests: {{cpu: 2, memory: 1Gi}}}}, {}", cpu("500m"))))
+            .unscored;
+    assert_eq!(unscored, [1500, 824 << 20]);
 }
 
 const POLICIES: &str = "
