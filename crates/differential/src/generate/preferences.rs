@@ -31,6 +31,10 @@ pub fn scoring_case(seed: u64) -> Case {
     let service = json!({"spec": {"clusterIP": "None", "selector": {"app": APPS[0]}}});
     draw.objects.push(namespaced(LAST_NAMESPACE, object("v1", "Service", APPS[0], service)));
     (0..NODES).for_each(|number| draw.add_node(number));
+    // Not modelled: a soft spread tells apart two nodes that share a hostname label, although no hard rule does.
+    for node in draw.objects.iter_mut().filter(|it| it["kind"] == "Node") {
+        node["metadata"]["labels"][HOSTNAME] = node["metadata"]["name"].clone();
+    }
     for node in draw.objects.iter_mut().filter(|it| it["kind"] == "Node").step_by(4) {
         push(&mut node["spec"]["taints"], json!({"key": "leaving", "effect": "PreferNoSchedule"}));
     }
