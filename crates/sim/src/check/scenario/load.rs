@@ -121,8 +121,10 @@ fn replicas(dice: &mut Dice, model: &Pod) -> Vec<Task> {
 
 fn job(dice: &mut Dice, name: &str) -> Task {
     let mut pod = Pod { requests: size(dice), ..pod(name, "Job") };
-    pod.eviction.runs_to_completion = true;
-    match dice.among(0..=9) {
+    let kind = dice.among(0..=9);
+    // The first three have nothing but their own protection to keep their node.
+    pod.eviction.runs_to_completion = kind > 2;
+    match kind {
         0 => pod.controller = None,
         1 => pod.eviction.local_data = Some(Arc::new(LocalData::EmptyDir("scratch".into()))),
         2 | 3 => pod.eviction.protection = Some(Arc::new(Protection { annotation: "keep=true".into(), until: None })),
