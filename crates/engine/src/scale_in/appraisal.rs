@@ -5,12 +5,15 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::layout::Layout;
 use super::offers::supply;
 use super::problem::{Problem, add};
 use super::room::Room;
 use crate::index::Amounts;
 use crate::market::Offer;
+use crate::model::Money;
 use crate::packing::cover::{Cover, Supply, Vector, cover, worth};
 use crate::snapshot::NodeId;
 
@@ -140,7 +143,7 @@ fn on_sale(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]
     let index = problem.index;
     let replaceable = nodes.iter().filter(|&&node| problem.may_replace(node));
     let pods: Vec<_> = replaceable.filter_map(|&node| layout.movers(problem, node).next()).collect();
-    let mut verdicts = BTreeMap::new();
+    let mut verdicts = FxHashMap::default();
     let mut is_open = |offer: &Offer| {
         let admits = |&&pod: &&usize| {
             index.admitted(index.profile(pod)).contains(offer.class)
@@ -149,15 +152,20 @@ fn on_sale(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]
         let family = (offer.class, index.capacity_type(offer.machine));
         *verdicts.entry(family).or_insert_with(|| 4 * pods.iter().filter(admits).count() > pods.len())
     };
-    let open: Vec<&Offer> = problem.offers.all.iter().copied().filter(|offer| is_open(offer)).collect();
+    let mut open: Vec<&Offer> = problem.offers.all.iter().copied().filter(|offer| is_open(offer)).collect();
+    let best_tier = open.first().map(|offer| offer.tier);
+    // A node that is dearer than all those that could go saves nothing.
+    let price = |&node: &NodeId| problem.price(layout.snapshot.host(node).machine);
+    let most =
+        if nodes.iter().any(|&node| problem.must_go(node)) { Money(i64::MAX) } else { nodes.iter().map(price).sum() };
+    open.retain(|offer| Some(offer.tier) == best_tier && offer.cost <= most);
+    open.dedup_by(|a, b| a.cost == b.cost && a.room == b.room);
     let for_sale = |offer: &&Offer| {
         let mut supply = supply(offer.cost.0 as f64, &room.slack.usable(problem, offer.machine, offer.room));
         supply.room.push(0.0);
         supply
     };
-    let mut supplies: Vec<Supply> = open.iter().take_while(|offer| offer.tier == open[0].tier).map(for_sale).collect();
-    supplies.dedup_by(|a, b| a.cost == b.cost && a.room == b.room);
-    supplies
+    open.iter().map(for_sale).collect()
 }
 
 pub(super) fn whole_cluster(problem: &Problem, (layout, room): (&Layout, &Room)) -> District {

@@ -325,14 +325,17 @@ impl<'a> Problem<'a> {
 
     /// The room that the pod takes: what it requests, and the memory that it uses beyond that.
     pub fn need(&self, pod: PodId) -> Amounts {
-        let mut need = self.index.group(pod).requests.clone();
+        let mut need = Amounts::from_slice(&self.index.group(pod).requests);
         need[MEMORY_DIMENSION] = need[MEMORY_DIMENSION].saturating_add(self.guards.unrequested_memory(pod));
         need
     }
 
     pub fn demand<'p>(&self, pods: impl IntoIterator<Item = &'p PodId>) -> Amounts {
         let mut total: Amounts = self.index.dimensions.iter().map(|_| 0).collect();
-        pods.into_iter().for_each(|&pod| add(&mut total, &self.need(pod)));
+        for &pod in pods {
+            add(&mut total, &self.index.group(pod).requests);
+            total[MEMORY_DIMENSION] = total[MEMORY_DIMENSION].saturating_add(self.guards.unrequested_memory(pod));
+        }
         total
     }
 }

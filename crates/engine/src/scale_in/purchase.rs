@@ -68,22 +68,21 @@ fn candidates<'a>(drain: &Drain<'_, 'a>, pod: PodId, reach: Reach, slack: Slack)
     let (problem, source) = (drain.problem, drain.problem.source(pod));
     let is_away = |offer: &Offer| problem.index.machines[offer.machine].zone != problem.index.machines[source].zone;
     let (need, keeps_zones) = (problem.need(pod), problem.policy(source).safeguards.has(Safeguard::Zones));
-    let suitable = problem.offers.all.iter().filter(|offer| {
-        !(keeps_zones && reach.same_zone && is_away(offer))
-            && fit(&need, offer.room)
+    let suits = |offer: &Offer| {
+        fit(&need, offer.room)
+            && !(keeps_zones && reach.same_zone && is_away(offer))
             && admits(problem, offer, pod)
             && drain.may_buy(offer.machine).is_ok()
-    });
+    };
+    // A lower priority group is not turned to merely because the higher one is too dear.
+    let (offers, is_affordable) = (&problem.offers.all, |offer: &Offer| offer.cost <= reach.spend);
+    let Some(first) = offers.iter().position(|offer| suits(offer)).filter(|&at| is_affordable(offers[at])) else {
+        return Vec::new();
+    };
+    let suitable = offers[first..].iter().filter(|offer| is_affordable(offer) && suits(offer));
     let candidate =
         |&offer: &&'a Offer<'a>| Candidate { offer, room: slack.usable(problem, offer.machine, offer.room) };
-    let mut candidates: Vec<Candidate> = suitable.map(candidate).collect();
-    // A lower priority group is not turned to merely because the higher one is too dear.
-    let too_dear = |candidate: &Candidate| candidate.offer.cost > reach.spend;
-    let best_tier = candidates.first().map(|candidate| candidate.offer.tier);
-    if candidates.iter().take_while(|it| Some(it.offer.tier) == best_tier).all(too_dear) {
-        return Vec::new();
-    }
-    candidates.retain(|candidate| !too_dear(candidate) && fit(&need, &candidate.room));
+    let mut candidates: Vec<Candidate> = suitable.map(candidate).filter(|it| fit(&need, &it.room)).collect();
     if drain.unmet_minimum().is_some() && candidates.iter().any(|it| helps_a_minimum(drain, it.offer)) {
         candidates.retain(|candidate| helps_a_minimum(drain, candidate.offer));
     }

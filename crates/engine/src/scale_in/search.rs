@@ -96,7 +96,7 @@ impl<'a> Neighbourhood for Calibration<'_, 'a> {
     type Move = usize;
     type Finding = Verdict;
 
-    fn select(&mut self, _: &Scored<Staged<'a>>, verdicts: Vec<Verdict>) -> Vec<usize> {
+    fn select(&mut self, best: &Scored<Staged<'a>>, verdicts: Vec<Verdict>) -> Vec<usize> {
         let Range { start, end } = &mut self.doubtful;
         if verdicts.is_empty() {
             return vec![USUAL_SLACK.min(*end - 1)];
@@ -105,6 +105,10 @@ impl<'a> Neighbourhood for Calibration<'_, 'a> {
         *start = verdicts.iter().filter(|it| it.slack < *end).map(|it| it.slack + 1).fold(*start, usize::max);
         self.spent += verdicts.iter().map(|it| it.steps).sum::<u64>();
         let doubtful = self.doubtful.clone();
+        // Most clusters have nothing to give on most days, which a sweep with no slack shows at once.
+        if best.state.steps.is_empty() && doubtful.start == 0 {
+            return doubtful.take(1).collect();
+        }
         let mut slacks: Vec<usize> =
             [1, 2].into_iter().filter_map(|third| doubtful.clone().nth(third * doubtful.len() / 3)).collect();
         slacks.dedup();

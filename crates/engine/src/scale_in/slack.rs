@@ -14,7 +14,7 @@ impl Slack {
     /// The scheduler hands each node much the same mix of pods. So once that mix has used up a node's CPU, its memory or
     /// its pod slots, the rest is stranded, however well some pods would fit it.
     pub fn usable(self, problem: &Problem, machine: MachineId, free: &Amounts) -> Amounts {
-        let mut usable = free.clone();
+        let mut usable = Amounts::from_slice(free);
         if self == Self::default() {
             return usable;
         }
