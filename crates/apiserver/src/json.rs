@@ -74,7 +74,7 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 pub fn affirm(object: &mut Value, kind: &str) {
     let mut conditions = list(&object["status"]["conditions"]).to_vec();
     conditions.retain(|other| other["type"] != kind);
-    conditions.push(json!({"type": kind, "status": "True", "lastTransitionTime": plimsoll_formats::time::Time::now()}));
+    conditions.push(json!({"type": kind, "status": "True", "lastTransitionTime": plimsoll_api::time::Time::now()}));
     object["status"]["conditions"] = conditions.into();
 }
 

@@ -1,6 +1,6 @@
 //! The kinds of object that are served.
 
-use plimsoll_formats::kind::group_of;
+use plimsoll_api::kind::group_of;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Resource {
@@ -24,7 +24,7 @@ const fn namespaced(api_version: &'static str, kind: &'static str, plural: &'sta
 const APPS: &str = "apps/v1";
 const STORAGE: &str = "storage.k8s.io/v1";
 const DEVICES: &str = "resource.k8s.io/v1";
-const OWN: &str = plimsoll_formats::kind::OWN_API_VERSION;
+const OWN: &str = plimsoll_api::kind::OWN_API_VERSION;
 
 pub const NAMESPACES: &Resource = &cluster_wide("v1", "Namespace", "namespaces").short("ns").status();
 pub const NODES: &Resource = &cluster_wide("v1", "Node", "nodes").short("no").status();
@@ -147,7 +147,7 @@ impl Resource {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_formats::kind::{Kind, Scope};
+    use plimsoll_api::kind::{Kind, Scope};
 
     use super::*;
 

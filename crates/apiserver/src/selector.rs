@@ -1,8 +1,8 @@
 //! The `labelSelector` and `fieldSelector` of a request.
 
+use plimsoll_api::labels::{is_label_key, is_label_value};
+use plimsoll_api::text::excerpt;
 use plimsoll_engine::model::{Name, Operator, Requirement, Selector};
-use plimsoll_formats::lower::selectors::{is_label_key, is_label_value};
-use plimsoll_formats::text::excerpt;
 
 use crate::refusal::{Refusal, Result};
 use crate::resource::Resource;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Bound;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use plimsoll_api::wire::Text;
 use plimsoll_engine::model::Labels;
-use plimsoll_formats::wire::Text;
 use rpds::RedBlackTreeMapSync;
 use serde_json::Value;
 use tokio::sync::watch;

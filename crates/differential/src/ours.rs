@@ -6,9 +6,9 @@ use plimsoll_engine::index::Index;
 use plimsoll_engine::model::{Input, Timestamp};
 use plimsoll_engine::refusal::Refusal;
 use plimsoll_engine::snapshot::Snapshot;
-use plimsoll_formats::lower::{Settings, lower};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::Reader;
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower::{Settings, lower};
+use plimsoll_objects::read::Reader;
 
 use crate::case::{Case, Pair};
 

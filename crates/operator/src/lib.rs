@@ -21,10 +21,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kube::Client;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::snapshot::Decided;
-use plimsoll_formats::{Error, lower, store};
+use plimsoll_api::Error;
+use plimsoll_api::kind::Kind;
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower;
+use plimsoll_ingest::snapshot::Decided;
+use plimsoll_objects::store;
 use tokio::net::TcpListener;
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use plimsoll_api::advice::Advice;
+use plimsoll_api::time::Time;
 use plimsoll_control::{Deed, Event};
-use plimsoll_formats::advice::Advice;
-use plimsoll_formats::time::Time;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::Client;
+use plimsoll_api::Notice;
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::constraint::Pool;
 use plimsoll_control::{Decision, Observation, Outcome, Reply, State};
 use plimsoll_engine::model::{Constraint, Input, Node, Timestamp};
 use plimsoll_engine::options::Monitor;
-use plimsoll_formats::Notice;
-use plimsoll_formats::advice::{self, Detail};
-use plimsoll_formats::snapshot::Decided;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::constraint::Pool;
+use plimsoll_ingest::snapshot::Decided;
 use plimsoll_providers::{Provider, Survey};
+use plimsoll_report::advice::{self, Detail};
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::timeout;
 

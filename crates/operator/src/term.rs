@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use plimsoll_api::Error;
 use plimsoll_control::State;
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::Error;
 use plimsoll_providers::{Provider, ProviderKind, Survey};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;

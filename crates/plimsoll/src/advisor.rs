@@ -6,11 +6,11 @@ use std::sync::Arc;
 use plimsoll_engine::hooks::Hooks as EngineHooks;
 use plimsoll_engine::options::{self, Monitor};
 use plimsoll_engine::plan::Plan;
-use plimsoll_formats::Objects;
-use plimsoll_formats::advice::shares::shares;
-use plimsoll_formats::import::prices::Collector;
-use plimsoll_formats::lower::{self, Scenario};
-use plimsoll_formats::prices::{Oracle, PriceList};
+use plimsoll_import::price_list::{Oracle, PriceList};
+use plimsoll_import::prices::Collector;
+use plimsoll_ingest::lower::{self, Scenario};
+use plimsoll_objects::Objects;
+use plimsoll_report::shares::shares;
 
 use crate::hooks::Hooks;
 use crate::{

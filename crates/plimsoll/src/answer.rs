@@ -1,10 +1,12 @@
 //! What an advisor answers.
 
+use plimsoll_api::advice::Advice;
+use plimsoll_api::text::count;
 use plimsoll_engine::plan::Plan;
-use plimsoll_formats::advice::shares::{Share, remainder};
-use plimsoll_formats::advice::{self, Advice};
-use plimsoll_formats::lower::Scenario;
-use plimsoll_formats::text::count;
+use plimsoll_ingest::lower::Scenario;
+use plimsoll_report::advice;
+use plimsoll_report::shares::{Share, remainder};
+use plimsoll_report::to_json;
 
 use crate::{Canceller, Error, Mode, Options};
 
@@ -144,7 +146,7 @@ impl Answer {
 
     /// The `ScalingAdvice` with all its fields, as `plimsoll advise -o json` prints it.
     pub fn to_json(&self) -> String {
-        advice::to_json(&self.advice).expect("advice has only maps whose keys are strings")
+        to_json(&self.advice).expect("advice has only maps whose keys are strings")
     }
 
     pub(crate) fn share(Share { pool_priority, template_priority, advice }: Share) -> Self {
@@ -176,7 +178,7 @@ impl Answer {
 }
 
 impl<'a> Offering<'a> {
-    fn of(offering: &'a advice::Offering) -> Self {
+    fn of(offering: &'a plimsoll_api::advice::Offering) -> Self {
         Self {
             pool: &offering.pool_name,
             template: &offering.template_name,

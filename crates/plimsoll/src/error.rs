@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Debug, Clone)]
 pub struct Error {
     kind: ErrorKind,
-    cause: plimsoll_formats::Error,
+    cause: plimsoll_api::Error,
 }
 
 /// What a program needs to know of an [`Error`].
@@ -33,11 +33,11 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, cause: plimsoll_formats::Error::new(message) }
+        Self { kind, cause: plimsoll_api::Error::new(message) }
     }
 
     /// Not `From`, which would make the inner type a part of the API.
-    pub(crate) fn input(cause: plimsoll_formats::Error) -> Self {
+    pub(crate) fn input(cause: plimsoll_api::Error) -> Self {
         Self { kind: ErrorKind::Input, cause }
     }
 

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use plimsoll_api::wire::constraint::CapacityType;
 use plimsoll_engine::model::Input;
 use plimsoll_engine::plan::Plan;
 use plimsoll_engine::{hooks as engine, options};
-use plimsoll_formats::prices::Query;
-use plimsoll_formats::wire::constraint::CapacityType;
+use plimsoll_import::price_list::Query;
 
 use crate::Offering;
 

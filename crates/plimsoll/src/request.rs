@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
+use plimsoll_api::wire::disruption::Monthly;
 use plimsoll_engine::model::{Money, Timestamp};
 use plimsoll_engine::options as engine;
-use plimsoll_formats::Objects;
-use plimsoll_formats::advice::Detail;
-use plimsoll_formats::lower::Settings;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::wire::disruption::Monthly;
+use plimsoll_ingest::lower::Settings;
+use plimsoll_objects::Objects;
+use plimsoll_objects::read::Reader;
+use plimsoll_report::advice::Detail;
 
 /// One cluster to advise on.
 #[derive(Clone, Default)]
@@ -37,7 +37,7 @@ impl Request {
         Self { options: Some(options), ..self }
     }
 
-    pub(crate) fn read(self) -> plimsoll_formats::Result<Objects> {
+    pub(crate) fn read(self) -> plimsoll_api::Result<Objects> {
         let mut reader = Reader::default();
         self.inputs.into_iter().try_for_each(|(name, content)| reader.read_bytes(&name, content))?;
         reader.finish()
@@ -113,9 +113,9 @@ impl Options {
         }
     }
 
-    pub(crate) fn hourly_eviction_cost(&self) -> plimsoll_formats::Result<Option<Money>> {
+    pub(crate) fn hourly_eviction_cost(&self) -> plimsoll_api::Result<Option<Money>> {
         let monthly = self.eviction_cost.map(Monthly::try_from).transpose();
-        Ok(monthly.map_err(|cause| plimsoll_formats::Error::new(cause).at("eviction_cost"))?.map(Monthly::hourly))
+        Ok(monthly.map_err(|cause| plimsoll_api::Error::new(cause).at("eviction_cost"))?.map(Monthly::hourly))
     }
 
     pub(crate) fn detail(&self) -> Detail {

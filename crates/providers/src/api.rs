@@ -4,9 +4,9 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use http::{Method, Request, header};
+use plimsoll_api::wire::Text;
 use plimsoll_control::Answer;
-use plimsoll_formats::json::{self, Mode};
-use plimsoll_formats::wire::Text;
+use plimsoll_objects::json::{self, Mode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -67,7 +67,7 @@ impl fmt::Display for Failure {
     }
 }
 
-impl From<Failure> for plimsoll_formats::Error {
+impl From<Failure> for plimsoll_api::Error {
     fn from(failure: Failure) -> Self {
         Self::new(failure.message)
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_api::Notice;
+use plimsoll_api::text::some_of;
 use plimsoll_control::{Answer, Deed, Group, Offering};
 use plimsoll_engine::check::new_node;
 use plimsoll_engine::model::{Constraint, Input, Name, Node, OfferingRef, Pool, Price, Taint};
-use plimsoll_formats::Notice;
-use plimsoll_formats::text::some_of;
 
 use crate::{NodeGroup, Provider, Survey, matching, skipped};
 

@@ -18,8 +18,8 @@ mod virtual_nodes;
 pub use api::{escaped, root_cause};
 use async_trait::async_trait;
 pub use binding::{Binding, Place};
+use plimsoll_api::{Notice, Result};
 use plimsoll_control::Answer;
-use plimsoll_formats::{Notice, Result};
 pub use settings::{ProviderKind, Settings};
 pub use survey::{NodeGroup, Shape, Survey};
 

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
+use plimsoll_api::node_labels::{POOL_LABELS, TEMPLATE_LABELS};
+use plimsoll_api::text::some_of;
+use plimsoll_api::wire::constraint as wire;
 use plimsoll_engine::model::{
     ARCH_LABEL, CPU, Constraint, INSTANCE_TYPE_LABEL, MEMORY, OS_LABEL, OfferingRef, POOL_LABEL, Pool, REGION_LABEL,
     TaintEffect, Template, ZONE_LABEL,
 };
-use plimsoll_formats::lower::node_labels::{POOL_LABELS, TEMPLATE_LABELS};
-use plimsoll_formats::text::some_of;
-use plimsoll_formats::wire::constraint as wire;
 
 use crate::Shape;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use kube::core::WatchEvent;
-use plimsoll_formats::wire::Text;
+use plimsoll_api::wire::Text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::{Mutex, watch};

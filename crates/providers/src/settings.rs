@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::time::Span;
-use plimsoll_formats::{Error, Result};
+use plimsoll_api::time::Span;
+use plimsoll_api::{Error, Result};
+use plimsoll_import::price_list::PriceList;
 
 use crate::Provider;
 use crate::api::Api;

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use plimsoll_api::labels::{is_label_key, is_label_value};
+use plimsoll_api::wire::constraint::{Pool, Template};
+use plimsoll_api::wire::{self, Text};
 use plimsoll_control::{Instance, InstanceState};
 use plimsoll_engine::model::{CPU, MEMORY, POOL_LABEL};
-use plimsoll_formats::lower::selectors::{is_label_key, is_label_value};
-use plimsoll_formats::lower::{SeenNode, pool_like};
-use plimsoll_formats::wire::constraint::{Pool, Template};
-use plimsoll_formats::wire::{self, Text};
+use plimsoll_ingest::lower::pool_like;
+use plimsoll_objects::nodes::ObservedNode;
 use serde::Deserialize;
 
 use crate::Shape;
@@ -16,7 +17,7 @@ use crate::api::{self, Api, Metadata};
 use crate::mirror::{Items, Mirror};
 
 pub struct ClusterNode {
-    seen: SeenNode,
+    seen: ObservedNode,
     provider_id: Text,
     version: Text,
 }
@@ -42,7 +43,7 @@ pub async fn mirror(api: Api) -> api::Result<Mirror<ClusterNode>> {
     }
     let digest = |text: &str| {
         let Identity { metadata, spec } = api::parse(text)?;
-        let seen = SeenNode { name: metadata.name, node: api::parse(text)?, listed_in: None };
+        let seen = ObservedNode { name: metadata.name, node: api::parse(text)?, listed_in: None };
         Ok(Some(ClusterNode { seen, provider_id: spec.provider_id, version: metadata.resource_version }))
     };
     Mirror::start(api, "/api/v1/nodes?".into(), digest).await
@@ -71,7 +72,7 @@ impl Nodes {
     }
 
     /// The Ready nodes of the instances that are to stay.
-    pub fn running(&self, instances: &[Instance]) -> Vec<&SeenNode> {
+    pub fn running(&self, instances: &[Instance]) -> Vec<&ObservedNode> {
         let alive = instances.iter().filter(|instance| instance.state == InstanceState::Alive);
         let nodes = alive.filter_map(|instance| self.by_name.get(&(Text::default(), instance.node.as_deref()?.into())));
         nodes.map(|node| &node.seen).filter(|node| node.is_ready() && has_size(&node.node)).collect()
@@ -83,11 +84,11 @@ fn has_size(node: &wire::node::Node) -> bool {
 }
 
 /// A pool of nodes like a provider's example of one.
-pub fn like_example(example: &SeenNode) -> Result<Pool, String> {
+pub fn like_example(example: &ObservedNode) -> Result<Pool, String> {
     if has_size(&example.node) { Ok(like(&[example])) } else { Err("its template node has no cpu or no memory".into()) }
 }
 
-fn like(nodes: &[&SeenNode]) -> Pool {
+fn like(nodes: &[&ObservedNode]) -> Pool {
     let mut pool = pool_like(Text::default(), nodes);
     let mut named = nodes.iter().map(|node| node.labels().get(POOL_LABEL));
     if let Some(name) = named.next().flatten().filter(|first| named.all(|own| own == Some(first))) {
@@ -97,12 +98,12 @@ fn like(nodes: &[&SeenNode]) -> Pool {
 }
 
 /// `stated` is the provider's word, or why it gives none.
-pub fn of(stated: Result<Pool, String>, running: &[&SeenNode]) -> Shape {
+pub fn of(stated: Result<Pool, String>, running: &[&ObservedNode]) -> Shape {
     let template = stated.as_ref().ok().and_then(|pool| pool.node_templates.first());
     // Nodes of another size date from before the group was changed.
     let is_current =
-        |node: &&SeenNode| template.is_none_or(|it| it.capacity.get(CPU) == node.node.status.capacity.get(CPU));
-    let current: Vec<&SeenNode> = running.iter().copied().filter(is_current).collect();
+        |node: &&ObservedNode| template.is_none_or(|it| it.capacity.get(CPU) == node.node.status.capacity.get(CPU));
+    let current: Vec<&ObservedNode> = running.iter().copied().filter(is_current).collect();
     let mut pool = match stated {
         Err(why) if current.is_empty() => return Shape::Unknown(format!("it has no Ready node, and {why}")),
         Ok(pool) if current.is_empty() => pool,

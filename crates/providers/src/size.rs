@@ -3,7 +3,7 @@
 use plimsoll_control::{Answer, Instance, InstanceState};
 
 /// As for a pool's `minNodes`.
-const MAX_MINIMUM: i64 = plimsoll_formats::lower::MAX_NODES as i64;
+const MAX_MINIMUM: i64 = plimsoll_api::wire::constraint::MAX_NODES as i64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Bounds {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_api::Notice;
+use plimsoll_api::wire::Text;
+use plimsoll_api::wire::constraint::Pool;
 use plimsoll_control::{Instance, InstanceState, Offering};
 use plimsoll_engine::model::{Money, Name};
-use plimsoll_formats::Notice;
-use plimsoll_formats::lower::generic_pool;
-use plimsoll_formats::wire::Text;
-use plimsoll_formats::wire::constraint::Pool;
+use plimsoll_ingest::lower::generic_pool;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use plimsoll_api::text::{count, grouped};
+use plimsoll_api::time::Span;
 use plimsoll_control::Action;
 use plimsoll_engine::model::Role;
-use plimsoll_formats::text::{count, grouped};
-use plimsoll_formats::time::Span;
 use plimsoll_sim::check::{Verdict, judge, scenario};
 use plimsoll_sim::world::{Witness, World, the_loop};
 use rayon::prelude::*;

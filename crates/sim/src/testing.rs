@@ -1,10 +1,10 @@
 //! Loads for tests, on the pools of the fixtures: `small` has 2 cores for 1 an hour, and `large` 8 for 3.
 
+use plimsoll_api::Result;
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::Result;
-use plimsoll_formats::lower::Settings;
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::{Reader, Source};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower::Settings;
+use plimsoll_objects::read::{Reader, Source};
 
 use crate::trace::{Load, Trace};
 

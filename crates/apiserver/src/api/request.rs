@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Response};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderName, Method, StatusCode};
-use plimsoll_formats::json::{self as lenient, Cursor};
-use plimsoll_formats::read::Source;
+use plimsoll_objects::json::{self as lenient, Cursor};
+use plimsoll_objects::read::Source;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The tables that `kubectl get` prints.
 
+use plimsoll_api::time::Time;
 use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, ZONE_LABEL};
-use plimsoll_formats::time::Time;
 use serde_json::{Value, json};
 
 use crate::json::{self, list, text};

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use http::Method;
-use plimsoll_formats::text::excerpt;
+use plimsoll_api::text::excerpt;
 use serde_json::{Value, json};
 
 use super::request::{Address, Request, respond, success};

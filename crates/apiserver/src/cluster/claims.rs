@@ -3,7 +3,7 @@
 //! Each acts within the write that gives it work, so a cluster is never seen waiting for one.
 
 use plimsoll_engine::model::ZONE_LABEL;
-use plimsoll_formats::lower::MIGRATED_PROVISIONERS;
+use plimsoll_ingest::lower::MIGRATED_PROVISIONERS;
 use serde_json::{Value, json};
 
 use super::insert;

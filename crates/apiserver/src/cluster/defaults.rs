@@ -1,6 +1,6 @@
 //! The API's own defaults, as far as scheduling reads them.
 
-use plimsoll_formats::kind::Kind;
+use plimsoll_api::kind::Kind;
 use serde_json::{Value, json};
 
 use crate::json::{self, default, fill, list, list_mut, text};

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::{Error, Object, Objects, Result};
+use plimsoll_api::kind::Kind;
+use plimsoll_api::{Error, Result};
+use plimsoll_objects::{Object, Objects};
 use serde_json::{Value, json};
 
 use super::{admission, check, insert};

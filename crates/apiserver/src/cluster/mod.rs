@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use claims::awaited as awaited_claim;
 pub use load::load;
-use plimsoll_formats::text::excerpt;
-use plimsoll_formats::time::Time;
+use plimsoll_api::text::excerpt;
+use plimsoll_api::time::Time;
 use serde_json::{Value, json};
 
 use crate::json::{self, list, text};

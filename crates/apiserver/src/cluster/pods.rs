@@ -1,6 +1,6 @@
 //! A pod's binding and eviction.
 
-use plimsoll_formats::lower::selectors::label_selector;
+use plimsoll_ingest::lower::selectors::label_selector;
 use serde::Deserialize;
 use serde_json::Value;
 

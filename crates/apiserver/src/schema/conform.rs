@@ -1,9 +1,9 @@
 //! Gives each field the type that Go's clients insist on. One object that they cannot read stops a whole watch.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use plimsoll_formats::quantity::Quantity;
-use plimsoll_formats::text::excerpt;
-use plimsoll_formats::time::Time;
+use plimsoll_api::quantity::Quantity;
+use plimsoll_api::text::excerpt;
+use plimsoll_api::time::Time;
 use serde_json::Value;
 
 use super::{Field, Message, Shape};

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::text::count;
-use plimsoll_formats::{Notice, Objects, Result};
+use plimsoll_api::kind::Kind;
+use plimsoll_api::text::count;
+use plimsoll_api::{Notice, Result};
+use plimsoll_objects::Objects;
 use serde_json::{Value, json};
 
 use super::Settings;

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use plimsoll_formats::{Error, Result};
+use plimsoll_api::{Error, Result};
 pub use report::{Report, Tolerance};
 pub use scheduler::find as find_scheduler;
 pub use stage::Stage;

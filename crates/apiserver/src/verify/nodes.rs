@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use plimsoll_api::quantity::Quantity;
 use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, Node, Resources, Taint};
-use plimsoll_formats::lower::{MIGRATED_PROVISIONERS, Scenario};
-use plimsoll_formats::quantity::Quantity;
+use plimsoll_ingest::lower::{MIGRATED_PROVISIONERS, Scenario};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::insert;
@@ -53,7 +53,7 @@ impl<'a> Registrar<'a> {
         let pools = &self.scenario.constraint_spec.node_pools;
         let template = node.pool.zip(node.template).and_then(|(pool, at)| pools.get(pool)?.node_templates.get(at));
         if let Some(groups) = template.and_then(|template| template.devices.as_ref()) {
-            let spec = |(number, group): (usize, &plimsoll_formats::wire::devices::DeviceGroup)| {
+            let spec = |(number, group): (usize, &plimsoll_api::wire::devices::DeviceGroup)| {
                 let device = |at| json!({"name": format!("device-{at}"), "attributes": group.attributes, "capacity": group.capacity});
                 let devices: Value = (0..group.count).map(device).collect();
                 json!({"driver": group.driver, "pool": {"name": number.to_string()}, "devices": devices})

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use plimsoll_api::advice::{Advice, Offering};
+use plimsoll_api::text::{excerpt, grouped};
+use plimsoll_api::wire::constraint::MAX_NODES;
+use plimsoll_api::{Error, Result};
 use plimsoll_engine::lifecycle;
 use plimsoll_engine::model::{Cluster, Constraint, Input, Name, Node, OfferingRef};
 use plimsoll_engine::options::{Direction, Monitor, Options};
-use plimsoll_formats::advice::{Advice, Offering};
-use plimsoll_formats::lower::MAX_NODES;
-use plimsoll_formats::text::{excerpt, grouped};
-use plimsoll_formats::{Error, Result};
 
 /// Those that the advice buys, in every step.
 pub fn bought(constraint: &Constraint, advice: &Advice) -> Result<Vec<OfferingRef>> {

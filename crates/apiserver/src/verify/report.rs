@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 
-use plimsoll_formats::Notice;
-use plimsoll_formats::advice::grid::{Align, grid};
-use plimsoll_formats::text::{count, grouped, printable, some_of};
+use plimsoll_api::Notice;
+use plimsoll_api::text::{count, grouped, printable, some_of};
+use plimsoll_report::grid::{Align, grid};
 use serde::Serialize;
 
 use super::stage::Stage;

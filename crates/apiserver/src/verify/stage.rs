@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use plimsoll_api::advice::Advice;
+use plimsoll_api::text::{count, excerpt, some_of};
+use plimsoll_api::{Error, Notice, Result};
 use plimsoll_engine::lifecycle;
 use plimsoll_engine::model::{Input, Node, Pod, Role};
-use plimsoll_formats::advice::Advice;
-use plimsoll_formats::expand::{WhatIf, expand};
-use plimsoll_formats::lower::{Scenario, daemon_runs_on};
-use plimsoll_formats::text::{count, excerpt, some_of};
-use plimsoll_formats::{Error, Notice, Objects, Result};
+use plimsoll_ingest::expand::{WhatIf, expand};
+use plimsoll_ingest::lower::{Scenario, daemon_runs_on};
+use plimsoll_objects::Objects;
 use serde_json::{Value, json};
 
 use super::configuration::Configuration;

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use plimsoll_api::time::Span;
+use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::EXPENDABLE_BELOW;
-use plimsoll_formats::time::Span;
-use plimsoll_formats::{Error, Result};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;

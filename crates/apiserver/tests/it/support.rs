@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plimsoll_apiserver::{BASE_VIEW, Server, load};
-use plimsoll_formats::read::Reader;
+use plimsoll_objects::read::Reader;
 use plimsoll_testbed::{ApiError, Binaries, Client, skip};
 use serde_json::Value;
 use tempfile::TempDir;

@@ -28,7 +28,8 @@ pub(super) fn search<'a>(problem: &Problem<'a>) -> Staged<'a> {
     let (start, room) = (&nothing.layout, Room::new(problem, &nothing.layout, Slack::default()));
     let whole = whole_cluster(problem, (start, &room));
     let gain = whole.gain(&whole.cover(evictions_left(problem, start)));
-    let sweeps = Sweeps { problem, least_cost: start.objective().cost.0 as f64 - gain, variants: variants(problem, candidates) };
+    let sweeps =
+        Sweeps { problem, least_cost: start.objective().cost.0 as f64 - gain, variants: variants(problem, candidates) };
     let steps = REMOVING_STEPS.min(REMOVING_STEPS_PER_POD * (whole.evictions() as u64 + candidates as u64));
     let start = Scored { objective: start.objective(), state: nothing };
 
@@ -38,14 +39,16 @@ pub(super) fn search<'a>(problem: &Problem<'a>) -> Staged<'a> {
     let slack = calibration.doubtful.end.min(slacks - 1);
 
     let mut left = steps.saturating_sub(budget.spent());
-    [(false, 1, left / 3), (true, 0, u64::MAX)].into_iter().fold(best, |best, (from_best, next, share)| {
-        let mut budget = Budget::new(left.min(share));
-        let mut variation = Variation { sweeps: &sweeps, from_best, slack, next, swept: best.objective.clone() };
-        let best = polish(&mut variation, best, &mut budget, problem.monitor);
-        left = left.saturating_sub(budget.spent());
-        best
-    })
-    .state
+    [(false, 1, left / 3), (true, 0, u64::MAX)]
+        .into_iter()
+        .fold(best, |best, (from_best, next, share)| {
+            let mut budget = Budget::new(left.min(share));
+            let mut variation = Variation { sweeps: &sweeps, from_best, slack, next, swept: best.objective.clone() };
+            let best = polish(&mut variation, best, &mut budget, problem.monitor);
+            left = left.saturating_sub(budget.spent());
+            best
+        })
+        .state
 }
 
 /// The plain sweep comes first.
@@ -85,7 +88,8 @@ impl<'a> Neighbourhood for Calibration<'_, 'a> {
     }
 
     fn make(&self, best: &Scored<Staged<'a>>, slack: usize, work: &Work) -> Made<Self> {
-        let (plan, is_enough) = self.sweeps.make(best, Move { from_best: false, variant: Variant::default(), slack }, work);
+        let (plan, is_enough) =
+            self.sweeps.make(best, Move { from_best: false, variant: Variant::default(), slack }, work);
         (plan, (slack, is_enough))
     }
 
@@ -113,7 +117,8 @@ impl<'a> Neighbourhood for Variation<'_, 'a> {
             (self.swept, self.next) = (best.objective.clone(), 0);
         }
         let is_new = !(self.from_best && best.state.steps.is_empty());
-        let variants: Vec<Variant> = self.sweeps.variants.iter().skip(self.next).take(2).copied().filter(|_| is_new).collect();
+        let variants: Vec<Variant> =
+            self.sweeps.variants.iter().skip(self.next).take(2).copied().filter(|_| is_new).collect();
         self.next += variants.len();
         variants
     }

@@ -1,7 +1,7 @@
 //! Lists one kind, page by page.
 
 use kube::{Client, Error};
-use plimsoll_formats::json::Cursor;
+use plimsoll_objects::json::Cursor;
 
 use super::{Resource, escaped, get_text, status};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::{Method, Request, header};
 use kube::{Client, Error};
-use plimsoll_formats::kind::Kind;
+use plimsoll_api::kind::Kind;
 pub use plimsoll_providers::{escaped, root_cause};
 use serde_json::Value;
 

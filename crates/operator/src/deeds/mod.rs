@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use kube::{Client, Error};
 use plimsoll_control::{Action, Answer, Deed, Event, Reply, Subject};
 use plimsoll_engine::model::Name;
-use plimsoll_formats::Objects;
+use plimsoll_objects::Objects;
 use plimsoll_providers::{Binding, Provider};
 
 use crate::api::{self, gate::Gate};

@@ -1,9 +1,9 @@
 //! Our taints and our cordon. What others have put on a node is never changed.
 
 use kube::{Client, Error};
+use plimsoll_api::kind::Kind;
 use plimsoll_control::Answer;
 use plimsoll_engine::model::{CANDIDATE_TAINT, DRAINING_TAINT, STEERING_TAINT};
-use plimsoll_formats::kind::Kind;
 use serde_json::{Value, json};
 
 use crate::api::{self, Resource};

@@ -1,10 +1,10 @@
 //! Evictions and nominations. Each names the uid that was observed, so it cannot hit a namesake.
 
 use kube::{Client, Error};
+use plimsoll_api::kind::Kind;
+use plimsoll_api::wire::workload::PodOutline;
 use plimsoll_control::{Answer, PodName};
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::wire::workload::PodOutline;
-use plimsoll_formats::{Object, Objects, store};
+use plimsoll_objects::{Object, Objects, store};
 use serde_json::json;
 
 use crate::api::{self, Resource};

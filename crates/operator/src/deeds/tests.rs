@@ -1,9 +1,9 @@
 //! The deeds on pods, against a real API server, when the pod is no longer as it was observed.
 
 use kube::config::Kubeconfig;
+use plimsoll_api::kind::Kind;
 use plimsoll_control::PodName;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::store::{Entry, Store};
+use plimsoll_objects::store::{Entry, Store};
 use plimsoll_testbed::{ControlPlane, object_path};
 use serde_json::{Value, json};
 

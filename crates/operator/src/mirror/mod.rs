@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kube::Client;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::store::{Entry, Store};
+use plimsoll_api::kind::Kind;
+use plimsoll_objects::store::{Entry, Store};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::{Client, Error};
-use plimsoll_formats::kind::Kind;
+use plimsoll_api::kind::Kind;
 
 use super::{Mirror, watch};
 use crate::api::{self, Resource};

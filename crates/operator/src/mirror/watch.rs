@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use kube::{Client, Error};
-use plimsoll_formats::json::{Cursor, Fault};
-use plimsoll_formats::kind::{Kind, OWN_API_VERSION};
-use plimsoll_formats::store::{Entry, raw};
+use plimsoll_api::kind::{Kind, OWN_API_VERSION};
+use plimsoll_objects::json::{Cursor, Fault};
+use plimsoll_objects::store::{Entry, raw};
 use tokio::time::{sleep, timeout};
 
 use super::Mirror;

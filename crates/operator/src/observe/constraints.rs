@@ -1,10 +1,11 @@
 //! Which constraint applies, and what each is told.
 
-use plimsoll_formats::kind::{Kind, OWN_API_VERSION};
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::constraint::Pool;
-use plimsoll_formats::wire::status::{ConstraintStatus, VALID};
-use plimsoll_formats::{Error, Objects};
+use plimsoll_api::Error;
+use plimsoll_api::kind::{Kind, OWN_API_VERSION};
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::constraint::Pool;
+use plimsoll_api::wire::status::{ConstraintStatus, VALID};
+use plimsoll_objects::Objects;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::{Object, Result};
+use plimsoll_api::Result;
+use plimsoll_api::kind::Kind;
+use plimsoll_api::time::Time;
+use plimsoll_objects::Object;
 use serde_json::{Value, json};
 
 /// By feedback, instance type, zone and count.

@@ -5,14 +5,15 @@ mod feedback;
 
 use std::sync::Arc;
 
+use plimsoll_api::kind::Kind;
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::constraint::Pool;
+use plimsoll_api::{Error, Notice};
 use plimsoll_engine::model::Input;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::lower::{self, Scenario};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::store::Entry;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::constraint::Pool;
-use plimsoll_formats::{Error, Notice, Object, Objects};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower::{self, Scenario};
+use plimsoll_objects::store::Entry;
+use plimsoll_objects::{Object, Objects};
 use serde_json::Value;
 
 use crate::Shared;

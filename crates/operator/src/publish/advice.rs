@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use kube::Error;
-use plimsoll_formats::advice::{Advice, Spec};
-use plimsoll_formats::kind::OWN_API_VERSION;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::status::{AdviceStatus, CURRENT, SCALE_IN_STOPPED};
+use plimsoll_api::advice::{Advice, Spec};
+use plimsoll_api::kind::OWN_API_VERSION;
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::status::{AdviceStatus, CURRENT, SCALE_IN_STOPPED};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

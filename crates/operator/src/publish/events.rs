@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use plimsoll_api::kind::Kind;
+use plimsoll_api::time::Time;
 use plimsoll_control::Subject;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::{Objects, store};
+use plimsoll_objects::{Objects, store};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::task::JoinSet;

@@ -2,7 +2,7 @@
 //!
 //! Spec and status are written apart, so each has a size of its own. Costs and counts stay those of the whole plan.
 
-use plimsoll_formats::advice::{Advice, Spec, Status};
+use plimsoll_api::advice::{Advice, Spec, Status};
 use serde::Serialize;
 
 const KIB: usize = 1024;
@@ -96,8 +96,8 @@ pub fn shorten(text: &mut String, most: usize) {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_formats::Notice;
-    use plimsoll_formats::advice::{Kept, Purchase, Removal, Unsatisfied};
+    use plimsoll_api::Notice;
+    use plimsoll_api::advice::{Kept, Purchase, Removal, Unsatisfied};
 
     use super::*;
 

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::{Client, Error};
+use plimsoll_api::advice::Advice;
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::status::{Condition, Truth};
 use plimsoll_control::Event;
-use plimsoll_formats::advice::Advice;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::status::{Condition, Truth};
 use serde_json::{Value, json};
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use plimsoll_api::advice;
+use plimsoll_api::advice::{Room, Terms};
+use plimsoll_api::kind::Kind;
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::Text;
+use plimsoll_api::wire::reservation::{ACCEPTED, ACTIVE_CAPACITY, BOOKING_EXPIRED, FAILED, PROVISIONED};
+use plimsoll_api::wire::status::{Condition, Truth};
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::advice::{self, Room, Terms};
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::lower::{BOOKING, PATIENCE, Phase, Reservation};
-use plimsoll_formats::store::uid;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::Text;
-use plimsoll_formats::wire::reservation::{ACCEPTED, ACTIVE_CAPACITY, BOOKING_EXPIRED, FAILED, PROVISIONED};
-use plimsoll_formats::wire::status::{Condition, Truth};
+use plimsoll_ingest::lower::{BOOKING, PATIENCE, Phase, Reservation};
+use plimsoll_objects::store::uid;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 //! The status ConfigMap, laid out as Cluster Autoscaler's.
 
 use kube::Error;
+use plimsoll_api::time::Time;
 use plimsoll_control::{Awaited, Backoff, Health, ServiceName};
-use plimsoll_formats::advice::to_yaml;
-use plimsoll_formats::time::Time;
+use plimsoll_report::to_yaml;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -1,9 +1,15 @@
 //! `plimsoll advise`.
 
 use clap::ValueEnum;
-use plimsoll_formats::advice::{self, Advice, Detail, table};
-use plimsoll_formats::import::gardener::{self, Generation};
-use plimsoll_formats::lower::Scenario;
+use plimsoll_api::advice::Advice;
+use plimsoll_api::gardener::Generation;
+use plimsoll_ingest::lower::Scenario;
+use plimsoll_report::advice::{self, Detail};
+use plimsoll_report::gardener;
+use plimsoll_report::html;
+use plimsoll_report::table;
+use plimsoll_report::to_json;
+use plimsoll_report::to_yaml;
 
 use super::gates::Gates;
 use super::inputs::Inputs;
@@ -72,11 +78,11 @@ pub fn advise(scenario: &Scenario, planning: &Planning, output: &Output) -> Resu
     terminal::warnings(&advice.status.warnings);
     terminal::print(match output.format {
         Format::Table => table::render(&advice),
-        Format::Json => advice::to_json(&advice)?,
-        Format::Yaml => advice::to_yaml(&advice)?,
-        Format::Html => advice::report::render(&scenario.input, &plan, &advice),
-        Format::Gardener => advice::to_json(&for_gardener(scenario, &advice))?,
-        Format::GardenerYaml => advice::to_yaml(&for_gardener(scenario, &advice))?,
+        Format::Json => to_json(&advice)?,
+        Format::Yaml => to_yaml(&advice)?,
+        Format::Html => html::render(&scenario.input, &plan, &advice),
+        Format::Gardener => to_json(&for_gardener(scenario, &advice))?,
+        Format::GardenerYaml => to_yaml(&for_gardener(scenario, &advice))?,
     })?;
     Ok(advice)
 }

@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
-use plimsoll_formats::advice::{self, Detail};
-use plimsoll_formats::compare::{self, Alternative, Comparison};
-use plimsoll_formats::import::pools;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::{Error, Objects, lower};
+use plimsoll_api::Error;
+use plimsoll_api::kind::Kind;
+use plimsoll_import::pools;
+use plimsoll_ingest::lower;
+use plimsoll_objects::Objects;
+use plimsoll_objects::read::Reader;
+use plimsoll_report::advice::{self, Detail};
+use plimsoll_report::compare::{self, Alternative, Comparison};
+use plimsoll_report::to_json;
+use plimsoll_report::to_yaml;
 
 use super::Failure;
 use super::inputs::Inputs;
@@ -72,8 +76,8 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let comparison = Comparison::new(&today, alternatives, !args.keep_nodes);
     Ok(terminal::print(match args.form {
         Form::Table => comparison.table(),
-        Form::Json => advice::to_json(&comparison)?,
-        Form::Yaml => advice::to_yaml(&comparison)?,
+        Form::Json => to_json(&comparison)?,
+        Form::Yaml => to_yaml(&comparison)?,
     })?)
 }
 

@@ -1,6 +1,7 @@
 //! `plimsoll crds`.
 
-use plimsoll_formats::{advice, schema};
+use plimsoll_api::schema;
+use plimsoll_report::to_yaml;
 
 use super::{Failure, terminal};
 
@@ -13,6 +14,6 @@ Examples:
 pub struct Args {}
 
 pub fn run(Args {}: &Args) -> Result<(), Failure> {
-    let documents = schema::definitions().map(|definition| advice::to_yaml(&definition.manifest()));
+    let documents = schema::definitions().map(|definition| to_yaml(&definition.manifest()));
     Ok(terminal::print(documents.into_iter().collect::<Result<Vec<_>, _>>()?.join("---\n"))?)
 }

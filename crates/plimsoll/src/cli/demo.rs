@@ -1,10 +1,11 @@
 //! `plimsoll demo`: the whole job on files that are built in.
 
-use plimsoll_formats::lower::{self, Settings};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::{Reader, Source};
-use plimsoll_formats::time::Time;
-use plimsoll_formats::{Error, Objects};
+use plimsoll_api::Error;
+use plimsoll_api::time::Time;
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower::{self, Settings};
+use plimsoll_objects::Objects;
+use plimsoll_objects::read::{Reader, Source};
 use plimsoll_sim::replay::Conditions;
 use plimsoll_sim::trace::Trace;
 

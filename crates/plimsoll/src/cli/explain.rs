@@ -1,7 +1,9 @@
 //! `plimsoll explain`.
 
-use plimsoll_formats::advice::explain::{self, Subject};
-use plimsoll_formats::advice::{self, Detail};
+use plimsoll_report::advice::{self, Detail};
+use plimsoll_report::explain::{self, Subject};
+use plimsoll_report::to_json;
+use plimsoll_report::to_yaml;
 
 use super::Failure;
 use super::inputs::Inputs;
@@ -37,7 +39,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let explanation = explain::explain(&scenario.input, &plan, &advice, &args.subject)?;
     Ok(terminal::print(match args.form {
         Form::Table => explanation.text(),
-        Form::Json => advice::to_json(&explanation)?,
-        Form::Yaml => advice::to_yaml(&explanation)?,
+        Form::Json => to_json(&explanation)?,
+        Form::Yaml => to_yaml(&explanation)?,
     })?)
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use plimsoll_formats::Error;
+use plimsoll_api::Error;
 
 use super::terminal;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_formats::Error;
-use plimsoll_formats::advice::{Advice, HOURS_A_MONTH};
-use plimsoll_formats::text::{count, some_of};
+use plimsoll_api::Error;
+use plimsoll_api::advice::{Advice, HOURS_A_MONTH};
+use plimsoll_api::text::{count, some_of};
 
 use super::Failure;
 

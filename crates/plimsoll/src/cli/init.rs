@@ -1,6 +1,6 @@
 //! `plimsoll init`.
 
-use plimsoll_formats::init;
+use plimsoll_report::init;
 
 use super::inputs::Inputs;
 use super::{Failure, terminal};

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use plimsoll_formats::expand::{Scale, WhatIf};
-use plimsoll_formats::lower::{self, Scenario, Settings};
-use plimsoll_formats::prices::{PriceList, Rates};
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::Text;
-use plimsoll_formats::{Error, Objects};
+use plimsoll_api::Error;
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::Text;
+use plimsoll_import::price_list::{PriceList, Rates};
+use plimsoll_ingest::expand::{Scale, WhatIf};
+use plimsoll_ingest::lower::{self, Scenario, Settings};
+use plimsoll_objects::Objects;
+use plimsoll_objects::read::Reader;
 
 use super::live::Cluster;
 use super::{Failure, terminal};

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use kube::Client;
-use plimsoll_formats::time::Span;
-use plimsoll_formats::{Error, lower};
+use plimsoll_api::Error;
+use plimsoll_api::time::Span;
+use plimsoll_ingest::lower;
 use plimsoll_operator::{Rate, Settings};
 use tokio::net::TcpListener;
 
@@ -83,7 +84,7 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 fn cluster_id(text: &str) -> Result<String, &'static str> {
-    let is_label = !text.is_empty() && lower::selectors::is_label_value(text);
+    let is_label = !text.is_empty() && plimsoll_api::labels::is_label_value(text);
     is_label.then(|| text.into()).ok_or("expected up to 63 letters and digits, with `-`, `_` or `.` between them")
 }
 

@@ -1,11 +1,11 @@
 //! The flags that steer the planner, and a run of it.
 
+use plimsoll_api::time::Span;
+use plimsoll_api::wire::disruption::Monthly;
 use plimsoll_engine::model::Input;
 use plimsoll_engine::options::{Monitor, Options, Weights};
 use plimsoll_engine::plan::Plan;
-use plimsoll_formats::prices::Rates;
-use plimsoll_formats::time::Span;
-use plimsoll_formats::wire::disruption::Monthly;
+use plimsoll_import::price_list::Rates;
 
 use super::terminal;
 use crate::{Direction, Placement, Strategy, job};

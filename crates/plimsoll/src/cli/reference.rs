@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use clap::{Arg, Command, CommandFactory, ValueEnum};
-use plimsoll_formats::advice::to_json;
+use plimsoll_report::to_json;
 
 use super::{Cli, Failure, serve, terminal};
 

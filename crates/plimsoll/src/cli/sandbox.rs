@@ -4,9 +4,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use plimsoll_api::Error;
 use plimsoll_apiserver::{BASE_VIEW, Server, load, write_private};
-use plimsoll_formats::Error;
-use plimsoll_formats::expand::{WhatIf, expand};
+use plimsoll_ingest::expand::{WhatIf, expand};
 
 use super::inputs::Sources;
 use super::{Failure, signals, terminal};

@@ -1,6 +1,6 @@
 //! `plimsoll snapshot`.
 
-use plimsoll_formats::snapshot::Snapshot;
+use plimsoll_ingest::snapshot::Snapshot;
 
 use super::inputs::Inputs;
 use super::{Failure, terminal};

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
-use plimsoll_formats::text::printable;
-use plimsoll_formats::{Error, Notice};
+use plimsoll_api::text::printable;
+use plimsoll_api::{Error, Notice};
 
 /// Work that ends sooner shows no progress bar.
 const PATIENCE: Duration = Duration::from_secs(1);

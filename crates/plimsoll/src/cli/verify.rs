@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::{ValueEnum, value_parser};
+use plimsoll_api::Error;
+use plimsoll_api::advice::Advice;
+use plimsoll_api::time::Span;
 use plimsoll_apiserver::verify::{self, Settings, Stage, Tolerance};
-use plimsoll_formats::Error;
-use plimsoll_formats::advice::{self, Advice, Detail};
-use plimsoll_formats::json::Mode;
-use plimsoll_formats::lower::{self, Scenario};
-use plimsoll_formats::read::{Source, decode};
-use plimsoll_formats::time::Span;
+use plimsoll_ingest::lower::{self, Scenario};
+use plimsoll_objects::json::Mode;
+use plimsoll_objects::read::{Source, decode};
+use plimsoll_report::advice::{self, Detail};
+use plimsoll_report::to_json;
 
 use super::inputs::Inputs;
 use super::planning::Planning;
@@ -108,7 +110,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     terminal::warnings(&report.warnings);
     terminal::print(match args.format {
         Format::Table => report.table(),
-        Format::Json => advice::to_json(&report)?,
+        Format::Json => to_json(&report)?,
     })?;
     if report.holds {
         Ok(())
@@ -137,9 +139,8 @@ fn stage(args: &Args) -> Result<Stage, Failure> {
 fn saved(path: &Path) -> Result<Advice, Error> {
     let source = Source::open(path)?;
     let mut documents = source.parse::<Advice>(Mode::default())?;
-    let is_ours = |advice: &Advice| {
-        advice.kind == "ScalingAdvice" && advice.api_version == plimsoll_formats::kind::OWN_API_VERSION
-    };
+    let is_ours =
+        |advice: &Advice| advice.kind == "ScalingAdvice" && advice.api_version == plimsoll_api::kind::OWN_API_VERSION;
     documents.pop().filter(|advice| documents.is_empty() && is_ours(advice)).ok_or_else(|| {
         let error = Error::new("not one ScalingAdvice of plimsoll.dev/v1alpha1").at(source.name());
         error.with_hint("--advice takes what `plimsoll advise -o json` or `-o yaml` prints")

@@ -1,9 +1,9 @@
 //! Whole commands. To accept a change of output, run the tests with `INSTA_UPDATE=always`.
 
 use insta::assert_snapshot;
-use plimsoll_formats::advice::Advice;
-use plimsoll_formats::json::Mode;
-use plimsoll_formats::read::Source;
+use plimsoll_api::advice::Advice;
+use plimsoll_objects::json::Mode;
+use plimsoll_objects::read::Source;
 
 use crate::support::{command, finish, run};
 

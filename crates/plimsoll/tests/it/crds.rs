@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::run;
 
-const FIXTURE: &str = include_str!("../../../formats/tests/fixtures/v1alpha1/constraint.yaml");
+const FIXTURE: &str = include_str!("../../../ingest/tests/fixtures/v1alpha1/constraint.yaml");
 
 /// Standard output, or else standard error. A warning counts as a failure.
 fn kubectl(cluster: &ControlPlane, words: &str, stdin: &str) -> Result<String, String> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use plimsoll_api::wire::Text;
 use plimsoll_control::{Instance, InstanceState};
-use plimsoll_formats::wire::Text;
 
 use super::objects::{GroupKind, Machine, Scalable};
 use crate::shape::Nodes;

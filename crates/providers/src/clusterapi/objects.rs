@@ -1,6 +1,6 @@
 //! The fields that are read of Cluster API's kinds, in v1beta1 and v1beta2.
 
-use plimsoll_formats::wire::{StringMap, Text};
+use plimsoll_api::wire::{StringMap, Text};
 use serde::Deserialize;
 
 use crate::size::Bounds;

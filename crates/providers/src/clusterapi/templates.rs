@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_formats::Notice;
-use plimsoll_formats::import::pools::{Site, import};
-use plimsoll_formats::lower::SeenNode;
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::wire::constraint::Pool;
+use plimsoll_api::Notice;
+use plimsoll_api::wire::constraint::Pool;
+use plimsoll_import::pools::{Site, import};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_objects::nodes::ObservedNode;
+use plimsoll_objects::read::Reader;
 use serde_json::{Value, json};
 
 use super::objects::{Cluster, GroupKind, MIN_SIZE, Reference, Scalable};
@@ -99,11 +99,12 @@ impl<'a> Referents<'a> {
 /// The pool that the importer makes of a bundle, or why it makes none. Its guesses matter only until a node runs.
 pub fn stated_pool(
     (name, bundle): (&str, &[Value]),
-    running: &[&SeenNode],
+    running: &[&ObservedNode],
     prices: &PriceList,
     notices: &mut Vec<Notice>,
 ) -> Result<Pool, String> {
-    let nodes: Vec<_> = running.iter().map(|&node| SeenNode { listed_in: Some(name.into()), ..node.clone() }).collect();
+    let nodes: Vec<_> =
+        running.iter().map(|&node| ObservedNode { listed_in: Some(name.into()), ..node.clone() }).collect();
     let (mut reader, mut remarks) = (Reader::default(), Vec::new());
     let list = json!({"apiVersion": "v1", "kind": "List", "items": bundle});
     let imported = reader

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::uri::Authority;
-use plimsoll_formats::json::Mode;
-use plimsoll_formats::read::Source;
-use plimsoll_formats::time::Span;
-use plimsoll_formats::{Error, Result};
+use plimsoll_api::time::Span;
+use plimsoll_api::{Error, Result};
+use plimsoll_objects::json::Mode;
+use plimsoll_objects::read::Source;
 use serde::Deserialize;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 

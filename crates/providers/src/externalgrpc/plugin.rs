@@ -4,8 +4,8 @@ use std::error::Error as _;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use plimsoll_api::Error;
 use plimsoll_control::Answer;
-use plimsoll_formats::Error;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 

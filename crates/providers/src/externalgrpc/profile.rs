@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use plimsoll_api::time::{Span, Time};
+use plimsoll_api::wire::constraint::Pool;
+use plimsoll_api::wire::price::MAX_HOURLY;
 use plimsoll_engine::model::Money;
-use plimsoll_formats::lower::SeenNode;
-use plimsoll_formats::time::{Span, Time};
-use plimsoll_formats::wire::constraint::Pool;
-use plimsoll_formats::wire::price::MAX_HOURLY;
+use plimsoll_objects::nodes::ObservedNode;
 use prost::Message;
 use serde_json::json;
 
@@ -85,7 +85,7 @@ fn defaults() -> wire::Options {
 }
 
 /// A price that the plug-in cannot work out is only missing.
-async fn price(plugin: &Plugin, example: &SeenNode) -> Result<Option<Money>, Fault> {
+async fn price(plugin: &Plugin, example: &ObservedNode) -> Result<Option<Money>, Fault> {
     let labels = example.labels().iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     let node = Some(wire::NodeName { name: example.name.to_string(), labels, ..wire::NodeName::default() });
     let [start, end] = [0, 3600].map(|later| Some(Seconds { seconds: Time::now().0.0 / 3600 * 3600 + later }));
@@ -98,7 +98,7 @@ async fn price(plugin: &Plugin, example: &SeenNode) -> Result<Option<Money>, Fau
 }
 
 /// The node goes by way of JSON, so that it is checked like any other.
-fn example(template: &wire::Template) -> Result<SeenNode, String> {
+fn example(template: &wire::Template) -> Result<ObservedNode, String> {
     let bytes = [&template.node, &template.old_node].into_iter().find(|bytes| !bytes.is_empty());
     let unreadable = |cause: &dyn std::fmt::Display| format!("its template node cannot be read: {cause}");
     let node =
@@ -114,9 +114,9 @@ fn example(template: &wire::Template) -> Result<SeenNode, String> {
         "spec": {"taints": taints.collect::<Vec<_>>()},
         "status": {"capacity": amounts(status.capacity), "allocatable": amounts(status.allocatable)},
     });
-    let mut node: plimsoll_formats::wire::node::Node = api::parse(&text.to_string()).map_err(|it| unreadable(&it))?;
+    let mut node: plimsoll_api::wire::node::Node = api::parse(&text.to_string()).map_err(|it| unreadable(&it))?;
     node.status.capacity.fill_from(&node.status.allocatable);
-    Ok(SeenNode { name: metadata.name.into(), node, listed_in: None })
+    Ok(ObservedNode { name: metadata.name.into(), node, listed_in: None })
 }
 
 #[cfg(test)]
@@ -194,9 +194,9 @@ mod tests {
             if let Shape::Pool(pool) = shape::of(read(&bytes), &[]) {
                 let spec = json!({"nodePools": [Pool { name: "damaged".into(), ..*pool }]});
                 let constraint = json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "ScalingConstraint", "spec": spec});
-                let mut reader = plimsoll_formats::read::Reader::default();
+                let mut reader = plimsoll_objects::read::Reader::default();
                 reader.read_bytes("constraint", constraint.to_string().into()).unwrap();
-                let lowered = plimsoll_formats::lower::lower(&reader.finish().unwrap(), &Default::default(), &Default::default());
+                let lowered = plimsoll_ingest::lower::lower(&reader.finish().unwrap(), &Default::default(), &Default::default());
                 prop_assert!(lowered.is_ok(), "{:?}", lowered.err());
             }
         }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use plimsoll_api::node_labels::TEMPLATE_LABELS;
+use plimsoll_api::quantity::Quantity;
+use plimsoll_api::wire::meta::ResourceList;
+use plimsoll_api::wire::{StringMap, Text};
 use plimsoll_control::{Instance, InstanceState, Offering};
 use plimsoll_engine::model::{Resources, STEERING_TAINT};
-use plimsoll_formats::lower::node_labels::TEMPLATE_LABELS;
-use plimsoll_formats::quantity::Quantity;
-use plimsoll_formats::wire::meta::ResourceList;
-use plimsoll_formats::wire::{StringMap, Text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
@@ -70,7 +70,7 @@ impl Blueprint {
             amounts.iter().map(|(name, amount)| (&**name, Quantity::from_amount(name, amount))).collect()
         };
         let mut labels: StringMap = node.labels.iter().map(|(key, value)| ((**key).into(), (**value).into())).collect();
-        if plimsoll_formats::lower::selectors::is_label_value(&offering.template) {
+        if plimsoll_api::labels::is_label_value(&offering.template) {
             labels.insert(TEMPLATE_LABELS[0].into(), (*offering.template).into());
         }
         // No agent runs that would lift the other start-up taints.

@@ -14,8 +14,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use ledger::{Ledger, Machine, Store};
+use plimsoll_api::{Notice, Result};
 use plimsoll_control::Answer;
-use plimsoll_formats::{Notice, Result};
 use stock::Effect;
 use tokio::task::JoinSet;
 

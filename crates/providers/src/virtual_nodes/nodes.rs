@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::Text;
+use plimsoll_api::wire::node::NodeStatus;
 use plimsoll_engine::model::HOSTNAME_LABEL;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::Text;
-use plimsoll_formats::wire::node::NodeStatus;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_formats::time::Time;
-use plimsoll_formats::wire::Text;
-use plimsoll_formats::wire::meta::Condition;
-use plimsoll_formats::wire::start_up::{Container, StartUp};
+use plimsoll_api::time::Time;
+use plimsoll_api::wire::Text;
+use plimsoll_api::wire::meta::Condition;
+use plimsoll_api::wire::start_up::{Container, StartUp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

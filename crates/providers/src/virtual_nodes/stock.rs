@@ -1,10 +1,10 @@
 //! Stock-outs, which the user declares in a ConfigMap.
 
+use plimsoll_api::wire::Text;
 use plimsoll_control::Offering;
 use plimsoll_engine::model::INSTANCE_TYPE_LABEL;
-use plimsoll_formats::json::Mode;
-use plimsoll_formats::read::Source;
-use plimsoll_formats::wire::Text;
+use plimsoll_objects::json::Mode;
+use plimsoll_objects::read::Source;
 use serde::Deserialize;
 
 use super::ledger::Store;

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use clap::Parser;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use plimsoll_api::Notice;
 use plimsoll_control::{Answer, Deed, Group, Offering};
 use plimsoll_engine::model::Input;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::{Notice, lower};
+use plimsoll_ingest::lower;
+use plimsoll_objects::read::Reader;
 use plimsoll_providers::{Binding, Provider, Settings, Survey};
 use plimsoll_testbed::{ControlPlane, Result, chart, wait_for};
 use serde_json::{Value, json};

@@ -18,9 +18,9 @@ use std::time::Duration;
 
 use flapping::Fleets;
 use pace::Debts;
+use plimsoll_api::time::Span;
 use plimsoll_control::{Action, Deed, PodName};
 use plimsoll_engine::model::{Node, STEERING_TAINT};
-use plimsoll_formats::time::Span;
 use purchases::Purchases;
 pub use scenario::{TURMOIL, scenario};
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use plimsoll_control::{Event, PodName, ServiceName, Subject};
 use plimsoll_engine::model::{self, Labels, Name, Node, Pod, Service, Timestamp};
-use plimsoll_formats::lower::protection_under;
+use plimsoll_ingest::lower::protection_under;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum PodEvent {

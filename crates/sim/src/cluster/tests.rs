@@ -1,7 +1,7 @@
 use std::sync::mpsc;
 
 use plimsoll_engine::model::{Budget, BudgetRule, Portion};
-use plimsoll_formats::lower::SAFE_TO_EVICT;
+use plimsoll_ingest::lower::SAFE_TO_EVICT;
 
 use super::*;
 

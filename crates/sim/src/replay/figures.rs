@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use plimsoll_formats::advice::table::{money, price_sources};
-use plimsoll_formats::text::grouped;
-use plimsoll_formats::time::Span;
+use plimsoll_api::text::grouped;
+use plimsoll_api::time::Span;
+use plimsoll_report::table::{money, price_sources};
 
 use super::{Replay, Run};
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use plimsoll_api::Notice;
+use plimsoll_api::text::{count, some_of};
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::Notice;
-use plimsoll_formats::text::{count, some_of};
 
 use super::bound::{self, Stint};
 use super::{Policy, Run, Series};

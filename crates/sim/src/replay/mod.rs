@@ -12,14 +12,14 @@ mod tests;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use plimsoll_api::advice::PriceSource;
+use plimsoll_api::kind::OWN_API_VERSION;
+use plimsoll_api::time::Time;
+use plimsoll_api::{Notice, text};
 use plimsoll_control::Settings;
 use plimsoll_engine::catalogue;
 use plimsoll_engine::model::{Name, STEERING_TAINT, Taint, TaintEffect};
 use plimsoll_engine::options::Strategy;
-use plimsoll_formats::advice::PriceSource;
-use plimsoll_formats::kind::OWN_API_VERSION;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::{Notice, text};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -198,7 +198,7 @@ impl Replay {
     /// Those of every run. What holds for all is said once.
     pub fn warnings(&self) -> Vec<Notice> {
         let named = self.runs.iter().map(|run| (&*run.name, &run.warnings[..]));
-        plimsoll_formats::compare::merge_warnings(&named.collect::<Vec<_>>())
+        plimsoll_report::compare::merge_warnings(&named.collect::<Vec<_>>())
     }
 
     fn premise(&self) -> String {

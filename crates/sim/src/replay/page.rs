@@ -1,9 +1,9 @@
 //! A replay as one HTML page that needs nothing else.
 
 use maud::{Markup, html};
-use plimsoll_formats::advice::report::{bar, page, warnings};
-use plimsoll_formats::advice::table::money;
-use plimsoll_formats::text::{grouped, printable};
+use plimsoll_api::text::{grouped, printable};
+use plimsoll_report::html::{bar, page, warnings};
+use plimsoll_report::table::money;
 
 use super::chart::{Line, chart};
 use super::figures::{amount, length};

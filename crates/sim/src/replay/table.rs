@@ -1,7 +1,7 @@
 //! A replay for the terminal.
 
-use plimsoll_formats::advice::grid::{Align, grid};
-use plimsoll_formats::text::printable;
+use plimsoll_api::text::printable;
+use plimsoll_report::grid::{Align, grid};
 
 use super::Replay;
 

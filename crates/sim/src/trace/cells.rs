@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use plimsoll_api::quantity::Quantity;
+use plimsoll_api::time::{Span, Time};
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::quantity::Quantity;
-use plimsoll_formats::read::number::Numeral;
-use plimsoll_formats::time::{Span, Time};
+use plimsoll_objects::read::number::Numeral;
 
 use super::LONGEST;
 

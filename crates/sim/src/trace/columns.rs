@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use plimsoll_api::text::{excerpt, some_of};
+use plimsoll_api::{Error, Notice, Result};
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::read::number::Numeral;
-use plimsoll_formats::read::sheet::{Record, Sheet, is_blank, is_unknown};
-use plimsoll_formats::text::{excerpt, some_of};
-use plimsoll_formats::{Error, Notice, Result};
+use plimsoll_objects::read::number::Numeral;
+use plimsoll_objects::read::sheet::{Record, Sheet, is_blank, is_unknown};
 
 use super::cells::{self, BYTES, Cell, MILLICORES, Moment, Parsed, SECONDS, Units};
 

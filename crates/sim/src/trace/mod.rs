@@ -13,13 +13,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use columns::{Column, Table};
+use plimsoll_api::text::{excerpt, grouped};
+use plimsoll_api::{Error, Notice, Result};
 use plimsoll_control::ServiceName;
 use plimsoll_engine::model::Timestamp;
-use plimsoll_formats::lower::{Scenario, Settings};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::{decode, sheet};
-use plimsoll_formats::text::{excerpt, grouped};
-use plimsoll_formats::{Error, Notice, Objects, Result};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower::{Scenario, Settings};
+use plimsoll_objects::Objects;
+use plimsoll_objects::read::{decode, sheet};
 
 use crate::setup::Task;
 
@@ -116,7 +117,7 @@ impl Load {
 }
 
 fn check_version(name: &str, text: &str) -> Result<()> {
-    let own = plimsoll_formats::kind::OWN_API_VERSION;
+    let own = plimsoll_api::kind::OWN_API_VERSION;
     let comments = text.lines().take(50).filter_map(|line| line.trim_start_matches('"').strip_prefix('#'));
     let mut words = comments.flat_map(|comment| comment.split([' ', '\t', ',', ';', '"']));
     match words.find(|word| word.starts_with(VERSION_MARK) && *word != own) {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use plimsoll_api::kind::Kind;
+use plimsoll_api::text::count;
+use plimsoll_api::{Error, Notice, Result};
 use plimsoll_engine::model::{Constraint, Controller, Name, Operator, Pod, Requirement, Service, Timestamp};
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::lower::{self, SAFE_TO_EVICT, Settings};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::text::count;
-use plimsoll_formats::{Error, Notice, Objects, Result};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower::{self, SAFE_TO_EVICT, Settings};
+use plimsoll_objects::Objects;
+use plimsoll_objects::read::Reader;
 use serde_json::{Value, json};
 
 use super::cells::Cell;

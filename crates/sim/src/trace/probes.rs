@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use plimsoll_api::Result;
+use plimsoll_api::kind::Kind;
+use plimsoll_api::wire::start_up::StartUp;
 use plimsoll_control::ServiceName;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::wire::start_up::StartUp;
-use plimsoll_formats::{Objects, Result};
+use plimsoll_objects::Objects;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
+use plimsoll_api::kind::{Kind, OWN_API_VERSION};
+use plimsoll_api::text::excerpt;
+use plimsoll_api::wire::Text;
+use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::{Pod, Timestamp};
-use plimsoll_formats::expand::{Census, Scale, expand};
-use plimsoll_formats::json::Mode;
-use plimsoll_formats::kind::{Kind, OWN_API_VERSION};
-use plimsoll_formats::lower::{self, Settings};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::read::Source;
-use plimsoll_formats::text::excerpt;
-use plimsoll_formats::wire::Text;
-use plimsoll_formats::{Error, Objects, Result};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::expand::{Census, Scale, expand};
+use plimsoll_ingest::lower::{self, Settings};
+use plimsoll_objects::Objects;
+use plimsoll_objects::json::Mode;
+use plimsoll_objects::read::Source;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -1,5 +1,5 @@
+use plimsoll_api::time::{Span, Time};
 use plimsoll_engine::model::{CPU, MEMORY};
-use plimsoll_formats::time::{Span, Time};
 
 use super::*;
 use crate::setup::End;

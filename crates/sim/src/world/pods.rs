@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_control::PodName;
 use plimsoll_engine::model::{Pod, Timestamp};
-use plimsoll_formats::lower::SAFE_TO_EVICT;
+use plimsoll_ingest::lower::SAFE_TO_EVICT;
 use rand::Rng;
 
 use super::{Due, Life, World};

@@ -94,9 +94,19 @@ fn planning_again_on_the_result_advises_nothing() {
     let mut unsettled = Vec::new();
     for seed in seeds(24) {
         let input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
-        if std::env::var("DBG").is_ok_and(|it| it != seed.to_string()) { continue; } // LAB
+        if std::env::var("DBG").is_ok_and(|it| it != seed.to_string()) {
+            continue;
+        } // LAB
         let first = checked(&input, &options(Placement::Exact), seed);
-        eprintln!("FIRST {:?} {:?}", removed(&first), first.new_nodes.iter().map(|n| (n.step, n.offering.zone, &input.constraint.pools[0].templates[n.offering.template].name)).collect::<Vec<_>>()); // LAB
+        eprintln!(
+            "FIRST {:?} {:?}",
+            removed(&first),
+            first
+                .new_nodes
+                .iter()
+                .map(|n| (n.step, n.offering.zone, &input.constraint.pools[0].templates[n.offering.template].name))
+                .collect::<Vec<_>>()
+        ); // LAB
         let result = observed(&input, &crate::check::scale_in(&input, &first).unwrap());
         let second = checked(&result, &options(Placement::Exact), seed);
         assert!(!first.scale_in.steps.is_empty(), "seed {seed}");

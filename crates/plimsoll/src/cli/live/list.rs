@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kube::{Client, Error};
-use plimsoll_formats::kind::{Kind, Scope};
+use plimsoll_api::kind::{Kind, Scope};
 use plimsoll_operator::api::list::{self, is_served};
 use plimsoll_operator::api::{Resource, status};
 

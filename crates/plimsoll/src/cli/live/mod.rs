@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::{Error, Gap};
+use plimsoll_api::kind::Kind;
+use plimsoll_api::{Error, Gap};
+use plimsoll_objects::read::Reader;
 use plimsoll_operator::api::root_cause;
 
 use super::Failure;

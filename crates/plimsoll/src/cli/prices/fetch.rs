@@ -7,11 +7,11 @@ use std::thread;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use plimsoll_formats::import::prices::{self, Collector, Settings};
-use plimsoll_formats::prices::Row;
-use plimsoll_formats::read::Source;
-use plimsoll_formats::time::{Span, Time};
-use plimsoll_formats::{Error, Notice};
+use plimsoll_api::time::{Span, Time};
+use plimsoll_api::wire::price::Row;
+use plimsoll_api::{Error, Notice};
+use plimsoll_import::prices::{self, Collector, Settings};
+use plimsoll_objects::read::Source;
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body};
 

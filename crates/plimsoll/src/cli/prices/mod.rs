@@ -8,9 +8,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
-use plimsoll_formats::import::prices::{self, Collector, Discount, Prepaid, Settings};
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::text::{count, printable, some_of};
+use plimsoll_api::text::{count, printable, some_of};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_import::prices::{self, Collector, Discount, Prepaid, Settings};
 
 use super::{Failure, terminal};
 

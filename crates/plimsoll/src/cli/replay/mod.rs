@@ -7,13 +7,17 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use plimsoll_api::Error;
+use plimsoll_api::time::Span;
+use plimsoll_api::wire::disruption::Monthly;
 use plimsoll_control::Settings;
 use plimsoll_engine::options::Options;
-use plimsoll_formats::import::pools;
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::time::Span;
-use plimsoll_formats::wire::disruption::Monthly;
-use plimsoll_formats::{Error, Objects, advice, lower};
+use plimsoll_import::pools;
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower;
+use plimsoll_objects::Objects;
+use plimsoll_report::to_json;
+use plimsoll_report::to_yaml;
 use plimsoll_sim::faults::Fault;
 use plimsoll_sim::replay::{Conditions, Policy, Progress, replay};
 use plimsoll_sim::setup::Timings;
@@ -200,8 +204,8 @@ pub fn report(trace: &Trace, policies: &[Policy], conditions: &Conditions, form:
     terminal::warnings(&replay.warnings());
     Ok(terminal::print(match form {
         Form::Table => replay.table(),
-        Form::Json => advice::to_json(&replay)?,
-        Form::Yaml => advice::to_yaml(&replay)?,
+        Form::Json => to_json(&replay)?,
+        Form::Yaml => to_yaml(&replay)?,
         Form::Html => replay.page(),
     })?)
 }

@@ -5,10 +5,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use plimsoll_api::text::{excerpt, some_of};
+use plimsoll_api::time::Span;
+use plimsoll_api::wire::disruption::Monthly;
 use plimsoll_engine::model::{Constraint, Replace, ScaleInMode};
-use plimsoll_formats::text::{excerpt, some_of};
-use plimsoll_formats::time::Span;
-use plimsoll_formats::wire::disruption::Monthly;
 
 use crate::Strategy;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode, header};
-use plimsoll_formats::read::decode;
-use plimsoll_formats::{Error, Result};
+use plimsoll_api::{Error, Result};
+use plimsoll_objects::read::decode;
 use plimsoll_operator::loopback;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;

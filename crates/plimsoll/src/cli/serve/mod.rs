@@ -19,8 +19,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_formats::quantity::Quantity;
-use plimsoll_formats::time::Span;
+use plimsoll_api::quantity::Quantity;
+use plimsoll_api::time::Span;
 use tokio::sync::watch;
 
 use self::access::Access;

@@ -1,7 +1,7 @@
 //! The OpenAPI document. Its schemas are derived from the types that are read and written.
 
-use plimsoll_formats::wire::constraint::ConstraintSpec;
-use plimsoll_formats::wire::feedback::FeedbackSpec;
+use plimsoll_api::wire::constraint::ConstraintSpec;
+use plimsoll_api::wire::feedback::FeedbackSpec;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
@@ -74,7 +74,7 @@ fn advice(request: Schema, line: Schema) -> Value {
             "name": "timeout",
             "in": "query",
             "description": "Give up after this long, such as 10s, if that is sooner than the server would.",
-            "schema": {"type": "string", "pattern": schemars::schema_for!(plimsoll_formats::time::Span).get("pattern")},
+            "schema": {"type": "string", "pattern": schemars::schema_for!(plimsoll_api::time::Span).get("pattern")},
         }],
         "requestBody": {"required": true, "content": {"application/json": {"schema": request}}},
         "responses": responses(description, protocol::MEDIA_TYPE, line.into(), &problems),

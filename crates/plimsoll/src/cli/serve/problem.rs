@@ -31,7 +31,7 @@ impl Problem {
     }
 
     pub fn too_large(limit: usize) -> Self {
-        let limit = plimsoll_formats::quantity::Quantity::from_whole(limit as u64);
+        let limit = plimsoll_api::quantity::Quantity::from_whole(limit as u64);
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body holds more than {limit} bytes, which is the limit"))
             .with_hint(Some("send what `plimsoll snapshot` prints, or raise --max-body"))
     }

@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use plimsoll_formats::advice::Advice;
-use plimsoll_formats::import::gardener;
-use plimsoll_formats::json::{self, Cursor, Fault};
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::read::Reader;
-use plimsoll_formats::time::{Span, Time};
-use plimsoll_formats::wire::disruption::Monthly;
-use plimsoll_formats::{Error, Objects, Result};
+use plimsoll_api::advice::Advice;
+use plimsoll_api::kind::Kind;
+use plimsoll_api::time::{Span, Time};
+use plimsoll_api::wire::disruption::Monthly;
+use plimsoll_api::{Error, Result};
+use plimsoll_objects::Objects;
+use plimsoll_objects::gardener;
+use plimsoll_objects::json::{self, Cursor, Fault};
+use plimsoll_objects::read::Reader;
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};

@@ -5,11 +5,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
+use plimsoll_api::Error;
 use plimsoll_engine::cancel::checkpoint;
 use plimsoll_engine::plan::Plan;
-use plimsoll_formats::Error;
-use plimsoll_formats::advice::{self, Detail};
-use plimsoll_formats::lower::Scenario;
+use plimsoll_ingest::lower::Scenario;
+use plimsoll_report::advice::{self, Detail};
 use rustls::crypto::CryptoProvider;
 use serde::Serialize;
 use serde_json::json;
@@ -152,7 +152,7 @@ impl Trace {
 
     /// The longest lists come last, where they are the first to be cut.
     pub fn plan(&mut self, scenario: &Scenario, plan: &Plan) {
-        let advice::Advice { spec, status, .. } =
+        let plimsoll_api::advice::Advice { spec, status, .. } =
             advice::build(scenario, plan, Detail { assignments: true, diagnostics: true });
         self.add("planned", json!({"cost": status.cost, "summary": status.summary}));
         self.add_all("warning", status.warnings);

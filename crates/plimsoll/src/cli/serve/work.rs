@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use http::StatusCode;
 use plimsoll_engine::cancel::checkpoint;
-use plimsoll_formats::read::decode;
+use plimsoll_objects::read::decode;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Service;

@@ -53,7 +53,7 @@ impl Shop {
         }
         self.stage.until_true("the services", || self.missing() == [0; 3]);
         for pod in self.stage.pods("web") {
-            let time = |time: &Value| time.as_str().unwrap().parse::<plimsoll_formats::time::Time>().unwrap().0;
+            let time = |time: &Value| time.as_str().unwrap().parse::<plimsoll_api::time::Time>().unwrap().0;
             let (started, ready) = (&pod["status"]["startTime"], &condition(&pod, "Ready")["lastTransitionTime"]);
             assert!(time(ready).since(time(started)).as_secs() >= 10, "{pod}");
         }

@@ -1,0 +1,26 @@
+//! What advice rests on: the part of a lowered input that its wording reads.
+
+use plimsoll_engine::model::Input;
+
+use crate::Notice;
+use crate::advice::PriceSource;
+use crate::wire::constraint::ConstraintRef;
+
+/// The engine's input, with where it came from and what is doubtful about it.
+#[derive(Debug, Clone, Copy)]
+pub struct Basis<'a> {
+    pub input: &'a Input,
+    pub constraint_ref: &'a ConstraintRef,
+    pub price_sources: &'a [PriceSource],
+    pub notices: &'a [Notice],
+    pub caveats: &'a Caveats,
+}
+
+/// Warnings that matter only to some plans.
+#[derive(Debug, Clone, Default)]
+pub struct Caveats {
+    /// Why removals are withheld, if they are.
+    pub withheld: Option<Notice>,
+    /// For a plan that removes nodes.
+    pub on_removal: Vec<Notice>,
+}

@@ -1,0 +1,64 @@
+//! What the operator writes under `status` of our custom resources.
+
+use crate::advice;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::time::Time;
+
+/// The condition of a constraint that says whether it can be planned with.
+pub const VALID: &str = "Valid";
+/// The condition of an advice that says whether it answers the cluster and the constraint as they are now.
+pub const CURRENT: &str = "Current";
+/// The condition of an advice that says whether something is so wrong that no node is removed.
+pub const SCALE_IN_STOPPED: &str = "ScaleInStopped";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConstraintStatus {
+    /// `Valid` is false while the constraint has an error. The last valid one then stays in force.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The generation that the conditions are about.
+    pub observed_generation: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AdviceStatus {
+    #[serde(flatten)]
+    pub advice: advice::Status,
+    /// `Current` is true while the advice answers the cluster and the constraint as they are. `ScaleInStopped` is true
+    /// while too many nodes are unready, or evicted pods have no Ready successors.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The cluster that the advice is for.
+    #[serde(rename = "clusterID")]
+    pub cluster_id: String,
+    /// When the cluster was seen as the advice describes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_time: Option<Time>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: Truth,
+    /// One word, for programs.
+    #[serde(default)]
+    pub reason: String,
+    #[serde(default)]
+    pub message: String,
+    /// When `status` last changed.
+    pub last_transition_time: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Truth {
+    True,
+    False,
+    Unknown,
+}

@@ -1,0 +1,8 @@
+//! Other tools' pools, and the clouds' machines and prices, turned into Plimsoll's own wire types. What cannot be carried
+//! over becomes a notice. This crate is internal and has no stable API.
+
+pub mod gardener;
+pub mod machine;
+pub mod pools;
+pub mod price_list;
+pub mod prices;

@@ -1,0 +1,151 @@
+//! From objects to the engine's model. Files, live clusters and requests all come through here.
+
+mod admission;
+mod architectures;
+mod claims;
+mod control;
+mod daemons;
+mod default_spread;
+mod feedback;
+mod infer;
+mod interner;
+mod nodes;
+mod pods;
+mod pools;
+mod pricing;
+mod profiles;
+mod requests;
+mod reservations;
+mod rules;
+mod scale_in;
+pub mod selectors;
+
+use std::collections::BTreeMap;
+
+use plimsoll_api::advice::PriceSource;
+use plimsoll_api::basis::{Basis, Caveats};
+use plimsoll_api::gardener::Generation;
+use plimsoll_api::kind::Kind;
+use plimsoll_api::wire::constraint::{ConstraintRef, ConstraintSpec};
+use plimsoll_api::wire::meta::Bare;
+use plimsoll_api::{Notice, Result};
+use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
+use plimsoll_import::pools::{Site, prioritise};
+use plimsoll_import::price_list::PriceList;
+use plimsoll_objects::Objects;
+
+use crate::expand::{WhatIf, expand};
+
+pub use claims::MIGRATED as MIGRATED_PROVISIONERS;
+pub use daemons::selects as daemon_runs_on;
+pub use infer::{generic_pool, pool_like};
+pub(crate) use pods::check as check_pod;
+pub use reservations::{BOOKING, PATIENCE, Phase, Reservation};
+pub use scale_in::eviction::{SAFE_TO_EVICT, protection_under};
+
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// What lowering needs besides objects and prices.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub now: Timestamp,
+    pub what_if: WhatIf,
+    /// Remove nodes even if the input shows signs of being partial.
+    pub assume_complete: bool,
+    /// Every image runs on every architecture.
+    pub any_architecture: bool,
+}
+
+/// The engine's input, with what is needed to present its plan.
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    pub input: Input,
+    pub constraint_ref: ConstraintRef,
+    pub price_sources: Vec<PriceSource>,
+    /// The generation of the input, if it is Gardener's.
+    pub gardener: Option<Generation>,
+    /// The constraint as it was stated, imported or inferred.
+    pub constraint_spec: ConstraintSpec,
+    /// Nobody chose the pools' instance types one by one.
+    pub is_catalogue: bool,
+    /// Warnings about the input.
+    pub notices: Vec<Notice>,
+    pub caveats: Caveats,
+    pub reservations: Vec<Reservation>,
+}
+
+impl<'a> From<&'a Scenario> for Basis<'a> {
+    fn from(Scenario { input, constraint_ref, price_sources, notices, caveats, .. }: &'a Scenario) -> Self {
+        Self { input, constraint_ref, price_sources, notices, caveats }
+    }
+}
+
+pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Result<Scenario> {
+    // Pools are learnt from all nodes, those that a what-if takes away included.
+    let mut seen_nodes = plimsoll_objects::nodes::read(objects)?;
+    let as_read = objects;
+    let objects = &*expand(objects, &settings.what_if)?;
+    let mut notices = objects.notices.clone();
+    let mut pricing = pricing::Pricing::new(prices);
+
+    let context = pods::Context::read(objects, &mut notices)?;
+    let (mut pods, mut remarks) = pods::lower_all(objects, &context)?;
+    let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
+    let reservations = reservations::lower((objects, settings), &context, (&mut pods, &mut remarks), &mut notices)?;
+    let claimants = std::mem::take(&mut remarks.claimants);
+    notices.extend(remarks.notices());
+
+    let site = Site::new(prices, &seen_nodes);
+    let pools = pools::Declared::find(objects)?.with_imports(objects, &site, &mut notices)?;
+    let mut pools = pools.or_inferred(&site, &seen_nodes, &pods, &mut notices);
+    prioritise(objects, &mut pools.spec, &mut notices)?;
+    nodes::enlist(&mut seen_nodes, &pools.spec);
+    nodes::keep_system_pools(&seen_nodes, &mut pools.spec);
+    let mut constraint = pools.lower(&seen_nodes, &mut pricing)?;
+    pools::close_zones(&mut constraint, &settings.what_if.without_zones, &seen_nodes)?;
+    let (feedback, clocks) = feedback::lower(objects, &pools.reference, &constraint, settings.now, &mut notices)?;
+    seen_nodes.retain(|node| objects.get(Kind::Node, "", &node.name).is_some());
+    let nodes = nodes::lower(&seen_nodes, &constraint, &mut pricing, &mut notices);
+    daemons::roll_out(objects, &daemons, &nodes, &mut pods)?;
+    let price_sources = pricing.sources();
+    notices.extend(pricing.notices());
+
+    let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
+    let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
+    claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
+    let caveats = scale_in::lower((objects, as_read), (&pools, &constraint), settings, &mut cluster, &mut notices)?;
+    let mut input = Input { cluster, constraint, feedback, now: settings.now, clocks };
+    plimsoll_engine::headroom::add_stand_ins(&mut input);
+    let Input { cluster, constraint, .. } = &mut input;
+    if !settings.any_architecture {
+        notices.extend(architectures::confine(cluster, constraint, pools.is_catalogue));
+    }
+    notices.extend(pools.is_catalogue.then(|| architectures::keep_off_windows(cluster, constraint)).flatten());
+    objects.supply.apply(&mut input);
+    Ok(Scenario {
+        input,
+        caveats,
+        reservations,
+        constraint_ref: pools.reference,
+        constraint_spec: pools.spec,
+        is_catalogue: pools.is_catalogue,
+        price_sources,
+        gardener: pools.gardener,
+        notices,
+    })
+}
+
+fn namespaces<'a>(objects: &Objects, pods: impl Iterator<Item = &'a Pod>) -> Result<BTreeMap<Name, Labels>> {
+    let named = |name: &Name, labels: Labels| labels.with([(NAMESPACE_NAME_LABEL.into(), name.clone())]);
+    let mut namespaces = BTreeMap::new();
+    for (object, namespace) in objects.parse_all::<Bare>(Kind::Namespace)? {
+        let name = Name::from(&*object.name);
+        namespaces.insert(name.clone(), named(&name, selectors::labels(&namespace.metadata.labels)));
+    }
+    for pod in pods {
+        if !namespaces.contains_key(&pod.namespace) {
+            namespaces.insert(pod.namespace.clone(), named(&pod.namespace, Labels::default()));
+        }
+    }
+    Ok(namespaces)
+}

@@ -1,0 +1,156 @@
+//! Manifests of other projects' kinds that make pods, such as an Argo Rollout or a RayCluster.
+//!
+//! There is no list of such kinds. A pod template is known by its shape, and has as many pods as the counts on the way
+//! to it multiply to.
+
+use plimsoll_api::kind::{Kind, group_of};
+use plimsoll_api::{Gap, Result};
+use serde_json::{Value, json};
+
+use crate::read::Source;
+use crate::{Object, Objects};
+
+const COUNTS: [&str; 4] = ["replicas", "parallelism", "instances", "replicaCount"];
+const SCALED_OBJECT: &str = "ScaledObject";
+/// KEDA's default for `maxReplicaCount`.
+const MOST_SCALED: u64 = 100;
+
+/// Whether a manifest of a kind that is not known is worth [unpacking](unpack).
+pub fn matters(api_version: &str, kind: &str, content: &Value) -> bool {
+    let owners = content["metadata"]["ownerReferences"].as_array();
+    let is_made_by_another = owners.is_some_and(|owners| owners.iter().any(|owner| owner["controller"] == true));
+    let survey = Survey::of(&content["spec"]);
+    group_of(api_version).contains('.')
+        && !is_made_by_another
+        && (kind == SCALED_OBJECT || survey.asks_for_room || !survey.parts.is_empty() || borrowed(content).is_some())
+}
+
+/// Puts in the place of each custom workload one object for each of its templates, in the shape of a Deployment.
+/// Returns those whose pods cannot be told.
+pub fn unpack(objects: &mut Objects) -> Result<Vec<Gap>> {
+    let (mut added, mut gaps) = (Vec::new(), Vec::new());
+    if objects.of(Kind::CustomWorkload).is_empty() {
+        return Ok(gaps);
+    }
+    for object in objects.of(Kind::CustomWorkload) {
+        let (mut content, (kind, name)) = (object.to_value()?, object.kind_and_name());
+        let mut add = |kind: Kind, name: String, spec: Value| {
+            let json = json!({"spec": spec}).to_string();
+            let (span, source) = (0..json.len(), Source::made_from(object, json).into());
+            let api_version = kind.api_version().into();
+            added.push(Object { kind, api_version, name: name.into(), span, source, ..object.clone() });
+        };
+        if kind == SCALED_OBJECT {
+            let (name, spec) = autoscaler(name, &content["spec"]);
+            add(Kind::HorizontalPodAutoscaler, name, spec);
+            continue;
+        }
+        if let Some(lender) = borrowed(&content).and_then(|name| objects.get(Kind::Deployment, &object.namespace, name))
+        {
+            content["spec"]["template"] = lender.to_value()?["spec"]["template"].take();
+        }
+        let spec = &content["spec"];
+        if is_template(&spec["template"]) {
+            // OpenKruise's sets go by the names of Kubernetes' own, and behave like them.
+            match [Kind::StatefulSet, Kind::DaemonSet].into_iter().find(|own| own.name() == kind) {
+                Some(kind) => add(kind, name.into(), spec.clone()),
+                None => {
+                    let replicas = COUNTS.iter().find_map(|key| spec.get(key));
+                    add(
+                        object.kind,
+                        object.name.to_string(),
+                        json!({"replicas": replicas, "template": spec["template"]}),
+                    );
+                }
+            }
+            continue;
+        }
+        let parts = Survey::of(spec).parts;
+        if parts.is_empty() {
+            gaps.push(Gap::NotPriced(object.to_string().into()));
+        }
+        for (number, Part { template, replicas }) in (1..).zip(parts) {
+            let replicas = replicas.unwrap_or(1).min(u32::MAX.into());
+            add(
+                object.kind,
+                format!("{kind}/{name}-part{number}"),
+                json!({"replicas": replicas, "template": template}),
+            );
+        }
+    }
+    // As a manifest of their own kind would, they take the place of their namesakes.
+    let key = |object: &Object| (object.kind, object.namespace.clone(), object.name.clone());
+    let taken: std::collections::BTreeSet<_> = added.iter().map(key).collect();
+    objects.edit(|object| object.kind == Kind::CustomWorkload || taken.contains(&key(object)), added);
+    Ok(gaps)
+}
+
+/// The Deployment whose template an Argo Rollout uses.
+fn borrowed(content: &Value) -> Option<&str> {
+    content["spec"]["workloadRef"]["name"].as_str().filter(|_| content["spec"]["template"].is_null())
+}
+
+/// The name and spec of the HorizontalPodAutoscaler that KEDA makes for a ScaledObject.
+fn autoscaler(name: &str, spec: &Value) -> (String, Value) {
+    let (target, own_name) = (&spec["scaleTargetRef"], &spec["advanced"]["horizontalPodAutoscalerConfig"]["name"]);
+    let spec = json!({
+        "scaleTargetRef": {"kind": target["kind"].as_str().unwrap_or("Deployment"), "name": target["name"]},
+        "minReplicas": number(&spec["minReplicaCount"]).unwrap_or(0).max(1),
+        "maxReplicas": number(&spec["maxReplicaCount"]).unwrap_or(MOST_SCALED),
+    });
+    (own_name.as_str().map_or_else(|| format!("keda-hpa-{name}"), Into::into), spec)
+}
+
+fn is_template(value: &Value) -> bool {
+    value["spec"]["containers"][0].is_object()
+}
+
+fn number(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+struct Part<'a> {
+    template: &'a Value,
+    replicas: Option<u64>,
+}
+
+#[derive(Default)]
+struct Survey<'a> {
+    parts: Vec<Part<'a>>,
+    /// It has a count and requests, from which an operator makes pods in a way of its own.
+    asks_for_room: bool,
+}
+
+impl<'a> Survey<'a> {
+    fn of(spec: &'a Value) -> Self {
+        let mut survey = Self::default();
+        survey.visit(spec, None);
+        // Policies and blueprints hold templates too, but say nothing of how many.
+        if !is_template(&spec["template"]) && survey.parts.iter().all(|part| part.replicas.is_none()) {
+            survey.parts.clear();
+        }
+        survey
+    }
+
+    fn visit(&mut self, value: &'a Value, replicas: Option<u64>) {
+        let times = |replicas: Option<u64>, count: u64| Some(replicas.unwrap_or(1).saturating_mul(count));
+        match value {
+            Value::Array(elements) => elements.iter().for_each(|element| self.visit(element, replicas)),
+            _ if is_template(value) => self.parts.push(Part { template: value, replicas }),
+            // An object of another kind that it holds is not known to be applied.
+            Value::Object(members) if !members.contains_key("apiVersion") => {
+                let replicas = COUNTS.iter().filter_map(|key| number(&value[key])).fold(replicas, times);
+                let is_sized = |list: &Value| list.get("cpu").or(list.get("memory")).is_some();
+                self.asks_for_room |= replicas.is_some_and(|replicas| replicas > 0)
+                    && ["requests", "limits"].iter().any(|list| is_sized(&value["resources"][list]));
+                for (key, member) in members {
+                    // Each replica of a LeaderWorkerSet is `size` pods, of which the leader is one.
+                    let size = number(&value["size"]).filter(|_| key == "workerTemplate");
+                    let workers = size.map(|size| size.saturating_sub(members.contains_key("leaderTemplate").into()));
+                    self.visit(member, workers.into_iter().fold(replicas, times));
+                }
+            }
+            _ => {}
+        }
+    }
+}

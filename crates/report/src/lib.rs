@@ -1,0 +1,32 @@
+//! Puts the engine's plan into words, and the words into tables, JSON, YAML and HTML. This crate is internal and has no
+//! stable API.
+//!
+//! [`advice`] builds the `ScalingAdvice` from a plan. The other public modules each write one kind of output.
+
+pub mod advice;
+mod blockers;
+pub mod compare;
+mod daemon_load;
+mod disruption;
+pub mod explain;
+pub mod gardener;
+pub mod grid;
+pub mod html;
+pub mod init;
+mod removal_table;
+mod removals;
+mod reservations;
+pub mod shares;
+pub mod table;
+pub mod wording;
+
+use serde::Serialize;
+
+/// Indented, with a final line break.
+pub fn to_json(value: &impl Serialize) -> std::io::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn to_yaml(value: &impl Serialize) -> std::io::Result<String> {
+    serde_saphyr::to_string(value).map_err(std::io::Error::other)
+}

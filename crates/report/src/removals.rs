@@ -1,0 +1,195 @@
+//! The scale-in half of the advice: the steps, and the nodes that stay.
+
+use std::collections::BTreeMap;
+
+use plimsoll_api::Notice;
+use plimsoll_api::advice::{Cause, Holdup, Kept, Offering, Removal, Step};
+use plimsoll_api::basis::Basis;
+use plimsoll_api::text::{count, some_of};
+use plimsoll_api::time::{Span, Time};
+use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, Input, Money, Node, REGION_LABEL, ZONE_LABEL};
+use plimsoll_engine::plan::{NewNode, Plan, Target};
+use plimsoll_engine::removal::{self, Blocker, Reason};
+
+use crate::blockers::{Worded, word};
+use crate::table::monthly;
+
+pub fn items(input: &Input, plan: &Plan) -> Vec<Removal> {
+    let seats: BTreeMap<usize, Target> = plan.assignments.iter().map(|it| (it.pod, it.node)).collect();
+    let source = |pod: usize| match seats.get(&pod) {
+        Some(&Target::Existing(node)) => &*input.cluster.nodes[node].name,
+        _ => input.cluster.pods[pod].node.as_deref().unwrap_or(""),
+    };
+    let mut items = Vec::new();
+    for (number, step) in (1..).zip(&plan.scale_in.steps) {
+        let mut targets = BTreeMap::<&str, Vec<Target>>::new();
+        for moved in &step.moves {
+            targets.entry(source(moved.pod)).or_default().push(moved.node);
+        }
+        let bought = bought_in(plan, number);
+        for removal in &step.removals {
+            let node = &input.cluster.nodes[removal.node];
+            let targets = targets.remove(&*node.name).unwrap_or_default();
+            items.push(Removal {
+                node_name: node.name.to_string(),
+                offering: offering(input, node),
+                step: number,
+                cause: if matches!(removal.reason, Reason::Idle { .. }) { Cause::Idle } else { Cause::Saving },
+                reason: reason(input, plan, (step, removal), targets, &bought),
+                hourly_price: node.price.hourly.units(),
+                evictions: removal.evictions,
+            });
+        }
+    }
+    items
+}
+
+pub fn removed_cost(input: &Input, plan: &Plan) -> Money {
+    plan.scale_in.steps.iter().map(|step| price_of(input, step)).sum()
+}
+
+fn price_of(input: &Input, step: &removal::Step) -> Money {
+    step.removals.iter().map(|removal| input.cluster.nodes[removal.node].price.hourly).sum()
+}
+
+fn bought_in(plan: &Plan, step: u32) -> Vec<&NewNode> {
+    plan.new_nodes.iter().filter(|node| node.step == step).collect()
+}
+
+fn offering(input: &Input, node: &Node) -> Offering {
+    let pool = node.pool.map(|pool| &input.constraint.pools[pool]);
+    let template = pool.zip(node.template).map(|(pool, template)| &pool.templates[template]);
+    let text = |name: Option<&plimsoll_engine::model::Name>| name.map(ToString::to_string).unwrap_or_default();
+    Offering {
+        pool_name: text(pool.map(|pool| &pool.name)),
+        template_name: text(template.map(|template| &template.name)),
+        instance_type: text(template.map(|template| &template.instance_type).or(node.labels.get(INSTANCE_TYPE_LABEL))),
+        region: text(node.labels.get(REGION_LABEL).or(pool.map(|pool| &pool.region))),
+        availability_zone: text(node.labels.get(ZONE_LABEL)),
+        capacity_type: node.capacity_type.into(),
+    }
+}
+
+/// "2 m5.large and 1 c5.xlarge", the commonest first.
+pub fn types<'t>(names: impl Iterator<Item = &'t str>) -> String {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    names.for_each(|name| *counts.entry(if name.is_empty() { "untyped" } else { name }).or_default() += 1);
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|&(_, number)| std::cmp::Reverse(number));
+    let mut words: Vec<String> = counts.iter().take(3).map(|(name, number)| format!("{number} {name}")).collect();
+    let others: usize = counts.iter().skip(3).map(|&(_, number)| number).sum();
+    words.extend((others > 0).then(|| count(others, "other")));
+    some_of(&words, 4)
+}
+
+fn types_bought(input: &Input, nodes: &[&NewNode]) -> String {
+    let template = |node: &&NewNode| &input.constraint.pools[node.offering.pool].templates[node.offering.template];
+    types(nodes.iter().map(|node| &*template(node).instance_type))
+}
+
+fn reason(
+    input: &Input,
+    plan: &Plan,
+    (step, removal): (&removal::Step, &removal::Removal),
+    mut targets: Vec<Target>,
+    bought: &[&NewNode],
+) -> String {
+    let (node, moved) = (&input.cluster.nodes[removal.node], targets.len());
+    targets.sort_unstable();
+    targets.dedup();
+    let name = |target: &Target| match *target {
+        Target::Existing(node) => &input.cluster.nodes[node].name,
+        Target::Awaited(node) => &plan.awaited_nodes[node].name,
+        Target::New(node) => &plan.new_nodes[node].name,
+    };
+    let targets = some_of(&targets.iter().map(name).collect::<Vec<_>>(), 2);
+    let mut pods = match moved {
+        0 => "no pod on it needs another node".to_owned(),
+        1 => format!("its pod fits on {targets}"),
+        _ => format!("its {} fit on {targets}", count(moved, "pod")),
+    };
+    if let dropped @ 1.. = removal.evictions as usize - moved {
+        pods += &format!(" ({} may stay pending)", count(dropped, "expendable pod"));
+    }
+    let hold = Span(node.pool.map(|pool| input.constraint.pools[pool].scale_in.hold).unwrap_or_default());
+    let name = &node.name;
+    match removal.reason {
+        Reason::Empty => format!("{name} is empty: {pods}"),
+        Reason::Drained => format!("{name} is not needed: {pods}"),
+        Reason::Idle { since: Some(since) } => format!("{name} has been idle since {}, and {pods}", Time(since)),
+        Reason::Idle { since: None } => format!("{name} is idle and can go once it has been for {hold}: {pods}"),
+        Reason::Replaced => {
+            let others = match step.removals.len() - 1 {
+                0 => String::new(),
+                others => format!(", with {},", count(others, "other")),
+            };
+            format!("{name} is replaced{others} by {} at less cost: {pods}", types_bought(input, bought))
+        }
+    }
+}
+
+pub fn steps(input: &Input, plan: &Plan) -> Vec<Step> {
+    let describe = |(number, step): (u32, &removal::Step)| {
+        let bought = bought_in(plan, number);
+        let nodes: Vec<&Node> = step.removals.iter().map(|removal| &input.cluster.nodes[removal.node]).collect();
+        let saving = price_of(input, step) - bought.iter().map(|node| node.price.hourly).sum();
+        let estimated = nodes.iter().map(|it| it.price).chain(bought.iter().map(|it| it.price)).any(|it| it.estimated);
+        let evictions: u32 = step.removals.iter().map(|removal| removal.evictions).sum();
+        let names = some_of(&nodes.iter().map(|node| &node.name).collect::<Vec<_>>(), 3);
+        let action = match bought.len() {
+            0 => format!("remove {names}"),
+            _ => format!("add {}, then remove {names}", types_bought(input, &bought)),
+        };
+        let whole = if step.indivisible { "; it exceeds the node budget because it cannot be split" } else { "" };
+        let (pods, money) = (count(evictions as usize, "pod"), monthly(saving.units(), estimated));
+        let message = format!("{action}: evicts {pods} and saves {money} a month{whole}");
+        Step { step: number, saving_hourly: saving.units(), evictions, message }
+    };
+    (1..).zip(&plan.scale_in.steps).map(describe).collect()
+}
+
+/// Each node that stays, and the causes by the money that they hold up.
+pub fn kept(input: &Input, plan: &Plan) -> (Vec<Kept>, Vec<Holdup>) {
+    let mut causes = BTreeMap::<(String, String), Vec<&Node>>::new();
+    let describe = |kept: &removal::Kept| {
+        let node = &input.cluster.nodes[kept.node];
+        let mut blockers = Vec::new();
+        for Worded { notice, cause } in kept.blockers.iter().map(|blocker| word(input, node, blocker)) {
+            let nodes = causes.entry((cause, notice.code.clone())).or_default();
+            if nodes.last().is_none_or(|last| last.name != node.name) {
+                nodes.push(node);
+            }
+            blockers.push(notice);
+        }
+        let reasons: Vec<&str> = blockers.iter().map(|blocker| &*blocker.message).collect();
+        let mut objects: Vec<String> = blockers.iter().flat_map(|blocker| blocker.objects.clone()).collect();
+        objects.sort_unstable();
+        objects.dedup();
+        objects.insert(0, node.name.to_string());
+        Kept {
+            code: blockers.first().map(|blocker| blocker.code.clone()).unwrap_or_default(),
+            message: format!("{} stays: {}", node.name, reasons.join("; ")),
+            objects,
+            node_name: node.name.to_string(),
+            hourly_price: node.price.hourly.units(),
+            blockers,
+        }
+    };
+    let kept = plan.scale_in.kept.iter().map(describe).collect();
+    let holdup = |((cause, code), nodes): ((String, String), Vec<&Node>)| {
+        let hourly = nodes.iter().map(|node| node.price.hourly).sum::<Money>().units();
+        let money = monthly(hourly, nodes.iter().any(|node| node.price.estimated));
+        let which = if let [node] = &nodes[..] { node.name.to_string() } else { count(nodes.len(), "node") };
+        Holdup { code, message: format!("{cause} keeps {which}, {money} a month"), nodes: nodes.len(), hourly }
+    };
+    let mut holdups: Vec<Holdup> = causes.into_iter().map(holdup).collect();
+    holdups.sort_by(|a, b| b.hourly.total_cmp(&a.hourly));
+    (kept, holdups)
+}
+
+/// The warnings about the input that bear on this plan's removals, or on there being none.
+pub fn caveats<'s>(basis: Basis<'s>, plan: &Plan) -> impl Iterator<Item = &'s Notice> + use<'s> {
+    let is_withheld = plan.scale_in.kept.iter().any(|kept| kept.blockers.contains(&Blocker::PartialInput));
+    let on_removal = if plan.scale_in.steps.is_empty() { &[][..] } else { &basis.caveats.on_removal };
+    basis.caveats.withheld.iter().filter(move |_| is_withheld).chain(on_removal)
+}
