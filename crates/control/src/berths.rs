@@ -1,6 +1,6 @@
 //! The nodes that are on their way, each with the pods that it was bought for.
 //!
-//! Machines of one offering are interchangeable, so the first to register takes the oldest berth.
+//! Machines of one offering are interchangeable, so the first to register stands for the oldest order.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -21,11 +21,17 @@ pub(crate) struct Berths(pub Vec<Berth>);
 #[derive(Debug, Clone)]
 pub(crate) struct Berth {
     pub offering: Offering,
-    pub node: Option<Name>,
-    pub usable_since: Option<Timestamp>,
+    stage: Stage,
     pub pods: Vec<PodName>,
     /// The step of scale-in that is under way waits for it.
     pub is_replacement: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Stage {
+    Ordered,
+    Starting(Name),
+    Usable { node: Name, since: Timestamp },
 }
 
 #[derive(Debug, Default)]
@@ -37,24 +43,40 @@ pub(crate) struct Change {
 
 impl Berth {
     pub fn new(offering: Offering) -> Self {
-        Self { offering, node: None, usable_since: None, pods: Vec::new(), is_replacement: false }
+        Self { offering, stage: Stage::Ordered, pods: Vec::new(), is_replacement: false }
+    }
+
+    pub fn replacement(offering: Offering) -> Self {
+        Self { is_replacement: true, ..Self::new(offering) }
+    }
+
+    /// Its name, once it has registered.
+    pub fn node(&self) -> Option<&Name> {
+        match &self.stage {
+            Stage::Ordered => None,
+            Stage::Starting(node) | Stage::Usable { node, .. } => Some(node),
+        }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        matches!(self.stage, Stage::Usable { .. })
     }
 
     /// Where it is in the constraint, if the planner is to await it.
     pub fn awaited_as(&self, constraint: &Constraint) -> Option<OfferingRef> {
-        let place = self.node.is_none().then(|| self.offering.find(constraint))??;
+        let place = self.node().is_none().then(|| self.offering.find(constraint))??;
         constraint.pools[place.pool].templates[place.template].prices[place.zone].map(|_| place)
     }
 }
 
 impl Berths {
     pub fn are_awaited(&self) -> bool {
-        self.0.iter().any(|berth| berth.usable_since.is_none())
+        self.0.iter().any(|berth| !berth.is_usable())
     }
 
     /// How many pending pods have their room on a node that is not usable yet.
     pub fn pods_awaiting(&self) -> usize {
-        self.0.iter().filter(|berth| berth.usable_since.is_none()).map(|berth| berth.pods.len()).sum()
+        self.0.iter().filter(|berth| !berth.is_usable()).map(|berth| berth.pods.len()).sum()
     }
 
     pub fn observe(&mut self, view: &View, roll: &Roll, turn: &mut Turn) -> Change {
@@ -63,23 +85,23 @@ impl Berths {
         change.has_lost_some = self.match_count(&roll.awaited);
         self.0.retain_mut(|berth| {
             berth.pods.retain(|pod| view.pending.contains_key(pod));
-            let Some(name) = &berth.node else { return true };
+            let Some(name) = &berth.node().cloned() else { return true };
             let is_leaving = view.owner(name).is_some_and(|(_, instance)| !instance.is_alive());
             let node = view.node(name).filter(|node| !node.deleting && !is_leaving);
-            match (node.map(|node| view.condition(node)), berth.usable_since) {
-                (Some(Condition::Starting), None) => true,
-                (Some(Condition::Usable), since) => {
-                    if since.is_none() {
-                        change.served.extend(berth.pods.iter().map(|pod| (pod.clone(), name.clone())));
-                    }
-                    let since = *berth.usable_since.get_or_insert(turn.now);
-                    berth.is_replacement || !(berth.pods.is_empty() || turn.has_reached(since + SETTLING))
+            let since = match (node.map(|node| view.condition(node)), &berth.stage) {
+                (Some(Condition::Starting), Stage::Starting(_)) => return true,
+                (Some(Condition::Usable), &Stage::Usable { since, .. }) => since,
+                (Some(Condition::Usable), _) => {
+                    change.served.extend(berth.pods.iter().map(|pod| (pod.clone(), name.clone())));
+                    berth.stage = Stage::Usable { node: name.clone(), since: turn.now };
+                    turn.now
                 }
                 _ => {
                     change.has_lost_some = true;
-                    false
+                    return false;
                 }
-            }
+            };
+            berth.is_replacement || !(berth.pods.is_empty() || turn.has_reached(since + SETTLING))
         });
         change
     }
@@ -87,22 +109,22 @@ impl Berths {
     fn moor(&mut self, view: &View, arrivals: &[(Offering, Name)]) {
         for (offering, name) in arrivals {
             let is_starting = || view.node(name).is_some_and(|node| view.condition(node) == Condition::Starting);
-            match self.0.iter_mut().find(|berth| berth.node.is_none() && berth.offering == *offering) {
-                Some(berth) => berth.node = Some(name.clone()),
+            match self.0.iter_mut().find(|berth| berth.node().is_none() && berth.offering == *offering) {
+                Some(berth) => berth.stage = Stage::Starting(name.clone()),
                 None if is_starting() => {
-                    self.0.push(Berth { node: Some(name.clone()), ..Berth::new(offering.clone()) })
+                    self.0.push(Berth { stage: Stage::Starting(name.clone()), ..Berth::new(offering.clone()) })
                 }
                 None => {}
             }
         }
     }
 
-    /// Leaves one berth with no node for each awaited machine. True if some had to go.
+    /// Leaves one that is only ordered for each awaited machine. True if some had to go.
     fn match_count(&mut self, awaited: &BTreeMap<Offering, u32>) -> bool {
         let (mut unmatched, before) = (awaited.clone(), self.0.len());
         self.0.retain(|berth| {
             let left = unmatched.get_mut(&berth.offering).filter(|left| **left > 0);
-            berth.node.is_some() || left.map(|left| *left -= 1).is_some()
+            berth.node().is_some() || left.map(|left| *left -= 1).is_some()
         });
         let has_lost_some = self.0.len() < before;
         for (offering, left) in unmatched {
@@ -113,7 +135,7 @@ impl Berths {
 
     pub fn promises(&self, constraint: &Constraint) -> Vec<Promise> {
         let promise = |berth: &Berth| {
-            let node = match &berth.node {
+            let node = match berth.node() {
                 Some(_) if berth.pods.is_empty() => return None,
                 Some(name) => Promised::Registered(name.clone()),
                 None => Promised::Ordered(berth.awaited_as(constraint)?),

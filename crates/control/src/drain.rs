@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use plimsoll_engine::Evictions;
-use plimsoll_engine::model::{BudgetStatus, Controller, Name, Pod, Role, Timestamp};
+use plimsoll_engine::model::{BudgetStatus, Controller, Name, Pod, PodId, Role, Timestamp};
 
 use crate::successors::Successors;
 use crate::turn::Turn;
@@ -39,8 +39,8 @@ struct Charge {
 }
 
 impl Drain {
-    /// `order` has positions in the cluster's pods.
-    pub fn new(view: &View, order: &[usize]) -> Self {
+    /// For these pods, in the order of their eviction.
+    pub fn new(view: &View, order: &[PodId]) -> Self {
         let pods = || order.iter().map(|&pod| &view.input.cluster.pods[pod]).filter(|pod| pod.stand_in.is_none());
         Self {
             turns: pods().map(PodName::of).zip(0..).collect(),
@@ -71,7 +71,7 @@ impl Drain {
         {
             return Err(words::blocker(view.input, &veto));
         }
-        let mut left: Vec<(usize, &Pod)> = nodes.iter().flat_map(|node| view.work(node)).collect();
+        let mut left: Vec<(PodId, &Pod)> = nodes.iter().flat_map(|node| view.work(node)).collect();
         if let Some((_, late)) = left.iter().find(|(_, pod)| !self.turns.contains_key(&PodName::of(pod))) {
             return Err(format!("{} has been placed on a cordoned node", late.key()));
         }
@@ -108,7 +108,7 @@ impl Drain {
         &mut self,
         view: &View,
         evictions: &Evictions,
-        pods: &[(usize, &Pod)],
+        pods: &[(PodId, &Pod)],
         successors: &mut Successors,
         turn: &mut Turn,
     ) {

@@ -16,7 +16,7 @@ pub(crate) fn survey(view: &View, berths: &Berths) -> Status {
     };
     input.cluster.nodes.iter().for_each(|node| count(node.pool, field_for(view, node), 1));
     if view.is_acting {
-        for berth in berths.0.iter().filter(|berth| berth.node.is_none()) {
+        for berth in berths.0.iter().filter(|berth| berth.node().is_none()) {
             count(pools.iter().position(|pool| pool.name == berth.offering.pool), |it| &mut it.unregistered, 1);
         }
     } else {

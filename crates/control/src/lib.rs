@@ -3,7 +3,7 @@
 //! The operator and the simulator both call [`step`], carry out its actions, and hand back the replies with the next
 //! observation. They call it again when anything has changed, when there are replies, and at [`Outcome::wake`].
 //!
-//! Each part says on every step what it still wants done, and `turn` spaces out the repeats. So a lost reply or a
+//! Each part says on every step what it still wants done, and `context` spaces out the repeats. So a lost reply or a
 //! stale view needs no case of its own: a deed is asked for until its effect is seen.
 
 mod action;
@@ -37,7 +37,8 @@ pub use action::{Action, Deed, Event, PodName, Subject};
 pub use observation::{Answer, Group, Instance, InstanceState, Observation, Offering, Reply};
 use plimsoll_engine::headroom;
 use plimsoll_engine::model::{Input, Name, Timestamp};
-use plimsoll_engine::options::{Monitor, Options};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::Options;
 use plimsoll_engine::plan::Plan;
 pub use services::ServiceName;
 pub use status::{Awaited, Backoff, Health, Status};
@@ -178,7 +179,7 @@ impl State {
                 self.nominations.steer(view, &self.berths, is_steering, turn);
             }
             let options = self.settings.options_for(planning::Purpose::Review, view.input);
-            self.retirement.advance(view, &options, (&self.fleet, &mut self.berths), turn);
+            self.retirement.advance(view, options.scale_in(), (&self.fleet, &mut self.berths), turn);
             taints::reconcile(view, &self.retirement, &self.fleet, turn);
         }
         if self.retirement.take_news() {

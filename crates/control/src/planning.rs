@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use plimsoll_engine::advise;
 use plimsoll_engine::model::{Input, STEERING_TAINT, Timestamp};
-use plimsoll_engine::options::{Direction, Monitor, Options, Placement};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{Direction, Options, Placement};
 use plimsoll_engine::plan::{Plan, Warning};
 use plimsoll_engine::removal::{Blocker, Kept};
 
@@ -115,7 +116,7 @@ impl State {
         }
 
         self.cadence.reviewed(now);
-        self.retirement.take_clocks(view, (&plan, &options), held);
+        self.retirement.take_clocks(view, &plan, options.placement, held);
         let first_lapse = plan.scale_in.kept.iter().filter_map(|kept| lapses(input, kept)).chain(held.until).min();
         first_lapse.into_iter().for_each(|at| self.cadence.review_by(at));
         if !plan.warnings.contains(&Warning::CutShort) {

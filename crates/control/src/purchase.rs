@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use index_vec::IndexVec;
 use plimsoll_engine::check;
-use plimsoll_engine::model::{Name, OfferingRef};
+use plimsoll_engine::model::{Name, NodeId, OfferingRef};
 use plimsoll_engine::plan::{AwaitedNode, Plan, Target};
 
 use crate::berths::Berth;
@@ -38,12 +39,12 @@ impl State {
             self.retirement.note_scale_out(turn.now);
         }
         if view.is_acting {
-            let berths = self.order(view, plan, turn);
-            self.promise(view, plan, &berths, turn);
+            let bought = self.order(view, plan, turn);
+            self.promise(view, plan, &bought, turn);
         }
     }
 
-    /// Returns the position of each new node's berth, unless it could not be ordered yet.
+    /// Returns each new node's position among the upcoming ones, unless it could not be ordered yet.
     fn order(&mut self, view: &View, plan: &Plan, turn: &mut Turn) -> Vec<Option<usize>> {
         let mut wanted = BTreeMap::<OfferingRef, Vec<usize>>::new();
         for (position, node) in plan.new_nodes.iter().enumerate().filter(|(_, node)| node.step == 0) {
@@ -55,7 +56,7 @@ impl State {
                 guests[node] += 1;
             }
         }
-        let (mut berths, has_room) = (vec![None; plan.new_nodes.len()], self.leaves_room_for_doomed(view, plan));
+        let (mut positions, has_room) = (vec![None; plan.new_nodes.len()], self.leaves_room_for_doomed(view, plan));
         for (place, nodes) in wanted {
             let offering = Offering::named(&view.input.constraint, place);
             let reason = words::purchase(&offering, nodes.len(), nodes.iter().map(|&node| guests[node]).sum());
@@ -64,11 +65,11 @@ impl State {
                 continue;
             }
             for node in nodes {
-                berths[node] = Some(self.berths.0.len());
+                positions[node] = Some(self.berths.0.len());
                 self.berths.0.push(Berth::new(offering.clone()));
             }
         }
-        berths
+        positions
     }
 
     /// Machines that are given up count against the maximums until the provider has let go of them.
@@ -91,16 +92,17 @@ impl State {
         let awaited: Vec<usize> =
             (0..berths.len()).filter(|&at| berths[at].awaited_as(&view.input.constraint).is_some()).collect();
         let moored: HashMap<Name, usize> =
-            berths.iter().enumerate().filter_map(|(at, berth)| Some((berth.node.clone()?, at))).collect();
-        let usable: Vec<bool> = cluster.nodes.iter().map(|node| view.condition(node) == Condition::Usable).collect();
+            berths.iter().enumerate().filter_map(|(at, berth)| Some((berth.node().cloned()?, at))).collect();
+        let usable: IndexVec<NodeId, bool> =
+            cluster.nodes.iter().map(|node| view.condition(node) == Condition::Usable).collect();
         for assignment in &plan.assignments {
             let pod = PodName::of(&cluster.pods[assignment.pod]);
-            let berth = match assignment.node {
+            let position = match assignment.node {
                 Target::Existing(node) => moored.get(&cluster.nodes[node].name).copied(),
                 Target::Awaited(node) => awaited.get(node).copied(),
                 Target::New(node) => bought[node],
             };
-            match (assignment.node, berth) {
+            match (assignment.node, position) {
                 (Target::Existing(node), _) if usable[node] => {
                     self.queue.fits(&pod, &cluster.nodes[node].name, turn.now)
                 }
@@ -110,7 +112,7 @@ impl State {
                 }
                 _ => self.queue.waits(&pod),
             }
-            berth.into_iter().for_each(|at| berths[at].pods.push(pod.clone()));
+            position.into_iter().for_each(|at| berths[at].pods.push(pod.clone()));
         }
     }
 }

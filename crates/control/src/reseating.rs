@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use plimsoll_engine::check::PlainCluster;
-use plimsoll_engine::model::{Cluster, Input, Name, Pod};
+use plimsoll_engine::model::{Cluster, Input, Name, Pod, PodId};
 use plimsoll_engine::plan::{Plan, Target};
 use plimsoll_engine::{Binding, lifecycle, schedule};
 
@@ -28,14 +28,16 @@ pub(crate) fn reseat(view: &View, plan: &Plan, berths: &mut Berths) -> bool {
     let Some(mut seatings) = (0..ORDERS).map(seat_all).collect::<Option<Vec<_>>>() else { return false };
     berths.0.iter_mut().for_each(|berth| berth.pods.clear());
     for Binding { pod, node, .. } in seatings.swap_remove(0) {
-        if let Some(&berth) = berth_of.get(&cluster.nodes[node].name) {
-            berths.0[berth].pods.push(PodName::of(&cluster.pods[pod]));
+        if let Some(&at) = berth_of.get(&cluster.nodes[node].name) {
+            berths.0[at].pods.push(PodName::of(&cluster.pods[pod]));
         }
     }
     true
 }
 
-/// The cluster once its nodes have come, in which only the pods that the plan places wait. With each node's berth.
+/// The cluster once its nodes have come, in which only the pods that the plan places wait.
+///
+/// With each upcoming node's position, by its name there.
 fn foreseen(input: &Input, plan: &Plan, berths: &Berths) -> (Cluster, HashMap<Name, usize>) {
     let mut cluster = input.cluster.clone();
     let (mut nodes, mut pods) = (std::mem::take(&mut cluster.nodes), std::mem::take(&mut cluster.pods));
@@ -44,15 +46,16 @@ fn foreseen(input: &Input, plan: &Plan, berths: &Berths) -> (Cluster, HashMap<Na
             *node = started;
         }
     }
-    let placed: HashSet<usize> = plan.assignments.iter().map(|it| it.pod).collect();
+    let placed: HashSet<PodId> = plan.assignments.iter().map(|it| it.pod).collect();
     for (id, pod) in pods.iter_mut().enumerate().filter(|(_, pod)| pod.node.is_none()) {
-        (pod.gated, pod.never_preempts, pod.created, pod.nominated_node) = (!placed.contains(&id), true, None, None);
+        (pod.gated, pod.never_preempts, pod.created, pod.nominated_node) =
+            (!placed.contains(&PodId::new(id)), true, None, None);
     }
 
     let bare = Input { cluster, ..Input::default() };
     let (mut newcomers, mut berth_of) = (PlainCluster::new(&bare), HashMap::new());
     for (at, berth) in berths.0.iter().enumerate() {
-        let name = berth.node.clone().unwrap_or_else(|| format!("berth {at}").into());
+        let name = berth.node().cloned().unwrap_or_else(|| format!("upcoming {at}").into());
         if let Some(place) = berth.awaited_as(&input.constraint) {
             let node = lifecycle::when_new(&input.constraint, place, name.clone());
             let position = newcomers.add_node(node.clone());

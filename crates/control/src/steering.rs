@@ -15,7 +15,7 @@ pub(crate) struct Nominations(BTreeMap<PodName, Name>);
 
 impl Nominations {
     pub fn steer(&mut self, view: &View, berths: &Berths, is_steering: bool, turn: &mut Turn) {
-        let moored: HashMap<&Name, &Berth> = berths.0.iter().filter_map(|it| Some((it.node.as_ref()?, it))).collect();
+        let moored: HashMap<&Name, &Berth> = berths.0.iter().filter_map(|it| Some((it.node()?, it))).collect();
         self.clear_stale(view, &moored, turn);
         for node in view.input.cluster.nodes.iter().filter(|node| view.is_managed(node)) {
             let is_closed = has_taint(node, STEERING_TAINT);

@@ -3,8 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
+use index_vec::{IndexVec, index_vec};
 use plimsoll_engine::lifecycle;
-use plimsoll_engine::model::{ControlPolicy, Input, Name, Node, OfferingRef, Pod, Role, ZONE_LABEL};
+use plimsoll_engine::model::{
+    ControlPolicy, Ids, Input, Name, Node, NodeId, OfferingRef, Pod, PodId, Role, ZONE_LABEL,
+};
 
 use crate::services::{self, Replicas};
 use crate::{Group, Instance, Offering, PodName, ServiceName};
@@ -17,9 +20,9 @@ pub(crate) struct View<'a> {
     pub groups: &'a [Group],
     /// The pods that ask for a node, stand-ins included.
     pub pending: BTreeMap<PodName, &'a Pod>,
-    positions: HashMap<&'a str, usize>,
+    positions: HashMap<&'a str, NodeId>,
     owners: HashMap<&'a str, (&'a Group, &'a Instance)>,
-    residents: OnceCell<Vec<Vec<usize>>>,
+    residents: OnceCell<IndexVec<NodeId, Vec<PodId>>>,
     services: OnceCell<HashMap<ServiceName, Replicas<'a>>>,
 }
 
@@ -42,14 +45,14 @@ impl<'a> View<'a> {
             is_acting: groups.is_some(),
             groups: groups.unwrap_or_default(),
             pending: pending.map(|pod| (PodName::of(pod), pod)).collect(),
-            positions: input.cluster.nodes.iter().map(|node| &*node.name).zip(0..).collect(),
+            positions: input.cluster.nodes.iter_enumerated().map(|(id, node)| (&*node.name, id)).collect(),
             owners: instances.filter_map(|owner| Some((owner.1.node.as_deref()?, owner))).collect(),
             residents: OnceCell::new(),
             services: OnceCell::new(),
         }
     }
 
-    pub fn position(&self, node: &str) -> Option<usize> {
+    pub fn position(&self, node: &str) -> Option<NodeId> {
         self.positions.get(node).copied()
     }
 
@@ -103,11 +106,11 @@ impl<'a> View<'a> {
     }
 
     /// The pods that are bound to a node, with their positions.
-    pub fn residents(&self, node: &Name) -> impl Iterator<Item = (usize, &'a Pod)> + use<'a, '_> {
+    pub fn residents(&self, node: &Name) -> impl Iterator<Item = (PodId, &'a Pod)> + use<'a, '_> {
         let pods = &self.input.cluster.pods;
         let all = self.residents.get_or_init(|| {
-            let mut residents = vec![Vec::new(); self.input.cluster.nodes.len()];
-            let homes = pods.iter().enumerate().filter_map(|(id, pod)| Some((id, self.position(pod.node.as_ref()?)?)));
+            let mut residents = index_vec![Vec::new(); self.input.cluster.nodes.len()];
+            let homes = pods.iter_enumerated().filter_map(|(id, pod)| Some((id, self.position(pod.node.as_ref()?)?)));
             homes.for_each(|(pod, node)| residents[node].push(pod));
             residents
         });
@@ -115,7 +118,7 @@ impl<'a> View<'a> {
     }
 
     /// The pods that a drain of the node would have to evict.
-    pub fn work(&self, node: &Name) -> impl Iterator<Item = (usize, &'a Pod)> + use<'a, '_> {
+    pub fn work(&self, node: &Name) -> impl Iterator<Item = (PodId, &'a Pod)> + use<'a, '_> {
         self.residents(node).filter(|(_, pod)| pod.role == Role::Workload && !pod.terminating)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_engine::model::{Input, Pod, Timestamp};
+use plimsoll_engine::model::{Input, Pod, PodId, Timestamp};
 use plimsoll_engine::plan::Unsatisfied;
 use plimsoll_engine::refusal::{Obstacle, Refusal};
 use plimsoll_engine::removal::{Blocker, Reason, Removal};
@@ -84,7 +84,7 @@ pub(crate) fn late_drain(view: &View, pod: &Pod) -> String {
 
 /// What has changed since a step was planned, as a clause.
 pub(crate) fn blocker(input: &Input, blocker: &Blocker) -> String {
-    let key = |pod: &usize| input.cluster.pods[*pod].key();
+    let key = |pod: &PodId| input.cluster.pods[*pod].key();
     match blocker {
         Blocker::PodProtected { pod } => format!("{} is protected", key(pod)),
         Blocker::NoController { pod } => format!("nothing would bring back {}", key(pod)),

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::index::Index;
-use plimsoll_engine::model::{Input, Timestamp};
+use plimsoll_engine::model::{Ids, Input, Timestamp};
+use plimsoll_engine::observed;
 use plimsoll_engine::refusal::Refusal;
+use plimsoll_engine::rules::Rules;
 use plimsoll_engine::snapshot::Snapshot;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::lower::{Settings, lower};
@@ -25,17 +28,17 @@ pub fn input(case: &Case) -> plimsoll_testbed::Result<Input> {
 /// A verdict on every node for each pod that asks for one and is not nominated.
 pub fn verdicts(case: &Case) -> plimsoll_testbed::Result<Verdicts> {
     let input = input(case)?;
-    let index = Index::new(&input, |_| false);
-    let snapshot = Snapshot::new(&index);
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let snapshot = observed::snapshot(&index);
 
-    let waiting = input.cluster.pods.iter().enumerate().filter(|(_, pod)| pod.asks_for_node());
+    let waiting = input.cluster.pods.iter_enumerated().filter(|(_, pod)| pod.asks_for_node());
     let (nominees, probes): (Vec<_>, Vec<_>) = waiting.partition(|(_, pod)| pod.nominated_node.is_some());
     let mut verdicts = Verdicts::new();
     for &(id, pod) in &probes {
         if let Some(rule) = pod.rules.unmodelled.first() {
             return Err(format!("{} has a rule that is not modelled: {rule}", pod.key()).into());
         }
-        for (position, node) in input.cluster.nodes.iter().enumerate() {
+        for (position, node) in input.cluster.nodes.iter_enumerated() {
             // A pod must fit both with and without the node's nominees of no lower priority.
             let mut beside = snapshot.fork();
             for (nominee, other) in &nominees {

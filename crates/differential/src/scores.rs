@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::index::Index;
+use plimsoll_engine::model::{Ids, NodeId};
+use plimsoll_engine::observed;
 use plimsoll_engine::snapshot::Snapshot;
 use plimsoll_testbed::Result;
 use serde_json::Value;
@@ -50,11 +53,16 @@ impl Cycle {
 /// How many scores agree. Fails at the first pod whose nodes do not all differ from the real ones by the same points.
 pub fn compare(case: &Case, cycles: &[Cycle]) -> Result<usize> {
     let input = ours::input(case)?;
-    let index = Index::new(&input, |_| false);
-    let mut snapshot = Snapshot::new(&index);
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let mut snapshot = observed::snapshot(&index);
     for Cycle { pod: name, scores: real, node } in cycles {
-        let pod = input.cluster.pods.iter().position(|pod| pod.key() == *name).ok_or("an unknown pod was placed")?;
-        let named = |(node, score): (usize, i64)| (input.cluster.nodes[node].name.to_string(), score);
+        let (pod, _) = input
+            .cluster
+            .pods
+            .iter_enumerated()
+            .find(|(_, pod)| pod.key() == *name)
+            .ok_or("an unknown pod was placed")?;
+        let named = |(node, score): (NodeId, i64)| (input.cluster.nodes[node].name.to_string(), score);
         let ours: BTreeMap<String, i64> = plimsoll_engine::scores(&snapshot, pod).into_iter().map(named).collect();
         let offsets = || real.values().zip(ours.values()).map(|(real, ours)| real - ours);
         let range = offsets().max().unwrap_or(0) - offsets().min().unwrap_or(0);

@@ -1,45 +1,35 @@
 //! Abandons work whose result nobody wants any more.
 //!
-//! A [`Monitor`](crate::options::Monitor) makes the planner finish early, and finishing takes time. Here nothing is
-//! finished: at its next [`checkpoint`], each thread unwinds. The token belongs to the thread, so that code deep in a
-//! reader or a rule needs no parameter for it.
+//! Stopping a [`Monitor`](crate::monitor::Monitor) makes the planner finish early, and finishing takes time. Here
+//! nothing is finished: each thread unwinds from its next checkpoint, as in rust-analyzer.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-thread_local! {
-    static TOKEN: OnceCell<Token> = const { OnceCell::new() };
-}
 
 /// What a cancelled thread unwinds with.
 #[derive(Debug)]
 pub struct Cancelled;
 
-/// Clones share their state.
+/// Clones share their state. Pass a new one for work that nobody can cancel.
 #[derive(Debug, Clone, Default)]
-pub struct Token(Arc<AtomicBool>);
+pub struct CancellationToken(Arc<AtomicBool>);
 
-impl Token {
-    /// Makes the current thread obey this token for the rest of its life, unless it obeys another.
-    pub fn govern_this_thread(&self) {
-        TOKEN.with(|token| _ = token.set(self.clone()));
-    }
-
+impl CancellationToken {
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Release);
     }
 
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Acquire)
     }
-}
 
-/// Any loop that can run for milliseconds must pass one. Where a panic would abort the process, it does nothing.
-#[inline]
-pub fn checkpoint() {
-    if cfg!(panic = "unwind") && TOKEN.with(|token| token.get().is_some_and(Token::is_cancelled)) {
-        unwind();
+    /// Any loop that can run for milliseconds must pass one. Where a panic would abort the process, it does nothing.
+    #[inline]
+    pub fn checkpoint(&self) {
+        if cfg!(panic = "unwind") && self.is_cancelled() {
+            unwind();
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::cancel::CancellationToken;
 use crate::index::Index;
 use crate::market::{Market, undominated};
 use crate::model::{Input, Pod};
@@ -19,7 +20,7 @@ pub fn drop_pointless_templates(input: &mut Input, coming: impl IntoIterator<Ite
     for pod in &all.cluster.pods {
         all.cluster.namespaces.entry(pod.namespace.clone()).or_default();
     }
-    let index = Index::new(&all, |_| true);
+    let index = Index::new(&all, |_| true, &CancellationToken::default());
     let market = Market::new(&index);
     let useful = undominated(market.offers.iter(), |offer| (offer.place.pool, offer.place.zone));
     let in_use = input.cluster.nodes.iter().filter_map(|node| node.pool.zip(node.template));

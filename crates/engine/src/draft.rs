@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
-use crate::index::{CPU_DIMENSION, Index, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, PodId};
+use crate::id_set::IdSet;
+use crate::index::{CPU_DIMENSION, Index, MEMORY_DIMENSION, MachineId, PODS_DIMENSION};
+use crate::local_search::{Shortfall, shortfall};
 use crate::market::{Allowance, Market, Offer};
-use crate::model::Money;
-use crate::search::{Shortfall, shortfall};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::model::{Money, NodeId, PodId};
+use crate::rules::Rules;
+use crate::snapshot::Snapshot;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Draft<'a> {
@@ -26,7 +27,7 @@ pub(crate) struct Draft<'a> {
     pub waiting: Vec<PodId>,
     pub allowance: Allowance,
     /// Nodes whose room in the base counts on preemption, which not every pod may use.
-    pub cleared: Arc<FixedBitSet>,
+    pub cleared: Arc<IdSet<NodeId>>,
 }
 
 impl<'a> Draft<'a> {
@@ -54,14 +55,14 @@ impl<'a> Draft<'a> {
 
     /// The new nodes and their machines.
     pub fn new_nodes(&self) -> impl Iterator<Item = (NodeId, MachineId)> + use<'_> {
-        (self.base.next_node()..).zip(self.bought.iter().copied())
+        (self.base.id_count()..).map(NodeId::new).zip(self.bought.iter().copied())
     }
 
     /// The pods placed on each new node.
     pub fn pods_by_new_node(&self) -> Vec<Vec<PodId>> {
         let mut pods = vec![Vec::new(); self.bought.len()];
         for &(pod, node) in &self.placed {
-            if let Some(at) = node.checked_sub(self.base.next_node()) {
+            if let Some(at) = node.index().checked_sub(self.base.id_count()) {
                 pods[at].push(pod);
             }
         }
@@ -162,7 +163,8 @@ impl<'a> Draft<'a> {
         let mut replay = self.restarted();
         let renumbered: Vec<Option<NodeId>> =
             machines.iter().map(|machine| machine.map(|machine| replay.buy(machine))).collect();
-        let moved = |node: NodeId| node.checked_sub(self.base.next_node()).map_or(Some(node), |at| renumbered[at]);
+        let moved =
+            |node: NodeId| node.index().checked_sub(self.base.id_count()).map_or(Some(node), |at| renumbered[at]);
         replay.place_all(self.placed.iter().filter_map(|&(pod, node)| Some((pod, moved(node)?))).collect());
         replay
     }

@@ -7,7 +7,7 @@ use crate::model::{
     CPU, Cluster, Controller, EXPENDABLE_BELOW, Eviction, Headroom, HeadroomSize, Input, MEMORY, Name, Node, Pod,
     Resources, Role, StandIn, Terms,
 };
-use crate::rules::node::{NodeFacts, NodeRules};
+use crate::node_rules::{NodeFacts, NodeRules, NodeState};
 
 pub const KIND: &str = "Headroom";
 /// The most pods that stand in for one entry.
@@ -47,7 +47,7 @@ fn measure(Headroom { shape, size }: &Headroom, cluster: &Cluster) -> (u32, Reso
         HeadroomSize::Share(share) => share,
     };
     let admits = |Node { name, labels, taints, .. }: &&Node| {
-        NodeRules::of(&shape.rules).breach(&NodeFacts { name, labels, taints, cordoned: false, usable: true }).is_none()
+        NodeRules::of(&shape.rules).breach(&NodeFacts { name, labels, taints, state: NodeState::Schedulable }).is_none()
     };
     let nodes: HashSet<&Name> = cluster.nodes.iter().filter(admits).map(|node| &node.name).collect();
     let is_counted = |pod: &&Pod| {

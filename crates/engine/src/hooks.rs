@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Money, OfferingRef, Resources};
+use crate::model::{Money, OfferingRef, PodId, Resources};
 use crate::options::Weights;
 use crate::plan::Plan;
 
@@ -27,7 +27,7 @@ pub struct Candidate {
     pub offering: OfferingRef,
     pub hourly: Money,
     /// Pods placed on the node, and those that it unblocks elsewhere.
-    pub placed: Vec<usize>,
+    pub placed: Vec<PodId>,
     /// What its DaemonSets leave, of the resources that some pod asks for.
     pub room: Resources,
     /// What its pods then leave.

@@ -2,32 +2,41 @@
 //!
 //! This crate is internal and has no stable API. It does no I/O, reads no clock and knows no wire format.
 
+mod amounts;
+mod assignment;
 pub mod cancel;
 pub mod catalogue;
 pub mod check;
 mod draft;
-mod groups;
+mod gangs;
 pub mod headroom;
 pub mod hooks;
+mod id_set;
 pub mod index;
 pub mod lifecycle;
+mod local_search;
 mod market;
 pub mod model;
+pub mod monitor;
+mod node_rules;
+pub mod observed;
 pub mod options;
 mod packing;
 pub mod plan;
 mod preferences;
 pub mod refusal;
 pub mod removal;
-mod rules;
+pub mod rules;
 mod scale_in;
 mod scale_out;
 mod scheduler;
-mod search;
 pub mod snapshot;
+mod stand_ins;
 
 #[cfg(test)]
 mod testing;
+mod tuning;
+mod work;
 
 pub use scale_in::{Evictions, recheck};
 
@@ -35,7 +44,8 @@ use hooks::Hooks;
 use index::Index;
 use market::Market;
 use model::{Input, Money, Terms};
-use options::{Direction, Monitor, Options, Placement};
+use monitor::Monitor;
+use options::{Direction, Options, Placement};
 use plan::{Plan, Warning};
 pub use scheduler::{Binding, schedule, scores};
 
@@ -47,8 +57,8 @@ pub fn advise(input: &Input, options: &Options, monitor: &Monitor) -> Plan {
 /// As [`advise`], with the caller's hooks.
 pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
     let buys = options.only != Some(Direction::ScaleIn);
-    let input = if buys { input } else { &*groups::without_misfits(input, || input.clone(), monitor) };
-    let groups = if buys { groups::on_terms(&input.cluster.pods, Terms::AllOrNone) } else { Vec::new() };
+    let input = if buys { input } else { &*gangs::without_misfits(input, || input.clone(), monitor) };
+    let groups = if buys { stand_ins::on_terms(&input.cluster.pods, Terms::AllOrNone) } else { Vec::new() };
     let mut plan = if options.require_preferences || !groups.is_empty() {
         // Any of these plans may yet be discarded, so none is announced early.
         let quiet = Hooks { on_step_zero: None, ..hooks };
@@ -58,7 +68,7 @@ pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Mon
         };
         let quick = Options { only: Some(Direction::ScaleOut), placement: Placement::Exact, ..options.clone() };
         let try_for = |input: &Input| plan(input, &quick, quiet, monitor);
-        let plan = groups::keep_whole(input, &groups, try_for, plan_for);
+        let plan = gangs::keep_whole(input, &groups, try_for, plan_for);
         hooks.announce(&plan);
         plan
     } else {
@@ -71,24 +81,29 @@ pub fn advise_with(input: &Input, options: &Options, hooks: Hooks, monitor: &Mon
 
 /// What the nodes for the pending pods cost at the least, without the search for the best plan.
 pub fn lower_bound(input: &Input) -> Money {
-    let index = Index::new(input, |_| false);
-    scale_out::lower_bound(&Market::new(&index), &Monitor::default())
+    let monitor = Monitor::default();
+    let index = Index::new(input, |_| false, monitor.cancellation());
+    scale_out::lower_bound(&Market::new(&index), &monitor)
 }
 
 fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Plan {
     let scales_in = options.only != Some(Direction::ScaleOut);
     let unmarked = scales_in.then(|| scale_in::unmarked(input)).flatten();
-    let index = Index::new(unmarked.as_ref().unwrap_or(input), |pod| scales_in && scale_in::is_evicted(pod));
+    let index = Index::new(
+        unmarked.as_ref().unwrap_or(input),
+        |pod| scales_in && scale_in::is_evicted(pod),
+        monitor.cancellation(),
+    );
     let market = Market::new(&index);
     let no_market = market.narrowed(|_| false);
     let (mut plan, after) = if options.only == Some(Direction::ScaleIn) {
         scale_out::seat_only(&no_market, monitor)
     } else {
-        scale_out::plan(&market, options, hooks, monitor)
+        scale_out::plan(&market, options.scale_out(), hooks, monitor)
     };
     hooks.announce(&plan);
     if scales_in {
-        scale_in::extend(&mut plan, after, &market, options, monitor);
+        scale_in::extend(&mut plan, after, &market, options.scale_in(), monitor);
     }
     plan.warnings.extend(scale_out::start::warnings(&market));
     plan

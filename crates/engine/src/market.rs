@@ -9,10 +9,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::index::{Amounts, Index, MachineId, PodId};
-use crate::model::{Input, Money, Name, OfferingRef, Resources, Timestamp};
+use crate::amounts::{Amounts, fit};
+use crate::index::{ClassId, Index, MachineId};
+use crate::model::{Input, Money, Name, OfferingRef, PodId, Resources, Timestamp};
 use crate::refusal::{Maximum, Obstacle};
-use crate::rules::resources::fit;
 
 /// What one node counts against each maximum, by position in [`Market::maximums`].
 pub(crate) type Uses = SmallVec<[(usize, i64); 2]>;
@@ -31,7 +31,7 @@ pub(crate) struct Market<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct Offer<'a> {
     pub machine: MachineId,
-    pub class: usize,
+    pub class: ClassId,
     pub place: OfferingRef,
     /// The priority group; 0 is bought from first.
     pub tier: usize,
@@ -147,7 +147,7 @@ impl<'a> Market<'a> {
 
     /// What a node of the cluster, or a new one of an offering, counts against the maximums.
     pub fn uses(&self, machine: MachineId) -> Uses {
-        let is_virtual = || self.index.input.cluster.nodes.get(machine).is_some_and(|node| node.is_virtual);
+        let is_virtual = || self.index.observed(machine).is_some_and(|node| node.is_virtual);
         if self.maximums.is_empty() || is_virtual() {
             return Uses::new();
         }
@@ -169,7 +169,7 @@ impl<'a> Market<'a> {
     pub fn membership(&self, machine: MachineId) -> (Option<usize>, Option<usize>, &'a Resources) {
         static NOTHING: LazyLock<Resources> = LazyLock::new(Resources::default);
         let input = self.index.input;
-        match input.cluster.nodes.get(machine) {
+        match self.index.observed(machine) {
             Some(node) if node.is_virtual => (None, None, &NOTHING),
             Some(node) => (node.pool, node.template, &node.capacity),
             None => {

@@ -1,7 +1,5 @@
 //! How a caller steers the planner.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-
 use crate::model::Money;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -19,6 +17,35 @@ pub struct Options {
     pub max_evictions: Option<u32>,
     /// Record the greedy strategies' simulations.
     pub diagnostics: bool,
+}
+
+impl Options {
+    pub fn scale_out(&self) -> ScaleOutOptions {
+        let Self { placement, strategy, weights, diagnostics, .. } = *self;
+        ScaleOutOptions { placement, strategy, weights, diagnostics }
+    }
+
+    pub fn scale_in(&self) -> ScaleInOptions {
+        let Self { placement, eviction_cost, max_evictions, .. } = *self;
+        ScaleInOptions { placement, eviction_cost, max_evictions }
+    }
+}
+
+/// The [`Options`] that buying for pending pods reads.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct ScaleOutOptions {
+    pub placement: Placement,
+    pub strategy: Strategy,
+    pub weights: Weights,
+    pub diagnostics: bool,
+}
+
+/// The [`Options`] that removing nodes reads.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ScaleInOptions {
+    pub placement: Placement,
+    pub eviction_cost: Option<Money>,
+    pub max_evictions: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,44 +85,5 @@ pub struct Weights {
 impl Default for Weights {
     fn default() -> Self {
         Self { core: 6.0, gibibyte: 1.0, gpu: 20.0 }
-    }
-}
-
-/// Shared with a running planner, to watch it and to cut it short.
-#[derive(Debug, Default)]
-pub struct Monitor {
-    stop: AtomicBool,
-    obeyed: AtomicBool,
-    permille: AtomicU32,
-}
-
-impl Monitor {
-    /// Asks the planner to stop searching and to finish with a valid plan.
-    pub fn stop(&self) {
-        self.stop.store(true, Ordering::Relaxed);
-    }
-
-    /// How far the planner has come, from 0 to 1. It never goes back.
-    pub fn progress(&self) -> f64 {
-        f64::from(self.permille.load(Ordering::Relaxed)) / 1000.0
-    }
-
-    /// Whether a search really ended early, which a request that came too late does not cause.
-    pub fn cut_short(&self) -> bool {
-        self.obeyed.load(Ordering::Relaxed)
-    }
-
-    /// Call only where a `true` skips work, since it marks the plan as cut short.
-    pub(crate) fn should_stop(&self) -> bool {
-        crate::cancel::checkpoint();
-        let stop = self.stop.load(Ordering::Relaxed);
-        if stop {
-            self.obeyed.store(true, Ordering::Relaxed);
-        }
-        stop
-    }
-
-    pub(crate) fn reach(&self, progress: f64) {
-        self.permille.fetch_max((progress * 1000.0) as u32, Ordering::Relaxed);
     }
 }

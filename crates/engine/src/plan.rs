@@ -1,6 +1,7 @@
-//! What the planner answers. Pods and existing nodes are named by their position in the input's cluster.
+//! What the planner answers.
 
-use crate::model::{Money, Name, OfferingRef, Price, Resources, Timestamp};
+pub use crate::assignment::{Assignment, Target};
+use crate::model::{Money, Name, OfferingRef, PodId, Price, Resources, Timestamp};
 use crate::refusal::{Obstacle, Refusal};
 use crate::removal::ScaleIn;
 
@@ -12,7 +13,7 @@ pub struct Plan {
     /// Each pending pod that gets a node, once, in an order that schedules when the nodes of step 0 are there.
     pub assignments: Vec<Assignment>,
     /// Running expendable pods that give up their room.
-    pub preempted: Vec<usize>,
+    pub preempted: Vec<PodId>,
     pub unsatisfied: Vec<Unsatisfied>,
     /// No purchase that places the same pending pods costs less than this.
     pub lower_bound: Money,
@@ -51,24 +52,10 @@ pub struct AwaitedNode {
     pub offering: OfferingRef,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Assignment {
-    pub pod: usize,
-    pub node: Target,
-}
-
-/// A position in the cluster's nodes, or in the plan's awaited or new ones.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Target {
-    Existing(usize),
-    Awaited(usize),
-    New(usize),
-}
-
 /// Like pods that get no node, and why. The numbers are those of the first pod.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Unsatisfied {
-    pub pods: Vec<usize>,
+    pub pods: Vec<PodId>,
     /// For each rule, how many of the nodes already there it rules out, and the nearest miss. Commonest first.
     pub nodes: Vec<(Refusal, u32)>,
     /// One for each pool.
@@ -94,11 +81,11 @@ pub enum Warning {
     /// The cluster ends with `capacity` of the resource, below its minimum.
     ClusterMinimumUnmet { resource: Name, capacity: i64 },
     /// Pending pods have a rule that was not taken into account.
-    Unmodelled { rule: Name, pods: Vec<usize> },
+    Unmodelled { rule: Name, pods: Vec<PodId> },
     /// Nothing is bought of this type in this zone, and the `dropped` nodes on order there are not awaited.
     BackedOff { instance_type: Name, zone: Name, until: Timestamp, dropped: u32 },
     /// Pods are bound to nodes that are not in the input.
-    NodesMissing { pods: Vec<usize> },
+    NodesMissing { pods: Vec<PodId> },
 }
 
 /// One round of a greedy strategy.
@@ -114,7 +101,7 @@ pub struct Pass {
 pub struct Simulation {
     pub offering: OfferingRef,
     /// Pods placed on the new node, and those that it unblocks elsewhere.
-    pub placed: Vec<usize>,
+    pub placed: Vec<PodId>,
     pub left_pending: u32,
     /// Units placed for each unit of price under least-cost; units unused under least-waste.
     pub score: f64,

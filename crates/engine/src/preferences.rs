@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::model::{HOSTNAME_LABEL, Input, NodeSelector, NodeTerm, PodRules, PodTerm, Spread};
+use index_vec::index_vec;
+
+use crate::model::{HOSTNAME_LABEL, Ids, Input, NodeSelector, NodeTerm, PodId, PodRules, PodTerm, Spread};
 use crate::plan::Plan;
 
 /// After so many rounds of giving up one preference each, a pod that still waits gives up all.
@@ -22,19 +24,19 @@ enum Wish<'r> {
 /// Every plan for the stricter input is valid for `input` too.
 pub(crate) fn insist(input: &Input, plan_for: impl Fn(&Input) -> Plan) -> Plan {
     let pods = &input.cluster.pods;
-    let mut given_up = vec![0; pods.len()];
+    let mut given_up = index_vec![0; pods.len()];
     let mut strict = input.clone();
     for round in 0.. {
         let mut shared = HashMap::new();
-        for (id, pod) in pods.iter().enumerate().filter(|(_, pod)| pod.asks_for_node()) {
+        for (id, pod) in pods.iter_enumerated().filter(|(_, pod)| pod.asks_for_node()) {
             let rules = shared
                 .entry((Arc::as_ptr(&pod.rules), given_up[id]))
                 .or_insert_with(|| Arc::new(require(&pod.rules, given_up[id])));
             strict.cluster.pods[id].rules = rules.clone();
         }
         let plan = plan_for(&strict);
-        let waiting: Vec<usize> = plan.unsatisfied.iter().flat_map(|group| group.pods.iter().copied()).collect();
-        let demanding: Vec<usize> =
+        let waiting: Vec<PodId> = plan.unsatisfied.iter().flat_map(|group| group.pods.iter().copied()).collect();
+        let demanding: Vec<PodId> =
             waiting.iter().copied().filter(|&pod| given_up[pod] < wishes(&pods[pod].rules).len()).collect();
         if waiting.is_empty() {
             return plan;

@@ -1,7 +1,7 @@
 //! The scale-in half of a plan: which nodes go in which steps, and why the others stay.
 
-use crate::model::{BudgetStatus, Clocks, Money, Name, Safeguard, Timestamp};
-use crate::plan::Assignment;
+use crate::assignment::Assignment;
+use crate::model::{BudgetStatus, Clocks, Money, Name, NodeId, PodId, Safeguard, Timestamp};
 use crate::refusal::{Maximum, Refusal};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -38,7 +38,7 @@ pub struct Step {
     /// include pods that step 0 placed.
     pub moves: Vec<Assignment>,
     /// Expendable pods, which are evicted first and promised no room.
-    pub dropped: Vec<usize>,
+    pub dropped: Vec<PodId>,
     /// The evictions that count against each disruption budget, by its position in the cluster's budgets.
     pub charges: Vec<(usize, u32)>,
     /// It removes more nodes than a pool's node budget, because no part of it lowers the cost alone.
@@ -47,7 +47,7 @@ pub struct Step {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Removal {
-    pub node: usize,
+    pub node: NodeId,
     pub reason: Reason,
     pub evictions: u32,
 }
@@ -66,12 +66,12 @@ pub enum Reason {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Kept {
-    pub node: usize,
+    pub node: NodeId,
     /// Never empty.
     pub blockers: Vec<Blocker>,
 }
 
-/// Why a node stays. Pods and budgets are positions in the cluster's lists.
+/// Why a node stays. Budgets are positions in the cluster's list.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Blocker {
     NoPool,
@@ -96,49 +96,49 @@ pub enum Blocker {
     Frozen,
 
     PodProtected {
-        pod: usize,
+        pod: PodId,
     },
     NoController {
-        pod: usize,
+        pod: PodId,
     },
     LocalData {
-        pod: usize,
+        pod: PodId,
     },
     /// The pod runs to completion, and has not ended.
     WorkInProgress {
-        pod: usize,
+        pod: PodId,
     },
     /// The pod requests no memory and none was measured, so no other node is known to hold it.
     UnknownMemory {
-        pod: usize,
+        pod: PodId,
     },
     /// The pod has a rule that is not modelled, so no other node is known to take it.
     Unmodelled {
-        pod: usize,
+        pod: PodId,
     },
     /// The budget allows no eviction of this pod, the first of the node's that it covers.
     Budget {
         budget: usize,
-        pod: usize,
+        pod: PodId,
         status: BudgetStatus,
     },
     /// The Eviction API refuses a pod that several budgets select.
     SeveralBudgets {
-        pod: usize,
+        pod: PodId,
         budgets: Vec<usize>,
     },
 
     /// These pods have no node to stay on, and are bound for this one or counting on its room.
     Awaited {
-        pods: Vec<usize>,
+        pods: Vec<PodId>,
     },
     /// `WhenIdle`: these pods are real work.
     Busy {
-        pods: Vec<usize>,
+        pods: Vec<PodId>,
     },
     /// `WhenIdle`: a pod that is younger than the hold waits with no node in view.
     WorkIsWaiting {
-        pod: usize,
+        pod: PodId,
     },
     /// It is idle or unneeded, and can go once the hold has passed.
     Holding {
@@ -167,12 +167,12 @@ pub enum Blocker {
     /// The pod finds no room on the other nodes, and no cheaper nodes take the node's pods or may be bought for them.
     /// `refusal` is that of the roomiest other node.
     NoRoom {
-        pod: usize,
+        pod: PodId,
         refusal: Option<Refusal>,
     },
     /// The scheduler's rules let the pod move, but only in ways that break this safeguard. Never `WorkInProgress`.
     Safeguarded {
-        pod: usize,
+        pod: PodId,
         safeguard: Safeguard,
     },
     /// Removing it would save about this much an hour, which is less than its evictions `cost`.
@@ -191,7 +191,7 @@ pub enum Blocker {
     },
     /// The pod would be refused while the node is cordoned, or once all removals are done.
     RuleBreaks {
-        pod: usize,
+        pod: PodId,
         refusal: Option<Refusal>,
     },
     /// Its pods fit elsewhere if they are steered, but the scheduler may leave some pending.

@@ -10,6 +10,7 @@ use plimsoll_api::kind::Kind;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::supply::Supply;
 use plimsoll_api::{Error, Gap, Notice, Result};
+use plimsoll_engine::cancel::CancellationToken;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -40,11 +41,11 @@ impl Object {
 
     /// What is read in this way is not kept in a snapshot.
     pub fn parse_unrecorded<T: DeserializeOwned>(&self) -> Result<T> {
-        json::parse(self.source.json(), self.span.clone(), Mode::default()).map_err(|it| self.blame(it.into_error()))
+        json::parse_at(self.cursor(), Mode::default(), None).map_err(|it| self.blame(it.into_error()))
     }
 
     pub fn parse_with<T: DeserializeOwned>(&self, mode: Mode) -> Result<T> {
-        json::parse_noting(self.source.json(), self.span.clone(), mode, self.source.reads()).map_err(|fault| {
+        json::parse_at(self.cursor(), mode, self.source.reads()).map_err(|fault| {
             let place = self.source.place(fault.offset());
             self.blame_at(fault.into_error(), place)
         })
@@ -52,7 +53,7 @@ impl Object {
 
     /// The whole object, with the kind, name and namespace that its text may only imply.
     pub fn to_value(&self) -> Result<Value> {
-        let content = json::value(&mut Cursor::new(self.json(), 0));
+        let content = json::value(&mut self.cursor());
         Ok(self.identified(content.map_err(|fault| self.blame(fault.into_error()))?))
     }
 
@@ -98,6 +99,10 @@ impl Object {
     pub fn key(&self) -> String {
         let (_, name) = self.kind_and_name();
         if self.namespace.is_empty() { name.into() } else { format!("{}/{name}", self.namespace) }
+    }
+
+    fn cursor(&self) -> Cursor<'_> {
+        self.source.cursor(&self.span)
     }
 
     fn identity(&self) -> (&str, &str) {
@@ -160,6 +165,8 @@ pub struct Objects {
     pub supply: Supply,
     /// What the reader has to say.
     pub notices: Vec<Notice>,
+    /// The reader's, for the work that is done on them.
+    pub cancel: CancellationToken,
 }
 
 impl Objects {

@@ -156,7 +156,7 @@ impl Store {
 /// The members that `T` has a field for, and the uid.
 fn fields_of<T: DeserializeOwned>(text: &str, with_annotations: bool) -> Result<String, Fault> {
     let reads = Reads::for_text(text);
-    json::parse_noting::<T>(text, 0..text.len(), Mode::default(), Some(&reads))?;
+    json::parse_at::<T>(Cursor::new(text, 0), Mode::default(), Some(&reads))?;
     let mut copier = Copier { reads, with_annotations, out: String::new() };
     copier.copy(&mut Cursor::new(text, 0), "")?;
     Ok(copier.out)

@@ -9,7 +9,7 @@ use plimsoll_api::time::Time;
 use plimsoll_api::wire::constraint::Pool;
 use plimsoll_control::{Decision, Observation, Outcome, Reply, State};
 use plimsoll_engine::model::{Constraint, Input, Node, Timestamp};
-use plimsoll_engine::options::Monitor;
+use plimsoll_engine::monitor::Monitor;
 use plimsoll_ingest::snapshot::Decided;
 use plimsoll_providers::{Provider, Survey};
 use plimsoll_report::advice::{self, Detail};

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use plimsoll_engine::hooks::Hooks as EngineHooks;
-use plimsoll_engine::options::{self, Monitor};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{self};
 use plimsoll_engine::plan::Plan;
 use plimsoll_import::price_list::{Oracle, PriceList};
 use plimsoll_import::prices::Collector;
@@ -53,7 +54,7 @@ impl Advisor {
         // Sending fails only if the answers have been dropped, and then the work has been cancelled.
         let started = canceller.spawn(self.threads, move || {
             let last = job.attempt(|| {
-                let scenario = advisor.scenario(&request.read().map_err(Error::input)?, &options)?;
+                let scenario = advisor.scenario(&request.read(job.token()).map_err(Error::input)?, &options)?;
                 let plan = advisor.plan(&scenario, &options, &job.monitor, |share| _ = answers.send(Ok(share)));
                 Ok(Answer::last(&scenario, &plan, &options))
             });

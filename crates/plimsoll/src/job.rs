@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use plimsoll_engine::cancel::{self, Cancelled, Token};
-use plimsoll_engine::options::Monitor;
+use plimsoll_engine::cancel::{CancellationToken, Cancelled};
+use plimsoll_engine::monitor::Monitor;
 
 use crate::{Error, ErrorKind};
 
@@ -18,7 +18,6 @@ const STACK_BYTES: usize = 8 << 20;
 /// Cancels one request, from any thread.
 #[derive(Debug, Clone)]
 pub struct Canceller {
-    token: Token,
     pub(crate) monitor: Arc<Monitor>,
 }
 
@@ -26,25 +25,27 @@ impl Canceller {
     /// Stops the work, and returns at once. Unless the last answer is there already, the answers end with an error of
     /// the kind [`ErrorKind::Cancelled`].
     pub fn cancel(&self) {
-        self.token.cancel();
+        self.token().cancel();
         // Where panics abort, threads cannot be unwound, and this makes them finish early.
         self.monitor.stop();
     }
 
     pub(crate) fn new() -> Self {
-        Self { token: Token::default(), monitor: Arc::default() }
+        Self { monitor: Arc::default() }
+    }
+
+    pub(crate) fn token(&self) -> &CancellationToken {
+        self.monitor.cancellation()
     }
 
     /// Starts `work` on a new pool of so many threads, or for zero one for each core.
     ///
     /// In a shared pool a thread that waits takes up another request's work, and could not stop until that is done.
     pub(crate) fn spawn(&self, threads: usize, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-        let token = self.token.clone();
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .stack_size(STACK_BYTES)
             .thread_name(|_| "plimsoll".into())
-            .start_handler(move |_| token.govern_this_thread())
             // Without one, a panic outside `attempt` would abort the process. It has been printed already.
             .panic_handler(drop)
             .build()
@@ -53,16 +54,16 @@ impl Canceller {
         Ok(())
     }
 
-    /// Runs `work` on a thread of [`Self::spawn`], and turns cancellation and panics into errors.
+    /// Runs `work`, and turns cancellation and panics into errors.
     pub(crate) fn attempt<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         // Whatever the work changes is its own, and is dropped with it.
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            cancel::checkpoint();
+            self.token().checkpoint();
             work()
         }));
         match outcome {
             Err(payload) if !payload.is::<Cancelled>() => Err(panicked(&*payload)),
-            Ok(result) if !self.token.is_cancelled() => result,
+            Ok(result) if !self.token().is_cancelled() => result,
             _ => Err(Error::cancelled()),
         }
     }

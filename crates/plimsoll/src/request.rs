@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use plimsoll_api::wire::disruption::Monthly;
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::model::{Money, Timestamp};
 use plimsoll_engine::options as engine;
 use plimsoll_ingest::lower::Settings;
@@ -37,8 +38,8 @@ impl Request {
         Self { options: Some(options), ..self }
     }
 
-    pub(crate) fn read(self) -> plimsoll_api::Result<Objects> {
-        let mut reader = Reader::default();
+    pub(crate) fn read(self, cancel: &CancellationToken) -> plimsoll_api::Result<Objects> {
+        let mut reader = Reader::cancelled_by(cancel);
         self.inputs.into_iter().try_for_each(|(name, content)| reader.read_bytes(&name, content))?;
         reader.finish()
     }

@@ -9,7 +9,7 @@ use plimsoll_api::advice::{
 use plimsoll_api::basis::Basis;
 use plimsoll_api::kind::OWN_API_VERSION;
 use plimsoll_api::text::some_of;
-use plimsoll_engine::model::{Input, Money, Name, OfferingRef, ZONE_LABEL};
+use plimsoll_engine::model::{Input, Money, Name, OfferingRef, PodId, ZONE_LABEL};
 use plimsoll_engine::plan::{self, NewNode, Plan, Target};
 
 use crate::wording::{self, Reason};
@@ -28,7 +28,7 @@ pub fn build<'a>(basis: impl Into<Basis<'a>>, plan: &Plan, detail: Detail) -> Ad
     let basis = basis.into();
     let input = basis.input;
     let of_real_pods = |group: &plan::Unsatisfied| {
-        let pods: Vec<usize> = group.pods.iter().copied().filter(|&pod| is_real(input, pod)).collect();
+        let pods: Vec<PodId> = group.pods.iter().copied().filter(|&pod| is_real(input, pod)).collect();
         (!pods.is_empty()).then(|| unsatisfied(input, &plan::Unsatisfied { pods, ..group.clone() }))
     };
     let unsatisfied: Vec<Unsatisfied> = plan.unsatisfied.iter().filter_map(of_real_pods).collect();
@@ -63,7 +63,7 @@ pub fn build<'a>(basis: impl Into<Basis<'a>>, plan: &Plan, detail: Detail) -> Ad
     }
 }
 
-fn is_real(input: &Input, pod: usize) -> bool {
+fn is_real(input: &Input, pod: PodId) -> bool {
     input.cluster.pods[pod].stand_in.is_none()
 }
 

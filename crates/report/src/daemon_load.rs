@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::index::Index;
 use plimsoll_engine::model::{Input, OfferingRef, Resources};
 use plimsoll_engine::plan::Plan;
@@ -14,7 +15,7 @@ pub(super) fn daemon_load(input: &Input, plan: &Plan) -> BTreeMap<OfferingRef, R
     if loads.is_empty() || input.cluster.daemons.is_empty() {
         return loads;
     }
-    let index = Index::new(input, |_| false);
+    let index = Index::new(input, |_| false, &CancellationToken::default());
     for (machine, offering) in index.offerings() {
         if let Some(load) = loads.get_mut(&offering.place) {
             let amounts = index.machines[machine].allocatable.iter().zip(&offering.room);

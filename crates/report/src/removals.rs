@@ -7,7 +7,7 @@ use plimsoll_api::advice::{Cause, Holdup, Kept, Offering, Removal, Step};
 use plimsoll_api::basis::Basis;
 use plimsoll_api::text::{count, some_of};
 use plimsoll_api::time::{Span, Time};
-use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, Input, Money, Node, REGION_LABEL, ZONE_LABEL};
+use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, Input, Money, Node, PodId, REGION_LABEL, ZONE_LABEL};
 use plimsoll_engine::plan::{NewNode, Plan, Target};
 use plimsoll_engine::removal::{self, Blocker, Reason};
 
@@ -15,8 +15,8 @@ use crate::blockers::{Worded, word};
 use crate::table::monthly;
 
 pub fn items(input: &Input, plan: &Plan) -> Vec<Removal> {
-    let seats: BTreeMap<usize, Target> = plan.assignments.iter().map(|it| (it.pod, it.node)).collect();
-    let source = |pod: usize| match seats.get(&pod) {
+    let assigned: BTreeMap<PodId, Target> = plan.assignments.iter().map(|it| (it.pod, it.node)).collect();
+    let source = |pod: PodId| match assigned.get(&pod) {
         Some(&Target::Existing(node)) => &*input.cluster.nodes[node].name,
         _ => input.cluster.pods[pod].node.as_deref().unwrap_or(""),
     };

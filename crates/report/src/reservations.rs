@@ -5,21 +5,21 @@ use std::collections::{BTreeMap, HashMap};
 use plimsoll_api::advice::{Reservation, Room, Terms};
 use plimsoll_api::text::{count, grouped, some_of};
 use plimsoll_engine::lifecycle;
-use plimsoll_engine::model::{self, Input};
+use plimsoll_engine::model::{self, Ids, Input, PodId};
 use plimsoll_engine::plan::{self, Plan, Target};
 
 use crate::advice::unsatisfied;
 
 pub(super) fn build(input: &Input, plan: &Plan) -> Vec<Reservation> {
     let pods = &input.cluster.pods;
-    let is_stand_in = |pod: usize| pods[pod].stand_in.is_some();
-    let targets: HashMap<usize, Target> =
+    let is_stand_in = |pod: PodId| pods[pod].stand_in.is_some();
+    let targets: HashMap<PodId, Target> =
         plan.assignments.iter().filter(|it| is_stand_in(it.pod)).map(|it| (it.pod, it.node)).collect();
     let left = plan.unsatisfied.iter().flat_map(|entry| entry.pods.iter().map(move |&pod| (pod, entry)));
-    let left: HashMap<usize, &plan::Unsatisfied> = left.filter(|&(pod, _)| is_stand_in(pod)).collect();
+    let left: HashMap<PodId, &plan::Unsatisfied> = left.filter(|&(pod, _)| is_stand_in(pod)).collect();
 
     let mut owners = BTreeMap::<_, (Reservation, Option<&plan::Unsatisfied>)>::new();
-    for (id, pod, owner) in pods.iter().enumerate().filter_map(|(id, pod)| Some((id, pod, pod.stand_in.as_ref()?))) {
+    for (id, pod, owner) in pods.iter_enumerated().filter_map(|(id, pod)| Some((id, pod, pod.stand_in.as_ref()?))) {
         let (entry, refusal) = owners.entry((&owner.kind, &pod.namespace, &owner.name)).or_insert_with(|| {
             let (kind, name) = (owner.kind.to_string(), format!("{}/{}", pod.namespace, owner.name));
             (Reservation { kind, name, terms: terms(owner.terms), ..Reservation::default() }, None)

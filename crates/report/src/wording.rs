@@ -5,7 +5,7 @@ use plimsoll_api::quantity::show;
 use plimsoll_api::text::{count, some_of};
 use plimsoll_api::time::Time;
 use plimsoll_engine::model::{
-    Hindrance, HostPort, Input, Name, Operator, PODS, Protocol, Requirement, Resources, Taint, TaintEffect,
+    Hindrance, HostPort, Input, Name, Operator, PODS, PodId, Protocol, Requirement, Resources, Taint, TaintEffect,
 };
 use plimsoll_engine::plan::Warning;
 use plimsoll_engine::refusal::{Maximum, Obstacle, Refusal};
@@ -16,7 +16,7 @@ pub struct Reason {
     pub message: String,
 }
 
-pub fn pod_keys(input: &Input, pods: &[usize]) -> Vec<String> {
+pub fn pod_keys(input: &Input, pods: &[PodId]) -> Vec<String> {
     pods.iter().map(|pod| input.cluster.pods[*pod].key()).collect()
 }
 

@@ -8,7 +8,8 @@ use plimsoll_api::wire::constraint::MAX_NODES;
 use plimsoll_api::{Error, Result};
 use plimsoll_engine::lifecycle;
 use plimsoll_engine::model::{Cluster, Constraint, Input, Name, Node, OfferingRef};
-use plimsoll_engine::options::{Direction, Monitor, Options};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{Direction, Options};
 
 /// Those that the advice buys, in every step.
 pub fn bought(constraint: &Constraint, advice: &Advice) -> Result<Vec<OfferingRef>> {

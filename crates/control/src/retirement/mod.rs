@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use plimsoll_engine::check;
 use plimsoll_engine::model::{BackoffPolicy, Clocks, Name, Pod, ScaleInMode, Timestamp};
-use plimsoll_engine::options::{Options, Placement};
+use plimsoll_engine::options::{Placement, ScaleInOptions};
 use plimsoll_engine::plan::{Plan, Warning};
 use squatters::Squatters;
 use step::{Phase, Step};
@@ -203,7 +203,7 @@ impl Retirement {
 
     /// Keeps the clocks of a review. It says too little about the nodes that it kept if it was cut short, and nothing
     /// about those that are `held`: else each rollout or new replica would start their hold afresh.
-    pub fn take_clocks(&mut self, view: &View, (plan, options): (&Plan, &Options), held: &Held) {
+    pub fn take_clocks(&mut self, view: &View, plan: &Plan, placement: Placement, held: &Held) {
         let is_cut_short = plan.warnings.contains(&Warning::CutShort);
         self.clocks.0.retain(|node, _| is_cut_short || held.nodes.contains_key(node));
         self.clocks.0.extend(plan.scale_in.clocks.0.clone());
@@ -212,7 +212,7 @@ impl Retirement {
         let removals = plan.scale_in.steps.iter().flat_map(|step| &step.removals);
         let all = unneeded.chain(removals.map(|removal| &view.input.cluster.nodes[removal.node].name));
         let all = all.chain(self.candidates.iter().filter(|node| held.nodes.contains_key(*node)));
-        let is_marking = options.placement == Placement::Scheduler && self.stop(view).is_none();
+        let is_marking = placement == Placement::Scheduler && self.stop(view).is_none();
         self.candidates = all.filter(|_| is_marking).cloned().collect();
     }
 
@@ -228,7 +228,13 @@ impl Retirement {
         }
     }
 
-    pub fn advance(&mut self, view: &View, options: &Options, (fleet, berths): (&Fleet, &mut Berths), turn: &mut Turn) {
+    pub fn advance(
+        &mut self,
+        view: &View,
+        options: ScaleInOptions,
+        (fleet, berths): (&Fleet, &mut Berths),
+        turn: &mut Turn,
+    ) {
         if let Some(step) = &mut self.step {
             match step.advance(view, options, (berths, &mut self.successors), turn) {
                 Ok(drained) => {

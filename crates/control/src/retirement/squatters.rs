@@ -14,7 +14,7 @@ pub(super) struct Squatters(HashSet<(Name, Controller)>);
 impl Squatters {
     /// Remembers those on the replacements of a step that has failed, and returns the first.
     pub fn note<'a>(&mut self, view: &View<'a>, berths: &Berths) -> Option<&'a Pod> {
-        let nodes = berths.replacements().filter_map(|berth| berth.node.as_ref());
+        let nodes = berths.replacements().filter_map(|berth| berth.node());
         let pods = nodes.flat_map(|node| view.work(node)).map(|(_, pod)| pod);
         let found: Vec<&Pod> = pods.filter(|pod| owner(pod).is_some()).collect();
         self.0.extend(found.iter().filter_map(|pod| owner(pod)));

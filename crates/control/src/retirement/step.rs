@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use plimsoll_engine::model::{DRAINING_TAINT, Name, OfferingRef, ScaleInMode, Timestamp};
-use plimsoll_engine::options::Options;
+use plimsoll_engine::model::{DRAINING_TAINT, Name, NodeId, OfferingRef, PodId, ScaleInMode, Timestamp};
+use plimsoll_engine::options::ScaleInOptions;
 use plimsoll_engine::plan::{Plan, Target};
 use plimsoll_engine::recheck;
 
@@ -57,7 +57,7 @@ impl Step {
         let mut counts = BTreeMap::<OfferingRef, usize>::new();
         for place in bought.iter().map(|&node| plan.new_nodes[node].offering) {
             *counts.entry(place).or_default() += 1;
-            berths.0.push(Berth { is_replacement: true, ..Berth::new(Offering::named(&input.constraint, place)) });
+            berths.0.push(Berth::replacement(Offering::named(&input.constraint, place)));
         }
         for (place, count) in counts {
             let offering = Offering::named(&input.constraint, place);
@@ -89,7 +89,7 @@ impl Step {
     pub fn advance(
         &mut self,
         view: &View,
-        options: &Options,
+        options: ScaleInOptions,
         (berths, successors): (&Berths, &mut Successors),
         turn: &mut Turn,
     ) -> Result<Vec<(Name, String)>, String> {
@@ -130,7 +130,7 @@ impl Step {
     fn await_replacements(
         &mut self,
         view: &View,
-        options: &Options,
+        options: ScaleInOptions,
         berths: &Berths,
         ordered: usize,
     ) -> Result<(), String> {
@@ -138,7 +138,7 @@ impl Step {
         if berths.replacements().count() < ordered {
             return Err("a replacement did not come".into());
         }
-        let usable = berths.replacements().map(|berth| berth.usable_since.and(berth.node.as_ref()));
+        let usable = berths.replacements().map(|berth| berth.node().filter(|_| berth.is_usable()));
         let Some(names) = usable.collect::<Option<Vec<&Name>>>() else { return Ok(()) };
         for (_, home) in &mut self.moves {
             if let Home::Replacement(at) = *home {
@@ -158,7 +158,7 @@ impl Step {
     fn await_cordons(
         &mut self,
         view: &View,
-        options: &Options,
+        options: ScaleInOptions,
         (since, seen): (Timestamp, Option<Timestamp>),
         turn: &mut Turn,
     ) -> Result<(), String> {
@@ -177,15 +177,15 @@ impl Step {
     }
 
     /// Returns the pods to evict, in order.
-    fn recheck(&self, view: &View, options: &Options) -> Result<Vec<usize>, String> {
-        let nodes: Vec<usize> = self.nodes.keys().filter_map(|node| view.position(node)).collect();
-        let pods: HashMap<PodName, usize> =
+    fn recheck(&self, view: &View, options: ScaleInOptions) -> Result<Vec<PodId>, String> {
+        let nodes: Vec<NodeId> = self.nodes.keys().filter_map(|node| view.position(node)).collect();
+        let pods: HashMap<PodName, PodId> =
             self.nodes.keys().flat_map(|node| view.work(node)).map(|(id, pod)| (PodName::of(pod), id)).collect();
         let position = |(pod, home): &(PodName, Home)| match home {
             Home::Node(node) => Some((*pods.get(pod)?, view.position(node)?)),
             Home::Replacement(_) => None,
         };
-        let planned: Vec<(usize, usize)> = self.moves.iter().filter_map(position).collect();
+        let planned: Vec<(PodId, NodeId)> = self.moves.iter().filter_map(position).collect();
         recheck(view.input, options, &nodes, &planned).map_err(|blocker| words::blocker(view.input, &blocker))
     }
 }

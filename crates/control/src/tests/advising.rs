@@ -1,5 +1,5 @@
 use plimsoll_engine::advise;
-use plimsoll_engine::options::Monitor;
+use plimsoll_engine::monitor::Monitor;
 
 use super::stage::*;
 

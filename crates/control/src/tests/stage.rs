@@ -2,7 +2,7 @@
 
 use plimsoll_engine::check;
 use plimsoll_engine::model::*;
-use plimsoll_engine::options::Monitor;
+use plimsoll_engine::monitor::Monitor;
 
 use crate::*;
 

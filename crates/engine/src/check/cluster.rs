@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 
+use index_vec::IndexVec;
+
 use super::claims::{self, Given};
 use super::{nodes, rules};
-use crate::model::{Input, Node, Operator, PODS, Pod, Role, Taint, TaintEffect};
+use crate::model::{Ids, Input, Node, NodeId, Operator, PODS, Pod, Role, Taint, TaintEffect};
 
 /// Nodes are known by their position, which no later node takes over, and pods by their address in the input.
 #[derive(Debug, Clone)]
 pub struct PlainCluster<'a> {
     pub(super) input: &'a Input,
-    nodes: Vec<Option<PlainNode<'a>>>,
+    nodes: IndexVec<NodeId, Option<PlainNode<'a>>>,
     pub(super) given: Vec<Given>,
 }
 
@@ -40,16 +42,16 @@ impl<'a> PlainCluster<'a> {
     /// nodes where they fit.
     pub fn new(input: &'a Input) -> Self {
         let all = &input.cluster.claims;
-        let given = (0..all.all.len()).filter_map(|claim| claims::observed(all, claim)).collect();
-        let mut cluster = Self { input, nodes: Vec::new(), given };
+        let given = all.all.ids().filter_map(|claim| claims::observed(all, claim)).collect();
+        let mut cluster = Self { input, nodes: IndexVec::new(), given };
         let mut starting = Vec::new();
-        for (id, observed) in input.cluster.nodes.iter().enumerate() {
+        for (id, observed) in input.cluster.nodes.iter_enumerated() {
             let started = nodes::started(input, observed);
             starting.extend(started.is_some().then_some(id));
             let node = started.unwrap_or_else(|| observed.clone());
             cluster.nodes.push(Some(PlainNode { node, pods: Vec::new(), draining: false }));
         }
-        let by_name: HashMap<_, _> = input.cluster.nodes.iter().map(|node| &node.name).zip(0..).collect();
+        let by_name: HashMap<_, _> = input.cluster.nodes.iter_enumerated().map(|(id, node)| (&node.name, id)).collect();
         for pod in &input.cluster.pods {
             if let Some(&node) = pod.node.as_ref().and_then(|name| by_name.get(name)) {
                 cluster.bind(pod, node);
@@ -66,33 +68,33 @@ impl<'a> PlainCluster<'a> {
         cluster
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = (usize, &PlainNode<'a>)> {
-        self.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.as_ref()?)))
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &PlainNode<'a>)> {
+        self.nodes.iter_enumerated().filter_map(|(id, node)| Some((id, node.as_ref()?)))
     }
 
     /// # Panics
     /// If the node is not there; so do the other methods that take a node.
-    pub fn node(&self, node: usize) -> &PlainNode<'a> {
+    pub fn node(&self, node: NodeId) -> &PlainNode<'a> {
         self.nodes[node].as_ref().expect("the node is in the cluster")
     }
 
-    pub fn node_named(&self, name: &str) -> Option<usize> {
+    pub fn node_named(&self, name: &str) -> Option<NodeId> {
         self.nodes().find(|(_, node)| &*node.node.name == name).map(|(id, _)| id)
     }
 
     /// The node that a pod is on now.
-    pub fn home(&self, pod: &Pod) -> Option<usize> {
+    pub fn home(&self, pod: &Pod) -> Option<NodeId> {
         self.nodes().find(|(_, node)| node.pods.iter().any(|&other| std::ptr::eq(other, pod))).map(|(id, _)| id)
     }
 
     /// The same, looking at only some nodes.
-    pub fn home_among(&self, pod: &Pod, nodes: &[usize]) -> Option<usize> {
+    pub fn home_among(&self, pod: &Pod, nodes: &[NodeId]) -> Option<NodeId> {
         nodes.iter().copied().find(|&node| self.node(node).pods.iter().any(|&other| std::ptr::eq(other, pod)))
     }
 
     /// Forgets pods, without giving back what they hold.
-    pub(super) fn retain(&mut self, mut keep: impl FnMut(&'a Pod, usize) -> bool) {
-        let nodes = self.nodes.iter_mut().enumerate().filter_map(|(id, node)| Some((id, node.as_mut()?)));
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(&'a Pod, NodeId) -> bool) {
+        let nodes = self.nodes.iter_mut_enumerated().filter_map(|(id, node)| Some((id, node.as_mut()?)));
         nodes.for_each(|(id, node)| node.pods.retain(|pod| keep(pod, id)));
     }
 
@@ -102,14 +104,14 @@ impl<'a> PlainCluster<'a> {
     }
 
     /// Adds a node with its DaemonSet pods, whether or not they fit.
-    pub fn add_node(&mut self, node: Node) -> usize {
-        self.nodes.push(Some(PlainNode { node, pods: Vec::new(), draining: false }));
-        self.add_daemons(self.nodes.len() - 1);
-        self.nodes.len() - 1
+    pub fn add_node(&mut self, node: Node) -> NodeId {
+        let id = self.nodes.push(Some(PlainNode { node, pods: Vec::new(), draining: false }));
+        self.add_daemons(id);
+        id
     }
 
     /// Removes a node, and returns the pods that were on it.
-    pub fn remove_node(&mut self, node: usize) -> Vec<&'a Pod> {
+    pub fn remove_node(&mut self, node: NodeId) -> Vec<&'a Pod> {
         let pods = self.node(node).pods.clone();
         pods.iter().for_each(|pod| self.unbind(pod, node));
         self.nodes[node] = None;
@@ -117,7 +119,7 @@ impl<'a> PlainCluster<'a> {
     }
 
     /// Cordons a node for a drain, with the taint that Kubernetes then adds.
-    pub fn cordon(&mut self, node: usize) {
+    pub fn cordon(&mut self, node: NodeId) {
         let host = self.node_mut(node);
         host.draining = true;
         host.node.unschedulable = true;
@@ -125,12 +127,12 @@ impl<'a> PlainCluster<'a> {
     }
 
     /// Whether the scheduler would let a pod that is on no node onto this one.
-    pub fn fits(&self, pod: &Pod, node: usize) -> Result<(), rules::Rule> {
+    pub fn fits(&self, pod: &Pod, node: NodeId) -> Result<(), rules::Rule> {
         rules::judge(self, pod, self.node(node))
     }
 
     /// Puts a pod on a node, whether or not it fits.
-    pub fn bind(&mut self, pod: &'a Pod, node: usize) {
+    pub fn bind(&mut self, pod: &'a Pod, node: NodeId) {
         let host = &self.node(node).node;
         let gifts = if pod.node.as_ref() == Some(&host.name) {
             let lost = pod.claims.iter().filter(|&&claim| self.given.iter().all(|given| given.claim != claim));
@@ -144,7 +146,7 @@ impl<'a> PlainCluster<'a> {
     }
 
     /// Takes a pod off a node. A claim that no other pod uses gives back what it was given.
-    pub fn unbind(&mut self, pod: &Pod, node: usize) {
+    pub fn unbind(&mut self, pod: &Pod, node: NodeId) {
         self.node_mut(node).pods.retain(|&other| !std::ptr::eq(other, pod));
         let name = Some(self.node(node).node.name.clone());
         for &id in &pod.claims {
@@ -162,11 +164,11 @@ impl<'a> PlainCluster<'a> {
         self.input.cluster.daemons.iter().any(|set| std::ptr::eq(set, pod))
     }
 
-    fn node_mut(&mut self, node: usize) -> &mut PlainNode<'a> {
+    fn node_mut(&mut self, node: NodeId) -> &mut PlainNode<'a> {
         self.nodes[node].as_mut().expect("the node is in the cluster")
     }
 
-    fn add_daemons(&mut self, node: usize) {
+    fn add_daemons(&mut self, node: NodeId) {
         for set in &self.input.cluster.daemons {
             let belongs = |pod: &&Pod| {
                 pod.role == Role::Daemon

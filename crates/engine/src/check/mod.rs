@@ -21,7 +21,9 @@ pub use purchase::maximums;
 pub use rules::Rule;
 pub use scale_in::{Hazard, first_step, scale_in};
 
-use crate::model::{Input, Money, Name, PODS, Pod, Resources, Role, Terms};
+use index_vec::index_vec;
+
+use crate::model::{Ids, Input, Money, Name, NodeId, PODS, Pod, PodId, Resources, Role, Terms};
 use crate::plan::{Plan, Target};
 use crate::refusal::Maximum;
 
@@ -121,7 +123,9 @@ pub fn scale_out<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, 
         cluster.bind(pod, node);
     }
 
-    for (stated, (_, node)) in plan.new_nodes.iter().zip(cluster.nodes().skip(position(input, plan, Target::New(0)))) {
+    for (stated, (_, node)) in
+        plan.new_nodes.iter().zip(cluster.nodes().skip(position(input, plan, Target::New(0)).index()))
+    {
         let requests = node.pods.iter().flat_map(|pod| pod.requests.iter()).map(|(name, amount)| (&**name, amount));
         let actual = without_zeros(requests.chain([(PODS, node.pods.len() as i64)]));
         if actual != without_zeros(stated.requested.iter().map(|(name, amount)| (&**name, amount))) {
@@ -141,7 +145,7 @@ fn with_nodes_of_step_zero<'a>(input: &'a Input, plan: &Plan) -> Result<PlainClu
         }
         cluster.add_node(new_node(input, offering, name.clone()));
     }
-    let first_new = position(input, plan, Target::New(0));
+    let first_new = position(input, plan, Target::New(0)).index();
     if let Some((_, small)) = cluster.nodes().skip(first_new).find(|(_, node)| node.is_overcommitted()) {
         return Err(Fault::DaemonsDoNotFit { node: small.node.name.clone() });
     }
@@ -155,20 +159,20 @@ fn without_zeros<'a>(amounts: impl Iterator<Item = (&'a str, i64)>) -> Resources
 }
 
 /// Where a target is in the cluster that [`scale_out`] returns.
-pub fn position(input: &Input, plan: &Plan, target: Target) -> usize {
+pub fn position(input: &Input, plan: &Plan, target: Target) -> NodeId {
     let existing = input.cluster.nodes.len();
     match target {
         Target::Existing(node) => node,
-        Target::Awaited(node) => existing + node,
-        Target::New(node) => existing + plan.awaited_nodes.len() + node,
+        Target::Awaited(node) => NodeId::new(existing + node),
+        Target::New(node) => NodeId::new(existing + plan.awaited_nodes.len() + node),
     }
 }
 
 fn check_lists(input: &Input, plan: &Plan) -> Result<(), Fault> {
     let pods = &input.cluster.pods;
-    let mut times = vec![0; pods.len()];
-    let mut list = |id: usize, may_be_listed: fn(&Pod) -> bool| {
-        let pod = pods.get(id).ok_or(Fault::NoSuch("pod", id))?;
+    let mut times = index_vec![0; pods.len()];
+    let mut list = |id: PodId, may_be_listed: fn(&Pod) -> bool| {
+        let pod = pods.by_id(id).ok_or(Fault::NoSuch("pod", id.index()))?;
         times[id] += 1;
         if may_be_listed(pod) { Ok(()) } else { Err(Fault::NotPending { pod: pod.key() }) }
     };
@@ -176,7 +180,7 @@ fn check_lists(input: &Input, plan: &Plan) -> Result<(), Fault> {
         // An expendable pod asks for no node, but may be given room that is left over.
         list(assignment.pod, |pod| pod.node.is_none() && !pod.gated && !pod.terminating && pod.role == Role::Workload)?;
         let (node, nodes) = match assignment.node {
-            Target::Existing(node) => (node, input.cluster.nodes.len()),
+            Target::Existing(node) => (node.index(), input.cluster.nodes.len()),
             Target::Awaited(node) => (node, plan.awaited_nodes.len()),
             Target::New(node) => (node, plan.new_nodes.len()),
         };
@@ -216,8 +220,8 @@ fn check_terms(input: &Input, plan: &Plan) -> Result<(), Fault> {
 fn preempt<'a>(cluster: &mut PlainCluster<'a>, input: &'a Input, plan: &Plan) -> Result<(), Fault> {
     let pods = &input.cluster.pods;
     for &id in &plan.preempted {
-        let victim = pods.get(id).ok_or(Fault::NoSuch("pod", id))?;
-        let has_preemptor = |&node: &usize| {
+        let victim = pods.by_id(id).ok_or(Fault::NoSuch("pod", id.index()))?;
+        let has_preemptor = |&node: &NodeId| {
             let arrivals = plan.assignments.iter().filter(|assignment| assignment.node == Target::Existing(node));
             arrivals.map(|arrival| &pods[arrival.pod]).any(|pod| !pod.never_preempts && pod.priority > victim.priority)
         };

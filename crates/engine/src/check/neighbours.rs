@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use super::PlainCluster;
 use super::rules::selects;
-use crate::model::{Pod, PodTerm};
+use crate::model::{NodeId, Pod, PodTerm};
 
 impl PlainCluster<'_> {
     /// All the nodes, but only the pods on the given ones and those that some rule ties to one of `pods`.
-    pub(super) fn around(&self, pods: &[&Pod], nodes: &[usize]) -> Self {
-        let (mut seen, nodes) = (HashSet::new(), HashSet::<&usize>::from_iter(nodes));
+    pub(super) fn around(&self, pods: &[&Pod], nodes: &[NodeId]) -> Self {
+        let (mut seen, nodes) = (HashSet::new(), HashSet::<&NodeId>::from_iter(nodes));
         let distinct: Vec<&Pod> = pods.iter().copied().filter(|pod| seen.insert(likeness(pod))).collect();
         let is_tied = |other: &Pod| distinct.iter().any(|pod| self.minds(pod, other) || self.minds(other, pod));
         let mut verdicts = std::collections::HashMap::new();

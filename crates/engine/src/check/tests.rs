@@ -17,8 +17,8 @@ fn sound() -> (Input, Plan) {
     let plan = Plan {
         new_nodes: vec![NewNode { name: "new".into(), offering: OFFERING, price, step: 0, requested }],
         assignments: vec![
-            Assignment { pod: 0, node: Target::Existing(0) },
-            Assignment { pod: 1, node: Target::New(0) },
+            Assignment { pod: PodId::new(0), node: Target::Existing(NodeId::new(0)) },
+            Assignment { pod: PodId::new(1), node: Target::New(0) },
         ],
         lower_bound: price.hourly,
         ..Plan::default()
@@ -123,14 +123,14 @@ fn daemons_take_their_room_first() {
 fn each_pending_pod_is_listed_once() {
     let unsatisfied = |pod| Unsatisfied { pods: vec![pod], ..Unsatisfied::default() };
     let listed = |times| Some(Fault::Listed { pod: "default/web-0".into(), times });
-    assert_eq!(fault(|_, plan| plan.unsatisfied.push(unsatisfied(0))), listed(2));
+    assert_eq!(fault(|_, plan| plan.unsatisfied.push(unsatisfied(PodId::new(0)))), listed(2));
     assert_eq!(fault(|_, plan| _ = plan.assignments.remove(0)), listed(0));
     assert_eq!(
-        fault(|_, plan| plan.unsatisfied.push(unsatisfied(2))),
+        fault(|_, plan| plan.unsatisfied.push(unsatisfied(PodId::new(2)))),
         Some(Fault::NotPending { pod: "default/db".into() })
     );
     assert!(matches!(fault(|input, _| input.cluster.pods[0].gated = true), Some(Fault::NotPending { .. })));
-    assert_eq!(fault(|_, plan| plan.assignments[0].pod = 9), Some(Fault::NoSuch("pod", 9)));
+    assert_eq!(fault(|_, plan| plan.assignments[0].pod = PodId::new(9)), Some(Fault::NoSuch("pod", 9)));
     assert_eq!(fault(|_, plan| plan.assignments[0].node = Target::Awaited(0)), Some(Fault::NoSuch("node", 0)));
     assert_eq!(fault(|_, plan| plan.new_nodes[0].name = "old".into()), Some(Fault::NameTaken("old".into())));
 }
@@ -141,7 +141,7 @@ fn only_an_expendable_pod_yields_and_only_to_one_that_preempts() {
         fault(|input, plan| {
             input.cluster.pods[2] = Pod { priority, ..pod("db", 2000, 1).on("old") };
             input.cluster.pods[0].never_preempts = never_preempts;
-            plan.preempted.push(2);
+            plan.preempted.push(PodId::new(2));
         })
     };
     let wrong = Some(Fault::WronglyPreempted { pod: "default/db".into() });
@@ -189,10 +189,13 @@ fn a_drained_node_takes_no_pod_and_frees_its_own() {
     rules_of(&mut input, 0).tolerations.push(Toleration::default());
     rules_of(&mut input, 2).anti_affinity.push(term("web", ZONE_LABEL));
     let (mut cluster, web) = (PlainCluster::new(&input), &input.cluster.pods[0]);
-    cluster.cordon(0);
-    assert_eq!((cluster.fits(web, 0), cluster.fits(web, 1)), (Err(Rule::Cordon), Err(Rule::Repelled)));
-    assert_eq!(cluster.remove_node(0), [&input.cluster.pods[2]]);
-    assert_eq!(cluster.fits(web, 1), Ok(()));
+    cluster.cordon(NodeId::new(0));
+    assert_eq!(
+        (cluster.fits(web, NodeId::new(0)), cluster.fits(web, NodeId::new(1))),
+        (Err(Rule::Cordon), Err(Rule::Repelled))
+    );
+    assert_eq!(cluster.remove_node(NodeId::new(0)), [&input.cluster.pods[2]]);
+    assert_eq!(cluster.fits(web, NodeId::new(1)), Ok(()));
 }
 
 #[test]

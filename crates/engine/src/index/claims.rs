@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
+use super::ClassId;
 use super::classes::{Class, Classifier};
 use super::supplies::Supplies;
-use super::{Amounts, ClassId};
-use crate::model::{Attachment, Claim, ClaimId, DeviceSpec, DiskLock, Input, Name, Pod, Reach, Unbound, Wants};
+use crate::amounts::Amounts;
+use crate::id_set::IdSet;
+use crate::model::{Attachment, Claim, ClaimId, DeviceSpec, DiskLock, Ids, Input, Name, Pod, Reach, Unbound, Wants};
 
 /// Stands for the users of a claim that every pod of a DaemonSet has.
 const COUNTLESS: u32 = u32::MAX;
@@ -18,7 +21,7 @@ const COUNTLESS: u32 = u32::MAX;
 #[derive(Debug)]
 pub(crate) struct ClaimIndex<'a> {
     /// One for each claim.
-    pub facts: Vec<Facts>,
+    pub facts: IndexVec<ClaimId, Facts>,
     pub supplies: Supplies<'a>,
     /// For each shape, a claim that has it.
     shapes: IndexMap<Shape<'a>, ClaimId>,
@@ -31,7 +34,7 @@ pub(crate) struct ClaimIndex<'a> {
     /// For each distinct unbound claim, the place of each of its candidates.
     ranks: Vec<FxHashMap<usize, usize>>,
     /// For each class, the free volumes that its nodes can use. Empty if no pod could take one.
-    volumes_near: Vec<FixedBitSet>,
+    volumes_near: IndexVec<ClassId, FixedBitSet>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -87,8 +90,8 @@ impl<'a, T: std::hash::Hash + Eq> Distinct<'a, T> {
 impl<'a> ClaimIndex<'a> {
     pub fn new(input: &'a Input, may_move: impl Fn(&Pod) -> bool) -> Self {
         let (cluster, claims) = (&input.cluster, &input.cluster.claims.all);
-        let mut facts = vec![Facts::default(); claims.len()];
-        let mut asked = vec![false; claims.len()];
+        let mut facts = index_vec![Facts::default(); claims.len()];
+        let mut asked = index_vec![false; claims.len()];
         for pod in cluster.pods.iter().filter(|pod| !pod.claims.is_empty()) {
             for &claim in &pod.claims {
                 facts[claim].users += 1;
@@ -109,7 +112,7 @@ impl<'a> ClaimIndex<'a> {
             unbound: Distinct::new(),
             specs: Distinct::new(),
             ranks: Vec::new(),
-            volumes_near: Vec::new(),
+            volumes_near: IndexVec::new(),
         }
     }
 
@@ -175,7 +178,7 @@ impl<'a> ClaimIndex<'a> {
         }
     }
 
-    pub(super) fn locate_free_volumes(&mut self, input: &Input, classes: &[Class]) {
+    pub(super) fn locate_free_volumes(&mut self, input: &Input, classes: &IndexVec<ClassId, Class>) {
         self.ranks = self.unbound.values.iter().map(|it| it.candidates.iter().copied().zip(0..).collect()).collect();
         if !self.takes_free_volumes() {
             return;
@@ -191,15 +194,18 @@ impl<'a> ClaimIndex<'a> {
     }
 
     /// For each list of needs, the classes that `suits` passes for all of its claims.
-    pub(super) fn admitted(&self, classes: usize, suits: impl Fn(ClaimId, ClassId) -> bool) -> Vec<FixedBitSet> {
+    pub(super) fn admitted(&self, classes: usize, suits: impl Fn(ClaimId, ClassId) -> bool) -> Vec<IdSet<ClassId>> {
         let those = |test: &dyn Fn(ClassId) -> bool| {
-            let mut chosen = FixedBitSet::with_capacity(classes);
-            chosen.extend((0..classes).filter(|&class| test(class)));
+            let mut chosen = IdSet::with_capacity(classes);
+            chosen.extend((0..classes).map(ClassId::new).filter(|&class| test(class)));
             chosen
         };
         let by_shape: Vec<_> = self.shapes.values().map(|&claim| those(&|class| suits(claim, class))).collect();
         let all = those(&|_| true);
-        self.needs.iter().map(|shapes| shapes.iter().fold(all.clone(), |so_far, &it| &so_far & &by_shape[it])).collect()
+        self.needs
+            .iter()
+            .map(|shapes| shapes.iter().fold(all.clone(), |so_far, &it| so_far.intersection(&by_shape[it])))
+            .collect()
     }
 
     /// The scheduler does not preempt for devices, and a claim with a limit on its users matters on every node.
@@ -257,8 +263,8 @@ impl<'a> ClaimIndex<'a> {
 }
 
 /// Different claims can stand for one volume or one disk.
-fn find_sharing(claims: &[Claim], supplies: &Supplies, facts: &mut [Facts]) {
-    let volumes = || claims.iter().enumerate().filter_map(|(id, claim)| Some((id, claim.volume()?)));
+fn find_sharing(claims: &[Claim], supplies: &Supplies, facts: &mut IndexVec<ClaimId, Facts>) {
+    let volumes = || claims.iter_enumerated().filter_map(|(id, claim)| Some((id, claim.volume()?)));
     let mut disk_users: HashMap<&Name, u32> = HashMap::new();
     for (id, lock) in volumes().filter_map(|(id, volume)| Some((id, volume.lock.as_ref()?))) {
         let users = disk_users.entry(&lock.disk).or_default();

@@ -3,16 +3,22 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
-use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
 use indexmap::IndexSet;
 
-use super::{ClassId, HOSTNAME_KEY, PodId};
-use crate::cancel::checkpoint;
-use crate::model::{Cluster, HOSTNAME_LABEL, Labels, Name, NodeTerm, Operator, Reach, Requirement, Taint, ZONE_LABEL};
-use crate::rules::node::{NodeFacts, NodeRules};
+use super::{ClassId, DomainId, HOSTNAME_KEY, KeyId};
+use crate::cancel::CancellationToken;
+use crate::id_set::IdSet;
+use crate::model::{
+    Claim, Cluster, HOSTNAME_LABEL, Labels, Name, Node, NodeSelector, NodeTerm, Operator, PodId, Reach, Requirement,
+    Taint, ZONE_LABEL,
+};
+use crate::node_rules::{NodeFacts, NodeRules, NodeState};
+use crate::refusal::Refusal;
 
 /// Stands for every name that no rule mentions. No real node can have it.
 const UNMENTIONED: &str = "(new node)";
+const NAME_FIELD: &str = "metadata.name";
 
 #[derive(Debug)]
 pub struct Class {
@@ -20,36 +26,77 @@ pub struct Class {
     /// Only those that some rule looks at.
     pub(crate) labels: Labels,
     pub(crate) taints: Vec<Taint>,
-    pub(crate) cordoned: bool,
-    pub(crate) usable: bool,
+    pub(crate) state: NodeState,
     /// Numbers its attach limits and devices.
     pub(crate) equipment: usize,
     /// The numbered value of each topology key but the hostname.
-    pub(crate) domains: Vec<Option<usize>>,
+    pub(crate) domains: IndexVec<KeyId, Option<DomainId>>,
     /// The DaemonSets that put a pod on such a node.
     pub daemons: Vec<PodId>,
 }
 
 impl Class {
     pub(crate) fn facts(&self) -> NodeFacts<'_> {
-        let Self { name, labels, taints, cordoned, usable, .. } = self;
-        NodeFacts { name, labels, taints, cordoned: *cordoned, usable: *usable }
+        let Self { name, labels, taints, state, .. } = self;
+        NodeFacts { name, labels, taints, state: *state }
+    }
+
+    pub(crate) fn is_schedulable(&self) -> bool {
+        self.state == NodeState::Schedulable
     }
 
     pub(crate) fn is_within(&self, reach: &Reach) -> bool {
         reach.includes(&self.name, &self.labels)
     }
+
+    /// Why a claim's volume cannot be used from here, if it cannot.
+    pub(crate) fn out_of_reach(&self, claim: &Claim, reach: &Reach, observed: Option<&Node>) -> Option<Refusal> {
+        let unmet = reach.0.iter().find(|selector| !selector.matches(&self.name, &self.labels))?;
+        let (wanted, found) = self.first_miss(unmet, observed);
+        Some(Refusal::VolumeOutOfReach { claim: claim.name.clone(), wanted, found })
+    }
+
+    /// The first requirement that fails, and the node's value for it.
+    pub(crate) fn first_miss(
+        &self,
+        selector: &NodeSelector,
+        observed: Option<&Node>,
+    ) -> (Option<Requirement>, Option<Name>) {
+        let name = observed.map_or(&self.name, |node| &node.name);
+        let miss = selector.0.iter().find_map(|term| {
+            let label = term.labels.0.iter().find(|wanted| !wanted.matches(&self.labels));
+            label.map(|wanted| (wanted.clone(), self.shown(&wanted.key, observed))).or_else(|| {
+                let operator = term.name.iter().find(|operator| !operator.accepts(Some(name)))?.clone();
+                Some((Requirement { key: NAME_FIELD.into(), operator }, Some(name.clone())))
+            })
+        });
+        let (wanted, found) = miss.unzip();
+        (wanted, found.flatten())
+    }
+
+    /// A class blurs the names that no rule mentions; a message should show the real ones.
+    pub(crate) fn shown(&self, key: &str, observed: Option<&Node>) -> Option<Name> {
+        observed.and_then(|node| node.labels.get(key)).or_else(|| self.labels.get(key)).cloned()
+    }
 }
 
-pub(super) fn those(classes: &[Class], test: impl Fn(&Class) -> bool) -> FixedBitSet {
-    checkpoint();
-    let mut chosen = FixedBitSet::with_capacity(classes.len());
-    chosen.extend((0..classes.len()).filter(|&class| test(&classes[class])));
+pub(super) fn those(
+    classes: &IndexVec<ClassId, Class>,
+    cancel: &CancellationToken,
+    test: impl Fn(&Class) -> bool,
+) -> IdSet<ClassId> {
+    cancel.checkpoint();
+    let mut chosen = IdSet::with_capacity(classes.len());
+    chosen.extend(classes.indices().filter(|&class| test(&classes[class])));
     chosen
 }
 
-pub(super) fn admitted(classes: &[Class], rules: &NodeRules) -> FixedBitSet {
-    those(classes, |class| rules.breach(&class.facts()).is_none())
+pub(super) fn admitted(
+    classes: &IndexVec<ClassId, Class>,
+    rules: &NodeRules,
+    cancel: &CancellationToken,
+) -> IdSet<ClassId> {
+    those(classes, cancel, |class| rules.breach(&class.facts()).is_none())
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -58,8 +105,7 @@ struct Look {
     /// One for each key that rules look at.
     values: Vec<Option<Name>>,
     taints: Vec<Taint>,
-    cordoned: bool,
-    usable: bool,
+    state: NodeState,
     equipment: usize,
 }
 
@@ -73,7 +119,7 @@ pub(super) struct Classifier<'a> {
 }
 
 impl<'a> Classifier<'a> {
-    pub fn new(topology_keys: &'a [Name]) -> Self {
+    pub fn new(topology_keys: &'a IndexVec<KeyId, Name>) -> Self {
         Self {
             keys: topology_keys.iter().collect(),
             names: HashSet::new(),
@@ -120,7 +166,7 @@ impl<'a> Classifier<'a> {
         name: Option<&Name>,
         label: impl Fn(&str) -> Option<Name>,
         taints: Vec<Taint>,
-        (cordoned, usable): (bool, bool),
+        state: NodeState,
         equipment: usize,
     ) -> ClassId {
         let blur = |name: Option<Name>| {
@@ -133,25 +179,30 @@ impl<'a> Classifier<'a> {
             _ => label(key),
         };
         let values = self.keys.iter().map(|key| value(key)).collect();
-        let look = Look { name: blur(name.cloned()), values, taints, cordoned, usable, equipment };
-        self.looks.insert_full(look).0
+        let look = Look { name: blur(name.cloned()), values, taints, state, equipment };
+        ClassId::new(self.looks.insert_full(look).0)
     }
 
-    pub fn finish(self, topology_keys: &[Name], cluster: &Cluster) -> Vec<Class> {
-        let mut values: Vec<IndexSet<Name>> = vec![IndexSet::new(); topology_keys.len()];
+    pub fn finish(self, topology_keys: &IndexVec<KeyId, Name>, cluster: &Cluster) -> IndexVec<ClassId, Class> {
+        let mut values: IndexVec<KeyId, IndexSet<Name>> = index_vec![IndexSet::new(); topology_keys.len()];
         let build = |look: Look| {
             let pairs = self.keys.iter().zip(look.values).filter_map(|(&key, value)| Some((key.clone(), value?)));
             let labels: Labels = pairs.collect();
-            let number = |(id, key): (usize, &Name)| {
-                labels.get(key).filter(|_| id != HOSTNAME_KEY).map(|value| values[id].insert_full(value.clone()).0)
+            let number = |(id, key): (KeyId, &Name)| {
+                labels
+                    .get(key)
+                    .filter(|_| id != HOSTNAME_KEY)
+                    .map(|value| DomainId::new(values[id].insert_full(value.clone()).0))
             };
-            let domains = topology_keys.iter().enumerate().map(number).collect();
-            let Look { name, taints, cordoned, usable, equipment, .. } = look;
-            let mut class = Class { name, labels, taints, cordoned, usable, equipment, domains, daemons: Vec::new() };
+            let domains = topology_keys.iter_enumerated().map(number).collect();
+            let Look { name, taints, state, equipment, .. } = look;
+            let mut class = Class { name, labels, taints, state, equipment, domains, daemons: Vec::new() };
             let lands =
                 |&daemon: &usize| NodeRules::of(&cluster.daemons[daemon].rules).breach(&class.facts()).is_none();
-            class.daemons =
-                (0..cluster.daemons.len()).filter(lands).map(|daemon| cluster.pods.len() + daemon).collect();
+            class.daemons = (0..cluster.daemons.len())
+                .filter(lands)
+                .map(|daemon| PodId::new(cluster.pods.len() + daemon))
+                .collect();
             class
         };
         self.looks.into_iter().map(build).collect()

@@ -2,16 +2,21 @@
 
 use std::collections::HashMap;
 
-use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, define_index_type, index_vec};
 use indexmap::IndexSet;
 
-use super::{Class, CounterId, KeyId, ScopeId};
+use super::{Class, ClassId, CounterId, KeyId, ScopeId};
+use crate::cancel::CancellationToken;
+use crate::id_set::IdSet;
 use crate::model::{
     HOSTNAME_LABEL, Labels, Name, NodeSelector, Operator, PodRules, PodTerm, Selector, Spread, Toleration,
 };
-use crate::rules::node;
+use crate::node_rules;
 
-pub(super) type MatcherId = usize;
+define_index_type! {
+    /// Of a [`Matcher`].
+    struct MatcherId = usize;
+}
 
 /// Counts the pods whose profile lists it, by their node's value of `key`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,7 +30,7 @@ pub(crate) struct Counter {
 #[derive(Debug)]
 pub(crate) struct Scope {
     pub key: KeyId,
-    pub classes: FixedBitSet,
+    pub classes: IdSet<ClassId>,
     /// A node leaves the scope when it is cordoned.
     pub shuns_cordoned: bool,
 }
@@ -102,7 +107,7 @@ impl<'a> Counters<'a> {
             affinity: spread.honours_node_affinity.then_some((&rules.node_selector, &rules.node_affinity)),
             tolerations: spread.honours_taints.then_some(&rules.tolerations),
         };
-        let scope = self.scopes.insert_full(scope).0;
+        let scope = ScopeId::new(self.scopes.insert_full(scope).0);
         // The scheduler counts no pod for an empty selector, although the selector matches the pod being placed.
         let selector = if spread.selector.0.is_empty() { Selector::nothing() } else { spread.selector.clone() };
         let term = PodTerm { selector, namespaces: vec![namespace.clone()], ..PodTerm::default() };
@@ -110,11 +115,11 @@ impl<'a> Counters<'a> {
         self.counter(Subject::Matching(matcher), &spread.topology_key, Some(scope))
     }
 
-    pub fn counters(&self) -> Vec<Counter> {
+    pub fn counters(&self) -> IndexVec<CounterId, Counter> {
         self.counters.iter().map(|&(_, counter)| counter).collect()
     }
 
-    pub fn scopes(&self, classes: &[Class]) -> Vec<Scope> {
+    pub fn scopes(&self, classes: &IndexVec<ClassId, Class>, cancel: &CancellationToken) -> IndexVec<ScopeId, Scope> {
         let compile = |rule: &ScopeRule| {
             let takes_in = |class: &Class| {
                 rule.required_keys.iter().all(|key| class.labels.get(key).is_some())
@@ -124,12 +129,12 @@ impl<'a> Counters<'a> {
                     })
                     && rule
                         .tolerations
-                        .is_none_or(|tolerations| node::untolerated(&class.taints, tolerations).is_none())
+                        .is_none_or(|tolerations| node_rules::untolerated(&class.taints, tolerations).is_none())
             };
             Scope {
                 key: rule.key,
-                classes: super::classes::those(classes, takes_in),
-                shuns_cordoned: rule.tolerations.is_some_and(|tolerations| !node::tolerates_cordon(tolerations)),
+                classes: super::classes::those(classes, cancel, takes_in),
+                shuns_cordoned: rule.tolerations.is_some_and(|tolerations| !node_rules::tolerates_cordon(tolerations)),
             }
         };
         self.scopes.iter().map(compile).collect()
@@ -140,32 +145,32 @@ impl<'a> Counters<'a> {
             matchers: &self.matchers,
             by_label: HashMap::new(),
             unindexed: Vec::new(),
-            uses: vec![Vec::new(); self.matchers.len()],
+            uses: index_vec![Vec::new(); self.matchers.len()],
         };
         for (id, matcher) in self.matchers.iter().enumerate() {
-            lookup.file(id, matcher);
+            lookup.file(MatcherId::new(id), matcher);
         }
         for (counter, (subject, _)) in self.counters.iter().enumerate() {
             match *subject {
-                Subject::Matching(matcher) => lookup.uses[matcher].push((counter, None)),
-                Subject::Holding(matcher, effect) => lookup.uses[matcher].push((counter, Some(effect))),
+                Subject::Matching(matcher) => lookup.uses[matcher].push((CounterId::new(counter), None)),
+                Subject::Holding(matcher, effect) => lookup.uses[matcher].push((CounterId::new(counter), Some(effect))),
             }
         }
         lookup
     }
 
     fn key(&mut self, key: &Name) -> KeyId {
-        self.keys.insert_full(key.clone()).0
+        KeyId::new(self.keys.insert_full(key.clone()).0)
     }
 
     fn matcher(&mut self, terms: &[PodTerm], skips_terminating: bool) -> MatcherId {
         let terms = terms.iter().map(|term| PodTerm { topology_key: Name::default(), ..term.clone() }).collect();
-        self.matchers.insert_full(Matcher { terms, skips_terminating }).0
+        MatcherId::new(self.matchers.insert_full(Matcher { terms, skips_terminating }).0)
     }
 
     fn counter(&mut self, subject: Subject, key: &Name, scope: Option<ScopeId>) -> CounterId {
         let counter = Counter { key: self.key(key), scope };
-        self.counters.insert_full((subject, counter)).0
+        CounterId::new(self.counters.insert_full((subject, counter)).0)
     }
 }
 
@@ -175,7 +180,7 @@ pub(super) struct Lookup<'c> {
     /// Matchers by a label that a pod must have to match them.
     by_label: HashMap<(&'c str, &'c str), Vec<MatcherId>>,
     unindexed: Vec<MatcherId>,
-    uses: Vec<Vec<(CounterId, Option<Effect>)>>,
+    uses: IndexVec<MatcherId, Vec<(CounterId, Option<Effect>)>>,
 }
 
 impl<'c> Lookup<'c> {
@@ -188,7 +193,7 @@ impl<'c> Lookup<'c> {
     ) -> Vec<(CounterId, Option<Effect>)> {
         let filed = labels.iter().filter_map(|(key, value)| self.by_label.get(&(&**key, &**value))).flatten();
         let matches = |&&id: &&MatcherId| {
-            let Matcher { terms, skips_terminating } = &self.matchers[id];
+            let Matcher { terms, skips_terminating } = &self.matchers[id.index()];
             !(terminating && *skips_terminating)
                 && terms
                     .iter()

@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 
+use index_vec::IndexVec;
 use indexmap::IndexSet;
 
 use super::claims::ClaimIndex;
 use super::classes::{Class, Classifier};
 use super::profiles::Compiled;
 use super::supplies::Supplies;
-use super::{Amounts, ClassId, ZoneId, amounts};
+use super::{ClassId, DomainId, KeyId, MachineId, ZoneId, amounts};
+use crate::amounts::Amounts;
 use crate::lifecycle;
-use crate::model::{HOSTNAME_LABEL, Input, Name, Node, OfferingRef, Price, ZONE_LABEL};
-use crate::rules::node::NodeRules;
+use crate::model::{HOSTNAME_LABEL, Ids, Input, Name, Node, NodeId, OfferingRef, Price, ZONE_LABEL};
+use crate::node_rules::{NodeRules, NodeState};
 
 #[derive(Debug)]
 pub struct Machine {
@@ -22,8 +24,8 @@ pub struct Machine {
     pub offering: Option<Offering>,
     /// A node of the cluster that is counted as what it will become.
     pub starting: bool,
-    /// The first node with the same hostname label, which is nearly always this one.
-    pub(super) hostname: Option<usize>,
+    /// That of the first node with the same hostname label, which is nearly always this one.
+    pub(super) hostname: Option<DomainId>,
 }
 
 /// A template in a zone.
@@ -40,8 +42,8 @@ pub(super) fn compile<'a>(
     resources: &[Name],
     pods: &Compiled,
     claims: &mut ClaimIndex<'a>,
-    keys: &[Name],
-) -> (Vec<Machine>, Vec<Class>) {
+    keys: &IndexVec<KeyId, Name>,
+) -> (IndexVec<MachineId, Machine>, IndexVec<ClassId, Class>) {
     let mut classifier = Classifier::new(keys);
     pods.node_rules.iter().for_each(|rules| classifier.heed_rules(rules));
     input.cluster.daemons.iter().for_each(|daemon| classifier.heed_rules(&NodeRules::of(&daemon.rules)));
@@ -62,7 +64,7 @@ pub(super) fn compile<'a>(
             }
         }
     }
-    (machines, classes)
+    (machines.into(), classes)
 }
 
 fn nodes<'a>(
@@ -72,10 +74,10 @@ fn nodes<'a>(
     (classifier, zones): (&mut Classifier, &mut IndexSet<&'a str>),
 ) -> Vec<Machine> {
     let mut hostnames = HashMap::new();
-    let compile = |(id, observed): (usize, &'a Node)| {
+    let compile = |(id, observed): (NodeId, &'a Node)| {
         let started = lifecycle::once_started(input, observed);
         let node = started.as_ref().unwrap_or(observed);
-        let state = (node.unschedulable, node.ready && !node.deleting);
+        let state = NodeState::of(node);
         let equipment = supplies.equip(&node.volume_limits, &node.devices);
         Machine {
             class: classifier.classify(
@@ -85,14 +87,17 @@ fn nodes<'a>(
                 state,
                 equipment,
             ),
-            zone: zones.insert_full(observed.labels.get(ZONE_LABEL).map_or("", |zone| zone)).0,
+            zone: ZoneId::new(zones.insert_full(observed.labels.get(ZONE_LABEL).map_or("", |zone| zone)).0),
             allocatable: amounts(resources, &node.allocatable).into_iter().chain(supplies.amounts(equipment)).collect(),
             offering: None,
             starting: started.is_some(),
-            hostname: node.labels.get(HOSTNAME_LABEL).map(|name| *hostnames.entry(name.clone()).or_insert(id)),
+            hostname: node
+                .labels
+                .get(HOSTNAME_LABEL)
+                .map(|name| *hostnames.entry(name.clone()).or_insert(DomainId::of_host(id))),
         }
     };
-    input.cluster.nodes.iter().enumerate().map(compile).collect()
+    input.cluster.nodes.iter_enumerated().map(compile).collect()
 }
 
 fn offerings<'a>(
@@ -103,7 +108,7 @@ fn offerings<'a>(
 ) -> Vec<Machine> {
     let mut machines = Vec::new();
     for (pool_id, pool) in input.constraint.pools.iter().enumerate() {
-        let zone_ids: Vec<ZoneId> = pool.zones.iter().map(|zone| zones.insert_full(zone).0).collect();
+        let zone_ids: Vec<ZoneId> = pool.zones.iter().map(|zone| ZoneId::new(zones.insert_full(zone).0)).collect();
         for (template_id, template) in pool.templates.iter().enumerate() {
             let equipment = supplies.equip(&template.volume_limits, &template.devices);
             let mut allocatable = amounts(resources, &template.allocatable);
@@ -113,7 +118,7 @@ fn offerings<'a>(
                 let label = |key: &str| lifecycle::label_when_new(pool, template, zone, key);
                 let place = OfferingRef { pool: pool_id, template: template_id, zone: zone_id };
                 machines.push(Machine {
-                    class: classifier.classify(None, label, pool.taints.clone(), (false, true), equipment),
+                    class: classifier.classify(None, label, pool.taints.clone(), NodeState::Schedulable, equipment),
                     zone: zone_ids[zone_id],
                     allocatable: allocatable.clone(),
                     offering: Some(Offering { place, price, room: allocatable.clone() }),

@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::claims::ClaimIndex;
 use super::counters::{Counters, Effect, Lookup};
-use super::{Amounts, CounterId, GroupId, PODS_DIMENSION, PodId, ProfileId, amounts};
-use crate::cancel::checkpoint;
-use crate::model::{AssumedRequests, HostPort, Input, Labels, Name, NodeTerm, Pod, PodRules, Scoring, Weighted};
-use crate::rules::node::NodeRules;
+use super::{CounterId, GroupId, PODS_DIMENSION, ProfileId, amounts};
+use crate::amounts::Amounts;
+use crate::cancel::CancellationToken;
+use crate::model::{AssumedRequests, HostPort, Input, Labels, Name, NodeTerm, Pod, PodId, PodRules, Scoring, Weighted};
+use crate::node_rules::NodeRules;
 
 /// Pods that are interchangeable to the planner.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -63,6 +65,13 @@ pub(crate) struct SpreadRule {
     pub selects_itself: bool,
 }
 
+impl SpreadRule {
+    /// The most counted pods that a domain may already hold for the pod to join them.
+    pub(crate) fn most_beside(&self, least: u32) -> u32 {
+        least.saturating_add(self.max_skew).saturating_sub(self.selects_itself.into())
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct SoftSpread {
     pub counter: CounterId,
@@ -96,9 +105,9 @@ impl Profile {
 }
 
 pub(super) struct Compiled<'a> {
-    pub groups: Vec<Group>,
-    pub profiles: Vec<Profile>,
-    pub group_of: Vec<GroupId>,
+    pub groups: IndexVec<GroupId, Group>,
+    pub profiles: IndexVec<ProfileId, Profile>,
+    pub group_of: IndexVec<PodId, GroupId>,
     pub node_rules: IndexSet<NodeRules<'a>>,
     pub counters: Counters<'a>,
 }
@@ -118,6 +127,7 @@ pub(super) fn compile<'a>(
     (dimensions, growth): (&[Name], &FxHashMap<PodId, Amounts>),
     claims: &mut ClaimIndex<'a>,
     may_move: impl Fn(&Pod) -> bool,
+    cancel: &CancellationToken,
 ) -> Compiled<'a> {
     let cluster = &input.cluster;
     let mut drafts = Drafts { counters: Counters::new(), node_rules: IndexSet::new(), drafts: Vec::new() };
@@ -133,7 +143,7 @@ pub(super) fn compile<'a>(
     let identity_of: Vec<usize> = pods()
         .enumerate()
         .map(|(id, (pod, moves))| {
-            checkpoint();
+            cancel.checkpoint();
             let is_granted = moves || id >= cluster.pods.len();
             let needs = if is_granted { claims.needs_of(&cluster.claims.all, pod) } else { 0 };
             let rules = Arc::as_ptr(&pod.rules).addr();
@@ -152,10 +162,10 @@ pub(super) fn compile<'a>(
     let profile_of: Vec<ProfileId> = identities
         .iter()
         .map(|identity| {
-            checkpoint();
+            cancel.checkpoint();
             let profile = finish(&drafts.drafts[identity.rules], identity, &lookup, input);
             let has_contested_claims = claims.are_contested(identity.needs);
-            profiles.insert_full(Profile { needs: identity.needs, has_contested_claims, ..profile }).0
+            ProfileId::new(profiles.insert_full(Profile { needs: identity.needs, has_contested_claims, ..profile }).0)
         })
         .collect();
 
@@ -165,11 +175,11 @@ pub(super) fn compile<'a>(
         .zip(identity_of)
         .enumerate()
         .map(|(id, ((pod, _), identity))| {
-            checkpoint();
+            cancel.checkpoint();
             let charges = claims.charges_of(&cluster.claims.all, pod, id >= cluster.pods.len());
             let Pod { assumed, priority, never_preempts, .. } = *pod;
             let profile = profile_of[identity];
-            let growth = growth.get(&id);
+            let growth = growth.get(&PodId::new(id));
             *group_by_address
                 .entry((profile, pod.requests.address(), growth, charges, assumed, priority, never_preempts))
                 .or_insert_with(|| {
@@ -178,7 +188,7 @@ pub(super) fn compile<'a>(
                     requests[PODS_DIMENSION] = 1;
                     let charges = claims.charges(charges);
                     requests[dimensions.len() - charges.len()..].copy_from_slice(charges);
-                    groups.insert_full(Group { profile, requests, assumed, priority, never_preempts }).0
+                    GroupId::new(groups.insert_full(Group { profile, requests, assumed, priority, never_preempts }).0)
                 })
         })
         .collect();

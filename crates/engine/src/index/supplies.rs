@@ -7,10 +7,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use indexmap::IndexSet;
 
 use crate::model::{
-    Attachment, Device, DeviceClaim, DeviceKind, DeviceRequest, DeviceSpec, Input, Name, Node, Pod, Resources,
+    Attachment, ClaimId, Device, DeviceClaim, DeviceKind, DeviceRequest, DeviceSpec, Ids, Input, Name, Node, Pod,
+    Resources,
 };
 use crate::refusal::Refusal;
 
@@ -57,7 +59,7 @@ pub(crate) struct Equipment {
 
 impl<'a> Supplies<'a> {
     /// `asked` says for each claim whether a pod with it will be put to the rules.
-    pub(super) fn new(input: &'a Input, asked: &[bool]) -> Self {
+    pub(super) fn new(input: &'a Input, asked: &IndexVec<ClaimId, bool>) -> Self {
         let (drivers, shared_volumes) = drivers(input, asked);
         let equipped = input.cluster.nodes.iter().filter(|node| !node.devices.is_empty());
         Self {
@@ -150,11 +152,11 @@ fn limit(limits: &Resources, driver: &Name) -> Option<i64> {
     limits.iter().find(|&(name, _)| name == driver).map(|(_, limit)| limit)
 }
 
-fn drivers<'a>(input: &'a Input, asked: &[bool]) -> (Vec<Driver<'a>>, HashSet<&'a Attachment>) {
+fn drivers<'a>(input: &'a Input, asked: &IndexVec<ClaimId, bool>) -> (Vec<Driver<'a>>, HashSet<&'a Attachment>) {
     let (cluster, claims) = (&input.cluster, &input.cluster.claims.all);
-    let attachment = |claim: usize| claims[claim].volume()?.attachment.as_ref();
+    let attachment = |claim: ClaimId| claims[claim].volume()?.attachment.as_ref();
     let names: BTreeSet<&Name> =
-        (0..claims.len()).filter(|&claim| asked[claim]).filter_map(attachment).map(|it| &it.driver).collect();
+        claims.ids().filter(|&claim| asked[claim]).filter_map(attachment).map(|it| &it.driver).collect();
     let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
     if names.is_empty() {
         return (Vec::new(), shared);
@@ -185,7 +187,7 @@ fn drivers<'a>(input: &'a Input, asked: &[bool]) -> (Vec<Driver<'a>>, HashSet<&'
 }
 
 /// The sets of kinds that most requests draw from.
-fn device_sets<'a>(input: &'a Input, asked: &[bool]) -> Vec<DeviceSet<'a>> {
+fn device_sets<'a>(input: &'a Input, asked: &IndexVec<ClaimId, bool>) -> Vec<DeviceSet<'a>> {
     let claims = &input.cluster.claims;
     let mut specs: HashMap<usize, (&DeviceSpec, usize)> = HashMap::new();
     for claim in claims.all.iter().zip(asked).filter_map(|(claim, &asked)| claim.devices().filter(|_| asked)) {

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{DeviceClaim, Labels, Name, NetworkDevice, NodeSelector, VolumeClaim};
+use index_vec::IndexVec;
 
-/// A position in [`Claims::all`].
-pub type ClaimId = usize;
+use super::{DeviceClaim, DeviceKind, Labels, Name, NetworkDevice, NodeSelector, VolumeClaim};
 
 /// The claims of a cluster, and what there is to grant them apart from each node's own devices.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -14,7 +13,7 @@ pub struct Claims {
     /// For each volume that is bound to no claim, the nodes that can use it.
     pub free_volumes: Vec<Reach>,
     /// Devices of one kind pass the same selectors. Each kind has those attributes that some claim must match.
-    pub device_kinds: Vec<Labels>,
+    pub device_kinds: IndexVec<DeviceKind, Labels>,
     pub network_devices: Vec<NetworkDevice>,
 }
 

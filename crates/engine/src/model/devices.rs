@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use index_vec::define_index_type;
+
 use super::{Name, Reach};
 
-/// A position in [`Claims::device_kinds`](super::Claims::device_kinds).
-pub type DeviceKind = usize;
+define_index_type! {
+    /// A position in [`Claims::device_kinds`](super::Claims::device_kinds).
+    pub struct DeviceKind = usize;
+}
 
 /// The most devices that Kubernetes records for one claim.
 pub const MOST_DEVICES: usize = 32;

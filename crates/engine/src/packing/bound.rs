@@ -12,8 +12,8 @@ use super::pricing::Pricer;
 use super::relaxation::{Candidate, Rates, at_rates, relax};
 use super::stock::Stock;
 use super::{Bin, Effort, Problem, Work, few};
-use crate::rules::resources::fit;
-use crate::search::tuning::LP_TOLERANCE;
+use crate::amounts::fit;
+use crate::tuning::LP_TOLERANCE;
 
 /// Scales the items' worth, before anything is taken from it, by far more than sums of floats can be off.
 const SAFETY: f64 = 1.0 - 1e-9;

@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::load::share;
 use super::stock::Stock;
 use super::{Item, Kind, Problem, Token, Tokens, Work};
-use crate::index::Amounts;
+use crate::amounts::Amounts;
 
 /// How much detail the LP keeps.
 struct Detail {

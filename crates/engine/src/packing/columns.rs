@@ -5,7 +5,7 @@
 
 use super::master::Master;
 use super::{Bin, Effort, Mix, Problem, Work};
-use crate::search::tuning::LP_TOLERANCE;
+use crate::tuning::LP_TOLERANCE;
 
 /// Leaving an item out costs this many of the dearest bin, and each rank multiplies that again.
 const PENALTY: f64 = 30.0;
@@ -21,7 +21,7 @@ pub(super) struct Columns<'p> {
     /// The master's columns, in order.
     pub patterns: Vec<Bin>,
     pub unit: f64,
-    effort: Effort<'p>,
+    pub effort: Effort<'p>,
     /// A column must beat its price by this share to be added.
     tolerance: f64,
     /// The limit of each limit row.

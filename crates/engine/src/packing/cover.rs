@@ -8,7 +8,7 @@ use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
 use super::master::Master;
-use crate::search::Work;
+use crate::work::Work;
 
 /// An uncovered demand costs this many times what covering it could.
 const PENALTY: f64 = 1e3;

@@ -1,7 +1,7 @@
 //! One bin as it is being filled.
 
 use super::{Item, Kind, Token};
-use crate::index::Amounts;
+use crate::amounts::Amounts;
 
 #[derive(Debug, Clone)]
 pub(super) struct Load<'p> {
@@ -26,7 +26,7 @@ impl<'p> Load<'p> {
     /// How many more of an item fit, up to `wanted`.
     pub fn room_for(&self, item: usize, wanted: u32) -> u32 {
         let Item { size, tokens, .. } = &self.catalogue[item];
-        if !crate::rules::resources::fit(size, &self.free) {
+        if !crate::amounts::fit(size, &self.free) {
             return 0;
         }
         let mut most = wanted;

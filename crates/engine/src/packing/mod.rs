@@ -31,11 +31,10 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 use stock::Stock;
 
-use crate::index::Amounts;
-use crate::options::Monitor;
-use crate::rules::resources::fit;
-use crate::search::Work;
-use crate::search::tuning::{LP_TOLERANCE, PRICING_BRANCHES};
+use crate::amounts::{Amounts, fit};
+use crate::monitor::Monitor;
+use crate::tuning::{LP_TOLERANCE, PRICING_BRANCHES};
+use crate::work::Work;
 
 /// Something that is counted bin by bin, such as the replicas of one service.
 pub(crate) type Token = usize;

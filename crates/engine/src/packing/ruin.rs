@@ -7,9 +7,10 @@ use super::dive::{Dived, Retry, dive};
 use super::load::share;
 use super::stock::Stock;
 use super::{Bin, Effort, Problem, Work};
+use crate::local_search::{Made, Neighbourhood, Objective, Patience, Scored, polish};
 use crate::model::Money;
-use crate::search::tuning::{FAILURES_PER_NODE, MOST_VACATED_KINDS, MOST_VACATED_NODES};
-use crate::search::{Budget, Made, Neighbourhood, Objective, Patience, Scored, polish};
+use crate::tuning::{FAILURES_PER_NODE, MOST_VACATED_KINDS, MOST_VACATED_NODES};
+use crate::work::Budget;
 
 pub(super) fn improved(dived: Dived, stock: Stock, effort: Effort, work: &Work) -> Vec<Bin> {
     let mut ruin = Ruin { problem: stock.problem, ideal: dived.ideal, effort, patience: Patience::default() };

@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::{Bin, Problem};
-use crate::search::{Shortfall, shortfall};
+use crate::local_search::{Shortfall, shortfall};
 
 #[derive(Debug, Clone)]
 pub(super) struct Stock<'p> {

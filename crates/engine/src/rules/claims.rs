@@ -1,20 +1,10 @@
 //! What volume claims and device claims have in common.
 
-use super::{devices, volumes};
-use crate::index::{ClassId, Index, PodId};
-use crate::model::{ClaimId, Wants};
+use super::volumes;
+use crate::index::{ClassId, Index};
+use crate::model::{ClaimId, NodeId, PodId, Wants};
 use crate::refusal::Refusal;
-use crate::snapshot::{Grant, NodeId, Site, Snapshot};
-
-/// Whether a claim could be met on a node of the class, if no other held anything.
-pub(crate) fn suits(index: &Index, id: ClaimId, class: ClassId) -> bool {
-    let claim = &index.input.cluster.claims.all[id];
-    claim.hindrance.is_none()
-        && match &claim.wants {
-            Wants::Volume(volume) => volumes::suits(index, id, volume, class),
-            Wants::Devices(wanted) => devices::suits(index, id, wanted, class),
-        }
-}
+use crate::snapshot::{Grant, Site, Snapshot, device_allocation, volume_binding};
 
 /// Whether what other pods hold leaves the pod its claims.
 pub(super) fn can_be_met(snapshot: &Snapshot, pod: PodId, site: Site) -> bool {
@@ -47,16 +37,6 @@ pub(super) fn unusable(snapshot: &Snapshot, pod: PodId) -> Option<Refusal> {
 pub(super) fn refusal(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Option<Refusal> {
     let ids = &snapshot.index().pod(pod).claims;
     volumes::refusal(snapshot, ids, node)
-        .or_else(|| volumes::grants(snapshot, ids, node).err())
-        .or_else(|| devices::grants(snapshot, ids, node).err())
-}
-
-/// What a pod's claims would newly get on a node. Of a kind that cannot be met they get nothing.
-pub(crate) fn grants(snapshot: &Snapshot, pod: PodId, node: NodeId) -> Vec<(ClaimId, Grant)> {
-    let ids = &snapshot.index().pod(pod).claims;
-    [volumes::grants(snapshot, ids, node), devices::grants(snapshot, ids, node)]
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
+        .or_else(|| volume_binding::grants(snapshot, ids, node).err())
+        .or_else(|| device_allocation::grants(snapshot, ids, node).err())
 }

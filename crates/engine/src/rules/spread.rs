@@ -4,19 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::index::{CounterId, Index, Profile, SpreadRule};
 use crate::refusal::Refusal;
-use crate::snapshot::{Site, Snapshot};
-
-/// The domains that purchases may yet add, by counter.
-///
-/// A pod placed under an outlook is also allowed without it, and stays allowed when those domains appear.
-pub(crate) type Outlook = FxHashMap<CounterId, Coming>;
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Coming {
-    Domains(Vec<usize>),
-    /// Every new node is a domain of its own, so there is always an empty one to come.
-    Hosts,
-}
+use crate::snapshot::{Coming, Site, Snapshot};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Breach {
@@ -35,7 +23,7 @@ pub(super) fn breach(snapshot: &Snapshot, profile: &Profile, site: Site) -> Opti
 }
 
 /// The count that skew is measured from.
-pub(crate) fn least(snapshot: &Snapshot, rule: &SpreadRule) -> u32 {
+fn least(snapshot: &Snapshot, rule: &SpreadRule) -> u32 {
     let Some(tally) = snapshot.tally(rule.counter) else { return 0 };
     let scope = snapshot.index().counters[rule.counter].scope;
     let domains = scope.and_then(|scope| snapshot.scope_nodes(scope)).map_or(0, |nodes| nodes.occupied());
@@ -48,13 +36,6 @@ pub(crate) fn least(snapshot: &Snapshot, rule: &SpreadRule) -> u32 {
         return 0;
     }
     tally.least().unwrap_or(0)
-}
-
-impl SpreadRule {
-    /// The most counted pods that a domain may already hold for the pod to join them.
-    pub(crate) fn most_beside(&self, least: u32) -> u32 {
-        least.saturating_add(self.max_skew).saturating_sub(self.selects_itself.into())
-    }
 }
 
 impl Breach {

@@ -1,7 +1,11 @@
+use index_vec::index_vec;
+
 use super::*;
+use crate::cancel::CancellationToken;
 use crate::check::{PlainCluster, new_node};
 use crate::index::Index;
 use crate::model::*;
+use crate::observed;
 use crate::testing::*;
 
 /// Pods come and go, and so do nodes. At each turn both clusters give the same verdict on every pod and node.
@@ -9,12 +13,12 @@ use crate::testing::*;
 fn verdicts_equal_those_of_the_plain_checker() {
     for seed in 0..1500 {
         let (input, dice) = (random_input(seed), &mut Dice::new(seed));
-        let index = Index::new(&input, |_| true);
-        let (mut snapshot, mut plain) = (Snapshot::new(&index), PlainCluster::new(&input));
+        let index = Index::new(&input, |_| true, &CancellationToken::default());
+        let (mut snapshot, mut plain) = (observed::snapshot(&index), PlainCluster::new(&input));
         let offerings: Vec<_> = index.offerings().collect();
         for turn in 0..12 {
             let nodes: Vec<_> = snapshot.nodes().map(|(node, _)| node).collect();
-            let pods = input.cluster.pods.iter().enumerate().filter(|(_, pod)| pod.role == Role::Workload);
+            let pods = input.cluster.pods.iter_enumerated().filter(|(_, pod)| pod.role == Role::Workload);
             let (placed, homeless): (Vec<_>, Vec<_>) = pods.partition(|(_, pod)| plain.home(pod).is_some());
             let mut possible = Vec::new();
             for (&(id, pod), &node) in homeless.iter().flat_map(|pod| nodes.iter().map(move |node| (pod, node))) {
@@ -54,12 +58,12 @@ fn verdicts_equal_those_of_the_plain_checker() {
 fn pods_of_one_group_get_the_same_verdicts() {
     for seed in 0..1500 {
         let input = random_input(seed);
-        let index = Index::new(&input, |_| false);
-        let mut snapshot = Snapshot::new(&index);
+        let index = Index::new(&input, |_| false, &CancellationToken::default());
+        let mut snapshot = observed::snapshot(&index);
         index.offerings().for_each(|(machine, _)| _ = snapshot.add_node(machine));
         let verdicts = |pod| snapshot.nodes().map(|(node, _)| snapshot.check(pod, node).is_ok()).collect::<Vec<_>>();
         let mut by_group = std::collections::HashMap::new();
-        for pod in (0..input.cluster.pods.len()).filter(|&pod| index.pod(pod).asks_for_node()) {
+        for pod in input.cluster.pods.ids().filter(|&pod| index.pod(pod).asks_for_node()) {
             assert_eq!(*by_group.entry(index.group_id(pod)).or_insert(verdicts(pod)), verdicts(pod), "seed {seed}");
         }
     }
@@ -69,14 +73,14 @@ fn pods_of_one_group_get_the_same_verdicts() {
 fn three_claimants(is_shared: bool, wants: impl Fn(usize) -> Wants) -> Input {
     let host = |name, zone| Node {
         volume_limits: resources(&[(DRIVER, 2)]),
-        devices: vec![0, 1, 0, 1],
+        devices: [0, 1, 0, 1].map(DeviceKind::new).into(),
         ..node(name, zone, 4000, 8)
     };
     let mut input = input(Vec::new(), vec![host("east", "a"), host("west", "b")], replicas(&pod("db", 100, 1), 3));
     let Cluster { claims, pods, .. } = &mut input.cluster;
-    claims.device_kinds = vec![labels(&[("numa", "0")]), labels(&[("numa", "1")])];
+    claims.device_kinds = index_vec![labels(&[("numa", "0")]), labels(&[("numa", "1")])];
     for (number, pod) in pods.iter_mut().enumerate() {
-        pod.claims.push(if is_shared && number > 0 { 0 } else { claims.add(wants(number)) });
+        pod.claims.push(if is_shared && number > 0 { ClaimId::new(0) } else { claims.add(wants(number)) });
     }
     input
 }
@@ -84,38 +88,44 @@ fn three_claimants(is_shared: bool, wants: impl Fn(usize) -> Wants) -> Input {
 #[test]
 fn own_volumes_share_a_group_and_use_up_slots() {
     let input = three_claimants(false, |number| Wants::Volume(volume(&number.to_string(), in_zone("a"))));
-    let index = Index::new(&input, |_| false);
-    let mut snapshot = Snapshot::new(&index);
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let mut snapshot = observed::snapshot(&index);
     assert_eq!(index.groups.len(), 1);
-    assert_eq!((&index.group(0).requests[3..], &snapshot.host(0).free[3..]), (&[1][..], &[2][..]));
-    assert!(snapshot.is_easygoing(0));
+    assert_eq!(
+        (&index.group(PodId::new(0)).requests[3..], &snapshot.host(NodeId::new(0)).free[3..]),
+        (&[1][..], &[2][..])
+    );
+    assert!(snapshot.is_easygoing(PodId::new(0)));
     let wanted = Some(Requirement::equals(ZONE_LABEL, "a"));
     let out_of_reach = Refusal::VolumeOutOfReach { claim: "claim0".into(), wanted, found: Some("b".into()) };
-    assert_eq!(snapshot.check(0, 1), Err(out_of_reach));
+    assert_eq!(snapshot.check(PodId::new(0), NodeId::new(1)), Err(out_of_reach));
 
-    snapshot.bind(0, 0);
+    snapshot.bind(PodId::new(0), NodeId::new(0));
     let mut fork = snapshot.fork();
-    fork.bind(1, 0);
-    assert_eq!(fork.check(2, 0), Err(Refusal::AttachLimit { driver: DRIVER.into(), requested: 1, free: 0 }));
+    fork.bind(PodId::new(1), NodeId::new(0));
+    assert_eq!(
+        fork.check(PodId::new(2), NodeId::new(0)),
+        Err(Refusal::AttachLimit { driver: DRIVER.into(), requested: 1, free: 0 })
+    );
     assert_eq!(fork.claims_in_use().collect::<Vec<_>>(), [0, 1]);
     assert_eq!(snapshot.claims_in_use().collect::<Vec<_>>(), [0]);
-    assert_eq!(snapshot.check(2, 0), Ok(()));
+    assert_eq!(snapshot.check(PodId::new(2), NodeId::new(0)), Ok(()));
 }
 
 #[test]
 fn a_shared_claim_draws_its_pods_together_until_the_last_leaves() {
     let input = three_claimants(true, |_| devices(vec![vec![request(&[0, 1], 4)]]));
-    let index = Index::new(&input, |_| false);
-    let mut snapshot = Snapshot::new(&index);
-    for pod in 0..2 {
-        assert!(snapshot.fits(pod, 0));
-        snapshot.bind(pod, 0);
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let mut snapshot = observed::snapshot(&index);
+    for pod in [0, 1].map(PodId::new) {
+        assert!(snapshot.fits(pod, NodeId::new(0)));
+        snapshot.bind(pod, NodeId::new(0));
     }
-    assert!(snapshot.fits(2, 0));
-    snapshot.unbind(0, 0);
-    assert_eq!(snapshot.check(2, 1), Err(Refusal::ClaimElsewhere { claim: "claim0".into() }));
-    snapshot.unbind(1, 0);
-    assert!(snapshot.fits(2, 1));
+    assert!(snapshot.fits(PodId::new(2), NodeId::new(0)));
+    snapshot.unbind(PodId::new(0), NodeId::new(0));
+    assert_eq!(snapshot.check(PodId::new(2), NodeId::new(1)), Err(Refusal::ClaimElsewhere { claim: "claim0".into() }));
+    snapshot.unbind(PodId::new(1), NodeId::new(0));
+    assert!(snapshot.fits(PodId::new(2), NodeId::new(1)));
 }
 
 #[test]
@@ -123,11 +133,14 @@ fn matching_devices_are_preferred_and_then_the_next_alternative() {
     let matches = vec![MatchAttribute { constraint: 0, attribute: "numa".into() }];
     let on_one_numa_node = |count| DeviceRequest { matches: matches.clone(), ..request(&[0, 1], count) };
     let input = three_claimants(false, |_| devices(vec![vec![on_one_numa_node(3), on_one_numa_node(2)]]));
-    let index = Index::new(&input, |_| false);
-    let mut snapshot = Snapshot::new(&index);
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let mut snapshot = observed::snapshot(&index);
     assert_eq!(index.groups.len(), 1);
-    snapshot.bind(0, 0);
-    assert_eq!(snapshot.holdings().on(0).devices, [0, 2]);
-    snapshot.bind(1, 0);
-    assert_eq!(snapshot.check(2, 0), Err(Refusal::Devices { class: "gpu".into(), requested: 2, free: 0 }));
+    snapshot.bind(PodId::new(0), NodeId::new(0));
+    assert_eq!(snapshot.holdings().on(NodeId::new(0)).devices, [0, 2]);
+    snapshot.bind(PodId::new(1), NodeId::new(0));
+    assert_eq!(
+        snapshot.check(PodId::new(2), NodeId::new(0)),
+        Err(Refusal::Devices { class: "gpu".into(), requested: 2, free: 0 })
+    );
 }

@@ -9,10 +9,10 @@ use super::layout::Layout;
 use super::offers::supply;
 use super::problem::{Problem, add};
 use super::room::Room;
-use crate::index::Amounts;
+use crate::amounts::Amounts;
 use crate::market::Offer;
+use crate::model::{NodeId, PodId};
 use crate::packing::cover::{Cover, Supply, Vector, cover, worth};
-use crate::snapshot::NodeId;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Appraisal {
@@ -43,7 +43,7 @@ impl District {
         let (mut removable, mut supplies) = (Vec::new(), Vec::new());
         for &node in nodes {
             let class = problem.index.class(layout.snapshot.host(node).machine);
-            let is_open = class.usable && !class.cordoned && !layout.snapshot.is_sealed(node);
+            let is_open = class.is_schedulable() && !layout.snapshot.is_sealed(node);
             let free: Amounts = room.free(node).iter().map(|&free| if is_open { free.max(0) } else { 0 }).collect();
             if !layout.may_remove(problem, node) {
                 add(&mut spare, &free);
@@ -70,7 +70,7 @@ impl District {
         self.nodes
             .iter()
             .zip(&mut self.supplies)
-            .for_each(|(&node, supply)| supply.cost = problem.price(node).0 as f64);
+            .for_each(|(&node, supply)| supply.cost = problem.node_price(node).0 as f64);
         self
     }
 
@@ -142,7 +142,7 @@ fn on_sale(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]
     let pods: Vec<_> = replaceable.filter_map(|&node| layout.movers(problem, node).next()).collect();
     let mut verdicts = BTreeMap::new();
     let mut is_open = |offer: &Offer| {
-        let admits = |&&pod: &&usize| {
+        let admits = |&&pod: &&PodId| {
             index.admitted(index.profile(pod)).contains(offer.class)
                 && problem.guards.may_run_on(problem, pod, offer.machine)
         };

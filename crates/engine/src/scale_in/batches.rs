@@ -7,10 +7,9 @@ use smallvec::SmallVec;
 use super::footprint::Footprint;
 use super::layout::Layout;
 use super::problem::Problem;
-use crate::model::Money;
+use crate::model::{Money, NodeId};
 use crate::removal::Blocker;
-use crate::search::Work;
-use crate::snapshot::NodeId;
+use crate::work::Work;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Batch {
@@ -127,7 +126,7 @@ fn grow(
                 && (!is_paid || more(at) == Money::ZERO)
                 && footprint.admits(problem, *node, may_exceed && !is_paid)
         });
-        match joiners.min_by_key(|&at| more(at) - problem.price(waiting[at].node)) {
+        match joiners.min_by_key(|&at| more(at) - problem.node_price(waiting[at].node)) {
             _ if !problem.may_replace(waiting[seed].node) => return Err(Blocker::NothingCheaper),
             Some(at) => {
                 footprint.add(problem, waiting[at].node);

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
+use index_vec::IndexVec;
+
 use super::budgets::Budgets;
-use crate::index::{Index, PodId};
+use crate::index::Index;
 use crate::model::{
-    CPU, CapacityType, DRAINING_TAINT, HOSTNAME_LABEL, Input, LocalData, MEMORY, Money, Node, Operator, Pod, Role,
-    Safeguard, Safeguards, ScaleInMode,
+    CPU, CapacityType, DRAINING_TAINT, HOSTNAME_LABEL, Ids, Input, LocalData, MEMORY, Money, Node, NodeId, Operator,
+    Pod, PodId, Role, Safeguard, Safeguards, ScaleInMode,
 };
 use crate::removal::Blocker;
-use crate::snapshot::NodeId;
 
 const CONTROL_PLANE_ROLES: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 /// Plimsoll, Cluster Autoscaler and Karpenter put these on a node that they are draining.
@@ -26,7 +27,11 @@ pub(crate) fn is_evicted(pod: &Pod) -> bool {
 }
 
 /// For each node, given its pods. Of several pods that block in the same way, only the first is named.
-pub(super) fn standing(index: &Index, budgets: &Budgets, residents: &[Vec<PodId>]) -> Vec<Vec<Blocker>> {
+pub(super) fn standing(
+    index: &Index,
+    budgets: &Budgets,
+    residents: &IndexVec<NodeId, Vec<PodId>>,
+) -> IndexVec<NodeId, Vec<Blocker>> {
     let (input, is_measured) = (index.input, has_metrics(index.input));
     let undeletable: HashSet<&str> = input.feedback.undeletable.iter().map(|name| &**name).collect();
     let of_node = |(id, node): (NodeId, &Node)| {
@@ -41,7 +46,7 @@ pub(super) fn standing(index: &Index, budgets: &Budgets, residents: &[Vec<PodId>
             node.protection.is_some().then_some(Blocker::Protected),
             undeletable.contains(&*node.name).then_some(Blocker::Undeletable),
             is_leaving(node).then_some(Blocker::Leaving),
-            index.machines[id].starting.then_some(Blocker::Starting),
+            index.machine_of_node(id).starting.then_some(Blocker::Starting),
             of_age.filter(|&until| input.now < until).map(|until| Blocker::Young { until }),
             (node.capacity_type == CapacityType::Reserved || node.price.hourly <= Money::ZERO)
                 .then_some(Blocker::Prepaid),
@@ -58,7 +63,7 @@ pub(super) fn standing(index: &Index, budgets: &Budgets, residents: &[Vec<PodId>
         }
         blockers
     };
-    input.cluster.nodes.iter().enumerate().map(of_node).collect()
+    input.cluster.nodes.iter_enumerated().map(of_node).collect()
 }
 
 fn is_control_plane<'p>(node: &Node, mut pods: impl Iterator<Item = &'p Pod>) -> bool {
@@ -143,7 +148,7 @@ pub(super) struct Destinations<'a> {
 
 impl<'a> Destinations<'a> {
     pub fn new(index: &'a Index<'a>) -> Self {
-        let nodes = index.input.cluster.nodes.iter().enumerate();
+        let nodes = index.input.cluster.nodes.iter_enumerated();
         let by_hostname = nodes.filter_map(|(id, node)| Some((&**node.labels.get(HOSTNAME_LABEL)?, id))).collect();
         Self { index, by_hostname }
     }

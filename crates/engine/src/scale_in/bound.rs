@@ -6,12 +6,11 @@ use super::layout::Layout;
 use super::offers::supply;
 use super::problem::{Problem, add};
 use super::room::{Room, Slack};
-use crate::index::{Amounts, PodId};
-use crate::model::{Money, Role};
+use crate::amounts::Amounts;
+use crate::model::{Money, NodeId, PodId, Role};
 use crate::packing::cover::{Supply, Vector, cover};
 use crate::plan::Plan;
 use crate::removal::{Blocker, Tradeoff};
-use crate::snapshot::NodeId;
 
 /// No plan that places the same pending pods, and evicts at most so many pods, leaves a cheaper cluster.
 ///
@@ -31,7 +30,7 @@ pub(super) fn least_cost(problem: &Problem, plan: &Plan, evictions: u32) -> Mone
     problem.seated.iter().for_each(|&(pod, _)| add(&mut demand, &present(pod)));
 
     let mut single = Vec::new();
-    for node in 0..nodes + plan.awaited_nodes.len() {
+    for node in (0..nodes + plan.awaited_nodes.len()).map(NodeId::new) {
         let (mut room, mut held): (Amounts, _) =
             (problem.start.machine(node).allocatable[..index.resources].into(), none());
         let mut evicted = 0.0;
@@ -49,9 +48,9 @@ pub(super) fn least_cost(problem: &Problem, plan: &Plan, evictions: u32) -> Mone
         room.iter_mut().zip(held).for_each(|(room, held)| *room = held.max(*room));
         if node >= nodes || is_pinned(problem, node) {
             add(&mut fixed_room, &room);
-            fixed_cost += if node < nodes { problem.price(node) } else { Money::ZERO };
+            fixed_cost += if node < nodes { problem.node_price(node) } else { Money::ZERO };
         } else {
-            single.push(with_pods_left_alone(supply(problem.price(node).0 as f64, &room), evicted));
+            single.push(with_pods_left_alone(supply(problem.node_price(node).0 as f64, &room), evicted));
         }
     }
     let for_sale = problem.offers.all.iter().map(|offer| supply(offer.cost.0 as f64, &offer.room[..index.resources]));

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::index::PodId;
-use crate::model::{Budget, BudgetRule, BudgetStatus, Cluster, Operator, Pod};
+use crate::model::{Budget, BudgetRule, BudgetStatus, Cluster, Ids, Operator, Pod, PodId};
 use crate::removal::Blocker;
 
 type Covering = SmallVec<[usize; 2]>;
@@ -92,7 +91,7 @@ fn covering(cluster: &Cluster) -> FxHashMap<PodId, Covering> {
         budgets
     };
     let mut known = FxHashMap::default();
-    let covered = cluster.pods.iter().enumerate().filter_map(|(id, pod)| {
+    let covered = cluster.pods.iter_enumerated().filter_map(|(id, pod)| {
         let address = (pod.namespace.as_ptr().addr(), pod.labels.address());
         let budgets: &Covering = known.entry(address).or_insert_with(|| budgets_of(pod));
         (!budgets.is_empty()).then(|| (id, budgets.clone()))

@@ -5,9 +5,10 @@
 use super::floors::headroom_breach;
 use super::layout::Layout;
 use super::problem::Problem;
-use crate::index::{MachineId, PodId};
+use crate::index::MachineId;
+use crate::model::{NodeId, PodId};
 use crate::removal::{Blocker, Reason};
-use crate::snapshot::NodeId;
+use crate::rules::Rules;
 
 /// Works on a fork, so dropping it changes nothing.
 #[derive(Clone)]
@@ -134,7 +135,7 @@ impl<'d, 'a> Drain<'d, 'a> {
         for &node in self.nodes {
             self.layout.snapshot.remove_node(node);
             if !self.problem.is_replacement(node) {
-                self.layout.allowance.refund(&self.problem.market.uses(node));
+                self.layout.allowance.refund(&self.problem.market.uses(MachineId::of(node)));
             }
         }
         headroom_breach(self.problem, &self.before.snapshot, &self.layout.snapshot).map_or(Ok(()), Err)?;

@@ -1,9 +1,9 @@
 //! What an eviction must save to be worth it.
 
 use super::problem::Problem;
-use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PodId};
-use crate::model::Money;
-use crate::search::tuning::{EVICTION_PRICE, FEW_PODS_TO_EVICT, OUTAGE_HARM};
+use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION};
+use crate::model::{Ids, Money, PodId};
+use crate::tuning::{EVICTION_PRICE, FEW_PODS_TO_EVICT, OUTAGE_HARM};
 
 /// Prices the market's room, and then the evictions from each node.
 pub(super) fn set_prices(problem: &mut Problem) {
@@ -22,7 +22,7 @@ pub(super) fn set_prices(problem: &mut Problem) {
     problem.eviction_cost =
         prices.first().copied().filter(|first| prices.iter().all(|it| it == first)).unwrap_or(unstated);
 
-    for (node, own) in problem.index.input.cluster.nodes.iter().enumerate() {
+    for (node, own) in problem.index.input.cluster.nodes.iter_enumerated() {
         let load = &problem.loads[node];
         let harm: f64 = load.movers.iter().chain(&load.expendable).map(|&pod| harm(problem, pod)).sum();
         let price = own.pool.map_or(unstated, |pool| prices[pool]);

@@ -9,15 +9,15 @@ use super::repack::{Reach, Setback};
 use super::room::Slack;
 use super::staging::{Staged, StagedStep};
 use super::sweep::Sweep;
-use crate::index::{Amounts, PodId};
+use crate::amounts::{Amounts, fit};
+use crate::index::MachineId;
 use crate::market::Offer;
-use crate::model::{Money, Safeguard};
+use crate::model::{Money, NodeId, PodId, Safeguard};
 use crate::options::Placement;
 use crate::removal::{Blocker, Kept};
-use crate::rules::resources::fit;
-use crate::search::Work;
-use crate::search::tuning::{GLEANING_STEPS, STEPS_PER_MOVE};
-use crate::snapshot::NodeId;
+use crate::rules::Rules;
+use crate::tuning::{GLEANING_STEPS, STEPS_PER_MOVE};
+use crate::work::Work;
 
 pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> {
     let (layout, work) = (&staged.layout, Work::default());
@@ -35,19 +35,19 @@ pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> 
             }));
         } else if blockers.is_empty() {
             let saving =
-                problem.price(node).0 as f64 - problem.offers.worth(&problem.demand(&problem.loads[node].movers));
+                problem.node_price(node).0 as f64 - problem.offers.worth(&problem.demand(&problem.loads[node].movers));
             blockers
                 .push(is_worth_evicting(problem, node, Money(saving as i64)).err().unwrap_or(Blocker::NothingCheaper));
         }
         if !blockers.iter().any(|blocker| matches!(blocker, Blocker::NoPool | Blocker::Leaving)) {
             let mut floors = layout.floors.clone();
-            floors.count(problem, node, -1);
+            floors.count(problem, MachineId::of(node), -1);
             let minimums = floors.breaches(problem, &layout.floors).into_iter().filter(|it| !blockers.contains(it));
             blockers.extend(minimums.collect::<Vec<_>>());
         }
         Kept { node, blockers }
     };
-    (0..problem.loads.len()).filter(|&node| layout.snapshot.contains(node)).map(explain).collect()
+    problem.loads.indices().filter(|&node| layout.snapshot.contains(node)).map(explain).collect()
 }
 
 fn is_worth_evicting(problem: &Problem, node: NodeId, saving: Money) -> Result<(), Blocker> {
@@ -73,7 +73,7 @@ impl<'t, 'a> Trial<'t, 'a> {
     /// Whether a node that has taken in no pods could go in one more step.
     pub fn remove(&mut self, node: NodeId) -> Result<(), Blocker> {
         let problem = self.problem;
-        let spend = if problem.may_replace(node) { problem.price(node) - Money(1) } else { Money::ZERO };
+        let spend = if problem.may_replace(node) { problem.node_price(node) - Money(1) } else { Money::ZERO };
         let Drained { layout, bought, moves } = match self.sweep.consider(&[node], Reach { same_zone: false, spend }) {
             Ok(drained) => drained,
             Err(Setback::Blocked(blocker)) => return Err(blocker),
@@ -119,7 +119,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         let mut drain = Drain::begin(problem, &self.sweep.layout, &nodes)?;
         drain.layout.snapshot.unbind(pod, node);
         let (index, layout) = (problem.index, &drain.layout);
-        self.work.spend(30 * layout.snapshot.next_node());
+        self.work.spend(30 * layout.snapshot.id_count());
 
         let mut open =
             layout.snapshot.nodes().map(|(other, _)| other).filter(|&it| layout.snapshot.fits(pod, it)).peekable();

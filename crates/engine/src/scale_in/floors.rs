@@ -3,7 +3,7 @@
 use super::blockers::is_leaving;
 use super::problem::Problem;
 use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, MachineId};
-use crate::model::ScaleInPolicy;
+use crate::model::{Ids, ScaleInPolicy};
 use crate::removal::Blocker;
 use crate::snapshot::Snapshot;
 
@@ -22,7 +22,7 @@ impl Floors {
             resources: input.constraint.limits.min.iter().map(|(_, least)| -least).collect(),
         };
         for (node, host) in start.nodes() {
-            if input.cluster.nodes.get(node).map_or(!start.is_sealed(node), |node| !is_leaving(node)) {
+            if input.cluster.nodes.by_id(node).map_or(!start.is_sealed(node), |node| !is_leaving(node)) {
                 floors.count(problem, host.machine, 1);
             }
         }
@@ -74,7 +74,7 @@ fn spare(problem: &Problem, snapshot: &Snapshot, pool: usize, share: f64) -> [f6
     let mut spare = [0.0; 2];
     for (node, host) in snapshot.nodes() {
         let (machine, class) = (snapshot.machine(node), problem.index.class(host.machine));
-        if problem.market.membership(host.machine).0 == Some(pool) && class.usable && !class.cordoned {
+        if problem.market.membership(host.machine).0 == Some(pool) && class.is_schedulable() {
             for (spare, dimension) in spare.iter_mut().zip([CPU_DIMENSION, MEMORY_DIMENSION]) {
                 *spare += host.free[dimension].max(0) as f64 - share * machine.allocatable[dimension] as f64;
             }

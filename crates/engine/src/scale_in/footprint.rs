@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::problem::Problem;
-use crate::model::{Disruption, Input, Pool};
-use crate::snapshot::NodeId;
+use crate::model::{Disruption, Input, NodeId, Pool};
 
 /// A number of evictions that one step may not exceed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,12 +1,10 @@
 //! The hold: with clocks, only the nodes that every plan since it began has done without are removed.
 
-use fixedbitset::FixedBitSet;
-
 use super::problem::Problem;
 use super::staging::Staged;
-use crate::model::Clocks;
+use crate::id_set::IdSet;
+use crate::model::{Clocks, NodeId};
 use crate::removal::Blocker;
-use crate::snapshot::NodeId;
 
 /// Plans for all candidates to see which are unneeded, and again for those that have been so for long enough.
 pub(super) fn plan_ripe_nodes<'a>(
@@ -19,8 +17,8 @@ pub(super) fn plan_ripe_nodes<'a>(
     let staged = plan(problem);
     young.into_iter().for_each(|(node, blocker)| problem.blockers[node].push(blocker));
 
-    let unneeded: FixedBitSet = staged.removed().filter(|&node| !problem.must_go(node)).collect();
-    for node in unneeded.ones() {
+    let unneeded: IdSet<NodeId> = staged.removed().filter(|&node| !problem.must_go(node)).collect();
+    for node in unneeded.iter() {
         let name = &input.cluster.nodes[node].name;
         let since = input.clocks.as_ref().and_then(|old| old.0.get(name)).copied().unwrap_or(input.now);
         let until = since + problem.policy(node).hold;
@@ -43,6 +41,6 @@ fn overlook_youth(problem: &mut Problem) -> Vec<(NodeId, Blocker)> {
     let is_only_young = |&node: &NodeId| {
         matches!(problem.blockers[node][..], [Blocker::Young { .. }]) && problem.selections[node].is_some()
     };
-    let young: Vec<NodeId> = (0..problem.blockers.len()).filter(is_only_young).collect();
+    let young: Vec<NodeId> = problem.blockers.indices().filter(is_only_young).collect();
     young.into_iter().map(|node| (node, problem.blockers[node].remove(0))).collect()
 }

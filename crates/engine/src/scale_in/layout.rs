@@ -1,17 +1,19 @@
 //! The cluster as some removals and purchases leave it: the state that the search changes.
 
 use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
 
 use super::blockers::is_evicted;
 use super::floors::Floors;
+use super::offers::NodeKind;
 use super::problem::Problem;
-use crate::index::PodId;
+use crate::id_set::IdSet;
+use crate::local_search::Objective;
 use crate::market::Allowance;
-use crate::model::Money;
+use crate::model::{Ids, Money, NodeId, PodId};
 use crate::removal::Blocker;
-use crate::search::Objective;
+use crate::snapshot::Snapshot;
 use crate::snapshot::trie::Trie;
-use crate::snapshot::{NodeId, Snapshot};
 
 /// Cheap to clone. Only a [`Drain`](super::drain::Drain) changes it under the rules.
 #[derive(Debug, Clone)]
@@ -29,12 +31,12 @@ pub(super) struct Layout<'a> {
     pub overdue: usize,
     pub replacements: usize,
     /// Candidates that this search has given up on.
-    pub spared: FixedBitSet,
-    pub removed_kinds: FixedBitSet,
+    pub spared: IdSet<NodeId>,
+    pub removed_kinds: IdSet<NodeKind>,
     /// For each kind of node, how many like it are bought.
-    pub bought_like: Vec<u32>,
+    pub bought_like: IndexVec<NodeKind, u32>,
     /// Where the pods are that are not on their node of step 0.
-    pub moved: Trie<Option<NodeId>>,
+    pub moved: Trie<PodId, Option<NodeId>>,
 }
 
 impl<'a> Layout<'a> {
@@ -51,9 +53,9 @@ impl<'a> Layout<'a> {
             eviction_cost: Money::ZERO,
             overdue: problem.candidates().filter(|&node| problem.must_go(node)).count(),
             replacements: 0,
-            spared: FixedBitSet::new(),
-            removed_kinds: FixedBitSet::with_capacity(problem.offers.kind_count),
-            bought_like: vec![0; problem.offers.kind_count],
+            spared: IdSet::new(),
+            removed_kinds: IdSet::with_capacity(problem.offers.kind_count),
+            bought_like: index_vec![0; problem.offers.kind_count],
             moved: Trie::default(),
         }
     }
@@ -82,7 +84,7 @@ impl<'a> Layout<'a> {
     /// The pods that need another node if this one goes: its own, and those that it has taken in.
     pub fn movers(&self, problem: &Problem, node: NodeId) -> impl Iterator<Item = PodId> {
         self.snapshot.host(node).pods.iter().copied().filter(|&pod| {
-            let own = problem.index.input.cluster.pods.get(pod);
+            let own = problem.index.input.cluster.pods.by_id(pod);
             own.is_some_and(|pod| is_evicted(pod) && !pod.is_expendable())
         })
     }

@@ -38,14 +38,14 @@ use problem::Problem;
 pub use recheck::{Evictions, recheck};
 use staging::{Staged, StagedStep};
 
-use crate::index::PodId;
 use crate::market::Market;
-use crate::model::{CANDIDATE_TAINT, Clocks, Input, Taint};
-use crate::options::{Monitor, Options};
+use crate::model::{CANDIDATE_TAINT, Clocks, Input, NodeId, PodId, Taint};
+use crate::monitor::Monitor;
+use crate::options::ScaleInOptions;
 use crate::plan::{Assignment, Plan};
 use crate::removal::{Reason, Removal, ScaleIn, Step};
 use crate::scale_out::{self, NodeNames};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// The input without the marks that an earlier plan's nodes were given, if it has any.
 ///
@@ -62,7 +62,7 @@ pub(crate) fn extend<'a>(
     plan: &mut Plan,
     mut start: Snapshot<'a>,
     market: &'a Market<'a>,
-    options: &'a Options,
+    options: ScaleInOptions,
     monitor: &'a Monitor,
 ) {
     spare_room::gather(plan, &mut start);

@@ -1,16 +1,19 @@
 //! What replacements are chosen from, and which purchases would be churn.
 
+use index_vec::{IndexVec, define_index_type};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::index::{Index, MachineId};
 use crate::market::{Market, Offer, undominated};
+use crate::model::{Ids, NodeId};
 use crate::packing::cover::{Supply, Vector, cover};
-use crate::snapshot::NodeId;
 
-/// Numbers the nodes of one template, zone and price.
-pub(super) type NodeKind = usize;
+define_index_type! {
+    /// Numbers the nodes of one template, zone and price.
+    pub(super) struct NodeKind = usize;
+}
 
 pub(super) struct Offers<'a> {
     /// In the market's order, without those that another of their pool and zone makes pointless.
@@ -18,7 +21,7 @@ pub(super) struct Offers<'a> {
     /// What a unit of each dimension costs at the least, for the cluster's mix of pods. In the units of `Money`.
     pub unit_prices: Vector,
     pub kind_count: usize,
-    kinds: Vec<NodeKind>,
+    kinds: IndexVec<NodeId, NodeKind>,
     /// For each offering that has any, the kinds of node that it is like.
     likes: FxHashMap<MachineId, SmallVec<[NodeKind; 4]>>,
 }
@@ -30,11 +33,12 @@ impl<'a> Offers<'a> {
         let mut by_template = FxHashMap::<_, Vec<(NodeKind, NodeId)>>::default();
         let kind = |id: NodeId| {
             let template = (nodes[id].pool, nodes[id].template);
-            let (kind, is_new) = known.insert_full((template, nodes[id].price.hourly, index.machines[id].zone));
+            let (kind, is_new) = known.insert_full((template, nodes[id].price.hourly, index.machine_of_node(id).zone));
+            let kind = NodeKind::new(kind);
             by_template.entry(template).or_default().extend(is_new.then_some((kind, id)));
             kind
         };
-        let kinds = (0..nodes.len()).map(kind).collect();
+        let kinds = nodes.ids().map(kind).collect();
 
         let mut likes = FxHashMap::<_, SmallVec<_>>::default();
         for offer in &market.offers {
@@ -82,7 +86,7 @@ impl<'a> Offers<'a> {
     pub fn is_same_offering(index: &Index, machine: MachineId, node: NodeId) -> bool {
         let (place, own) = (index.offering(machine).place, &index.input.cluster.nodes[node]);
         (own.pool, own.template) == (Some(place.pool), Some(place.template))
-            && index.machines[machine].zone == index.machines[node].zone
+            && index.machines[machine].zone == index.machine_of_node(node).zone
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
 
 use super::blockers::{self, Destinations, is_evicted, is_leaving};
 use super::budgets::Budgets;
@@ -11,34 +11,39 @@ use super::footprint::{NodeBudget, Quota, node_budgets};
 use super::offers::Offers;
 use super::safeguards::Guards;
 use super::select::{Selection, Urgency};
+use crate::amounts::Amounts;
 use crate::draft::Draft;
-use crate::index::{Amounts, Index, MEMORY_DIMENSION, MachineId, PodId};
+use crate::id_set::IdSet;
+use crate::index::{Index, MEMORY_DIMENSION, MachineId};
 use crate::market::Market;
-use crate::model::{CapacityType, Disruption, Money, Pod, Replace, Role, ScaleInMode, ScaleInPolicy};
-use crate::options::{Monitor, Options, Placement};
+use crate::model::{
+    CapacityType, Disruption, Ids, Money, NodeId, Pod, PodId, Replace, Role, ScaleInMode, ScaleInPolicy,
+};
+use crate::monitor::Monitor;
+use crate::options::{Placement, ScaleInOptions};
 use crate::plan::{Plan, Target};
 use crate::removal::{Blocker, Reason};
-use crate::scale_out::room;
-use crate::search::tuning::MOST_KEPT_FOR_PENDING;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::scale_out::{node_of, room};
+use crate::snapshot::Snapshot;
+use crate::tuning::MOST_KEPT_FOR_PENDING;
 
 pub(super) struct Problem<'a> {
     pub index: &'a Index<'a>,
     pub market: &'a Market<'a>,
-    pub options: &'a Options,
+    pub options: ScaleInOptions,
     pub monitor: &'a Monitor,
     /// Nodes that cannot be counted on to take evicted pods are sealed.
     pub start: Snapshot<'a>,
     /// The pending pods that step 0 gives a node, in order.
     pub seated: Vec<(PodId, NodeId)>,
     /// One for each node of the cluster.
-    pub loads: Vec<Load>,
+    pub loads: IndexVec<NodeId, Load>,
     /// For each node of the cluster, what keeps it.
-    pub blockers: Vec<Vec<Blocker>>,
+    pub blockers: IndexVec<NodeId, Vec<Blocker>>,
     /// For each node of the cluster, why it should go.
-    pub selections: Vec<Option<Selection>>,
+    pub selections: IndexVec<NodeId, Option<Selection>>,
     /// Idle nodes that wait for their release, and so must not be given real work.
-    pub idle: FixedBitSet,
+    pub idle: IdSet<NodeId>,
     pub budgets: Budgets<'a>,
     pub guards: Guards,
     pub offers: Offers<'a>,
@@ -49,7 +54,7 @@ pub(super) struct Problem<'a> {
     /// For each pool, by kind of disruption.
     node_budgets: Vec<[NodeBudget; 2]>,
     /// For each pod of the cluster, its node after step 0.
-    origins: Vec<Option<NodeId>>,
+    origins: IndexVec<PodId, Option<NodeId>>,
 }
 
 /// What draining a node involves.
@@ -82,24 +87,19 @@ impl<'a> Problem<'a> {
     pub fn new(
         market: &'a Market<'a>,
         (plan, mut start): (&Plan, Snapshot<'a>),
-        options: &'a Options,
+        options: ScaleInOptions,
         monitor: &'a Monitor,
     ) -> Self {
         let (index, cluster) = (market.index, &market.index.input.cluster);
         start.assume(Arc::default());
-        let position = |target: Target| match target {
-            Target::Existing(node) => node,
-            Target::Awaited(node) => cluster.nodes.len() + node,
-            Target::New(node) => cluster.nodes.len() + plan.awaited_nodes.len() + node,
-        };
-        let seated: Vec<_> = plan.assignments.iter().map(|it| (it.pod, position(it.node))).collect();
-        let mut origins: Vec<Option<NodeId>> = (0..cluster.pods.len()).map(|pod| index.home(pod)).collect();
+        let seated: Vec<_> = plan.assignments.iter().map(|it| (it.pod, node_of(index, plan, it.node))).collect();
+        let mut origins: IndexVec<PodId, Option<NodeId>> = cluster.pods.ids().map(|pod| index.home(pod)).collect();
         plan.preempted.iter().for_each(|&pod| origins[pod] = None);
         seated.iter().for_each(|&(pod, node)| origins[pod] = Some(node));
 
-        let stopovers = stopovers(index, plan, options, &seated);
-        let mut residents = vec![Vec::new(); cluster.nodes.len()];
-        for (pod, node) in origins.iter().enumerate().filter_map(|(pod, node)| Some((pod, (*node)?))) {
+        let stopovers = stopovers(index, plan, options.placement, &seated);
+        let mut residents = index_vec![Vec::new(); cluster.nodes.len()];
+        for (pod, node) in origins.iter_enumerated().filter_map(|(pod, node)| Some((pod, (*node)?))) {
             if index.home(pod).is_some() || stopovers.contains(node) {
                 residents[node].push(pod);
             }
@@ -113,9 +113,9 @@ impl<'a> Problem<'a> {
             || (Guards::new(&start, market, &origins), Offers::new(market)),
         );
         let mut problem = Self {
-            loads: Vec::new(),
-            selections: vec![None; cluster.nodes.len()],
-            idle: FixedBitSet::new(),
+            loads: IndexVec::new(),
+            selections: index_vec![None; cluster.nodes.len()],
+            idle: IdSet::new(),
             typical_pod: [1.0; 2],
             eviction_cost: Money::ZERO,
             node_budgets: node_budgets(index.input),
@@ -131,7 +131,7 @@ impl<'a> Problem<'a> {
             offers,
             origins,
         };
-        problem.loads = residents.iter().enumerate().map(|(node, pods)| problem.load(node, pods)).collect();
+        problem.loads = residents.iter_enumerated().map(|(node, pods)| problem.load(node, pods)).collect();
         eviction_price::set_prices(&mut problem);
         problem.keep_room(plan, &stopovers);
         problem.heed_node_budgets();
@@ -152,15 +152,15 @@ impl<'a> Problem<'a> {
     }
 
     /// Keeps the nodes and the room that pods without a lasting node are counting on.
-    fn keep_room(&mut self, plan: &Plan, stopovers: &FixedBitSet) {
+    fn keep_room(&mut self, plan: &Plan, stopovers: &IdSet<NodeId>) {
         let (index, cluster) = (self.index, &self.index.input.cluster);
-        let leaving: Vec<NodeId> = (0..cluster.nodes.len()).filter(|&node| is_leaving(&cluster.nodes[node])).collect();
+        let leaving: Vec<NodeId> = cluster.nodes.ids().filter(|&node| is_leaving(&cluster.nodes[node])).collect();
         leaving.iter().for_each(|&node| self.start.seal(node));
         let displaced = self.room_for_pods_of(&leaving);
         displaced.iter().for_each(|&(pod, node)| self.start.withhold(node, &index.group(pod).requests));
 
         let destinations = Destinations::new(index);
-        let pending = cluster.pods.iter().enumerate().filter(|(_, pod)| is_pending(pod));
+        let pending = cluster.pods.iter_enumerated().filter(|(_, pod)| is_pending(pod));
         let bound_for = pending.flat_map(|(id, pod)| destinations.of(pod).into_iter().map(move |node| (id, node)));
         let settled = self.seated.iter().copied().filter(|&(_, node)| !stopovers.contains(node));
         let mut awaited: Vec<_> = settled.chain(displaced).chain(bound_for).collect();
@@ -172,12 +172,12 @@ impl<'a> Problem<'a> {
         }
 
         let first_bought = cluster.nodes.len() + plan.awaited_nodes.len();
-        let starting = (0..cluster.nodes.len()).filter(|&node| index.machines[node].starting);
-        starting.chain(cluster.nodes.len()..first_bought).for_each(|node| self.start.seal(node));
-        let ordered: FixedBitSet =
-            (cluster.nodes.len()..self.start.next_node()).map(|node| self.start.host(node).machine).collect();
-        for node in 0..cluster.nodes.len() {
-            if ordered.ones().any(|machine| Offers::is_same_offering(index, machine, node)) {
+        let starting = cluster.nodes.ids().filter(|&node| index.machine_of_node(node).starting);
+        starting.chain((cluster.nodes.len()..first_bought).map(NodeId::new)).for_each(|node| self.start.seal(node));
+        let ordered: IdSet<MachineId> =
+            self.start.ids_from(cluster.nodes.len()).map(|node| self.start.host(node).machine).collect();
+        for node in cluster.nodes.ids() {
+            if ordered.iter().any(|machine| Offers::is_same_offering(index, machine, node)) {
                 self.blockers[node].push(Blocker::LikeIsBought);
             }
         }
@@ -203,8 +203,7 @@ impl<'a> Problem<'a> {
     }
 
     fn heed_node_budgets(&mut self) {
-        for (node, pool) in
-            self.index.input.cluster.nodes.iter().enumerate().filter_map(|(id, it)| Some((id, it.pool?)))
+        for (node, pool) in self.index.input.cluster.nodes.iter_enumerated().filter_map(|(id, it)| Some((id, it.pool?)))
         {
             if self.node_budget(pool, self.loads[node].disruption()).usual == 0 {
                 self.blockers[node].push(Blocker::Frozen);
@@ -223,7 +222,7 @@ impl<'a> Problem<'a> {
 
     /// The nodes that are selected, and that nothing is known to keep.
     pub fn candidates(&self) -> impl Iterator<Item = NodeId> {
-        (0..self.blockers.len()).filter(|&node| self.is_candidate(node))
+        self.blockers.indices().filter(|&node| self.is_candidate(node))
     }
 
     pub fn is_candidate(&self, node: NodeId) -> bool {
@@ -255,7 +254,11 @@ impl<'a> Problem<'a> {
         &self.index.input.constraint.pools[self.pool(node)].scale_in
     }
 
-    /// Of a node of the cluster, whose id is its machine's, or of an offering.
+    /// Of a node of the cluster.
+    pub fn node_price(&self, node: NodeId) -> Money {
+        self.price(MachineId::of(node))
+    }
+
     pub fn price(&self, machine: MachineId) -> Money {
         self.index.price(machine).hourly
     }
@@ -265,8 +268,8 @@ impl<'a> Problem<'a> {
         if nodes.iter().any(|&node| self.must_go(node)) {
             return Money(i64::MAX);
         }
-        let saving: f64 = nodes.iter().map(|&node| self.price(node).0 as f64 * self.policy(node).min_saving).sum();
-        nodes.iter().map(|&node| self.price(node)).sum::<Money>() - Money((saving.round() as i64).max(1))
+        let saving: f64 = nodes.iter().map(|&node| self.node_price(node).0 as f64 * self.policy(node).min_saving).sum();
+        nodes.iter().map(|&node| self.node_price(node)).sum::<Money>() - Money((saving.round() as i64).max(1))
     }
 
     pub fn may_replace(&self, node: NodeId) -> bool {
@@ -277,7 +280,7 @@ impl<'a> Problem<'a> {
         policy.mode == ScaleInMode::Consolidate
             && match policy.replace {
                 Replace::Never => false,
-                Replace::OnDemand => self.index.capacity_type(node) != CapacityType::Spot,
+                Replace::OnDemand => self.index.capacity_type(MachineId::of(node)) != CapacityType::Spot,
                 Replace::OnDemandAndSpot => true,
             }
     }
@@ -310,18 +313,18 @@ impl<'a> Problem<'a> {
 /// The nodes that may go although step 0 gives them pending pods, which are then evicted like any others.
 ///
 /// A burst that reaches most of a large cluster would otherwise keep all of it. A steered pod has only its one node.
-fn stopovers(index: &Index, plan: &Plan, options: &Options, seated: &[(PodId, NodeId)]) -> FixedBitSet {
+fn stopovers(index: &Index, plan: &Plan, placement: Placement, seated: &[(PodId, NodeId)]) -> IdSet<NodeId> {
     let (nodes, pools) = (&index.input.cluster.nodes, &index.input.constraint.pools);
     let consolidates = |node: NodeId| {
-        nodes.get(node).and_then(|node| node.pool).is_some_and(|it| pools[it].scale_in.mode == ScaleInMode::Consolidate)
+        nodes
+            .by_id(node)
+            .and_then(|node| node.pool)
+            .is_some_and(|it| pools[it].scale_in.mode == ScaleInMode::Consolidate)
     };
-    let mut hosts: FixedBitSet = seated.iter().map(|&(_, node)| node).filter(|&node| consolidates(node)).collect();
-    hosts.grow(nodes.len());
+    let mut hosts: IdSet<NodeId> = seated.iter().map(|&(_, node)| node).filter(|&node| consolidates(node)).collect();
+
     plan.preempted.iter().filter_map(|&pod| index.home(pod)).for_each(|node| hosts.remove(node));
-    if options.placement == Placement::Exact || hosts.count_ones(..) <= MOST_KEPT_FOR_PENDING {
-        hosts.clear();
-    }
-    hosts
+    if placement == Placement::Exact || hosts.len() <= MOST_KEPT_FOR_PENDING { IdSet::new() } else { hosts }
 }
 
 /// Adds what is above zero.

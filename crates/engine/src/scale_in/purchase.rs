@@ -6,13 +6,12 @@ use super::drain::Drain;
 use super::problem::{Problem, add};
 use super::repack::Reach;
 use super::room::{Room, Slack};
-use crate::index::{Amounts, ClassId, PodId, ZoneId};
+use crate::amounts::{Amounts, fit};
+use crate::index::{ClassId, ZoneId};
 use crate::market::Offer;
-use crate::model::{Money, Safeguard};
-use crate::rules::resources::fit;
-use crate::search::Work;
-use crate::search::tuning::{OFFERS_TRIED, STEPS_PER_MOVE};
-use crate::snapshot::NodeId;
+use crate::model::{Money, NodeId, PodId, Safeguard};
+use crate::tuning::{OFFERS_TRIED, STEPS_PER_MOVE};
+use crate::work::Work;
 
 /// An offer, with the room that may be used of it.
 struct Candidate<'a> {
@@ -65,7 +64,8 @@ fn helps_a_minimum(drain: &Drain, offer: &Offer) -> bool {
 /// What may be bought for the pod, by priority group and price, and at equal prices its own zone first.
 fn candidates<'a>(drain: &Drain<'_, 'a>, pod: PodId, reach: Reach, slack: Slack) -> Vec<Candidate<'a>> {
     let (problem, source) = (drain.problem, drain.problem.source(pod));
-    let is_away = |offer: &Offer| problem.index.machines[offer.machine].zone != problem.index.machines[source].zone;
+    let is_away =
+        |offer: &Offer| problem.index.machines[offer.machine].zone != problem.index.machine_of_node(source).zone;
     let (need, keeps_zones) = (problem.need(pod), problem.policy(source).safeguards.has(Safeguard::Zones));
     let suitable = problem.offers.all.iter().filter(|offer| {
         !(keeps_zones && reach.same_zone && is_away(offer))

@@ -11,35 +11,35 @@ use super::repack::{Reach, Setback, fill, largest_first};
 use super::room::{Room, Slack};
 use super::spare_room;
 use super::staging::{Staged, StagedStep, arrivals};
-use crate::groups;
-use crate::index::{Index, PodId};
+use crate::gangs;
+use crate::index::Index;
 use crate::market::Market;
-use crate::model::{DRAINING_TAINT, Input, Money};
-use crate::options::{Monitor, Options};
+use crate::model::{DRAINING_TAINT, Input, Money, NodeId, PodId};
+use crate::monitor::Monitor;
+use crate::node_rules::CORDON_TAINT;
+use crate::options::ScaleInOptions;
 use crate::removal::Blocker;
-use crate::rules::node::CORDON_TAINT;
 use crate::scale_out;
-use crate::search::Work;
-use crate::snapshot::NodeId;
+use crate::work::Work;
 
 /// Whether these nodes can still go, with nothing more bought. They may be cordoned already.
 ///
 /// `planned` are the step's moves, as far as their pods and nodes are still there. Returns the pods to evict, in order.
 pub fn recheck(
     input: &Input,
-    options: &Options,
+    options: ScaleInOptions,
     nodes: &[NodeId],
     planned: &[(PodId, NodeId)],
 ) -> Result<Vec<PodId>, Blocker> {
     let monitor = Monitor::default();
-    let input = &*groups::without_misfits(input, || with_cordons(input, nodes, false), &monitor);
+    let input = &*gangs::without_misfits(input, || with_cordons(input, nodes, false), &monitor);
     let closed = with_cordons(input, nodes, true);
-    let index = Index::new(&closed, is_evicted);
+    let index = Index::new(&closed, is_evicted, monitor.cancellation());
     let market = Market::new(&index).narrowed(|_| false);
     let (mut seating, mut start) = scale_out::seat_only(&market, &monitor);
     if seating.assignments.len() < input.cluster.pods.iter().filter(|pod| pod.asks_for_node()).count() {
         let open = with_cordons(input, nodes, false);
-        let index = Index::new(&open, |_| false);
+        let index = Index::new(&open, |_| false, monitor.cancellation());
         let market = Market::new(&index).narrowed(|_| false);
         let seated = scale_out::seat_only(&market, &monitor).0.assignments;
         if seated.len() > seating.assignments.len() {

@@ -17,16 +17,13 @@ use super::problem::Problem;
 use super::repack::largest_first;
 use super::spare_room;
 use super::staging::StagedStep;
-use crate::index::PodId;
-use crate::model::Safeguard;
+use crate::model::{NodeId, PodId, Safeguard};
 use crate::options::Placement;
 use crate::removal::Blocker;
+use crate::rules::Rules;
 use crate::scheduler::simulate_in_order;
-use crate::search::Work;
-use crate::search::tuning::{
-    MOST_ORDERS, REHEARSAL_STEPS, STEPS_PER_MOVE, TOLERATED_HARM, TOLERATED_STOPOVERS, UNLUCKY_TAIL,
-};
-use crate::snapshot::NodeId;
+use crate::tuning::{MOST_ORDERS, REHEARSAL_STEPS, STEPS_PER_MOVE, TOLERATED_HARM, TOLERATED_STOPOVERS, UNLUCKY_TAIL};
+use crate::work::Work;
 
 /// So many orders are played side by side. The last of them takes the steps one after the other.
 const ORDERS_AT_A_TIME: usize = 4;
@@ -166,7 +163,7 @@ impl Rehearsal<'_, '_> {
         largest_first(problem, &mut pods[tail..]);
         pods[tail..].reverse();
         pods.sort_by_key(|&pod| Reverse(problem.index.group(pod).priority));
-        let outcome = simulate_in_order(&world.snapshot, &pods, &FixedBitSet::new());
+        let outcome = simulate_in_order(&world.snapshot, &pods);
         outcome.placed.into_iter().for_each(|(pod, node)| world.put(pod, node));
         Some(outcome.leftover)
     }
@@ -178,7 +175,7 @@ impl Rehearsal<'_, '_> {
             let node = world.node_of(problem, pod)?;
             let safeguard = problem.guards.harm(problem, world, pod, node)?;
             let subject = match safeguard {
-                Safeguard::MeasuredMemory => Some(node),
+                Safeguard::MeasuredMemory => Some(node.index()),
                 Safeguard::CapacityType => None,
                 _ => problem.guards.service(pod),
             };

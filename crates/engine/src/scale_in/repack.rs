@@ -7,12 +7,11 @@ use super::layout::Layout;
 use super::problem::Problem;
 use super::purchase;
 use super::room::Room;
-use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PODS_DIMENSION, PodId};
-use crate::model::Money;
+use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, PODS_DIMENSION, ZoneId};
+use crate::model::{Money, NodeId, PodId};
 use crate::removal::Blocker;
-use crate::search::Work;
-use crate::search::tuning::STEPS_PER_MOVE;
-use crate::snapshot::NodeId;
+use crate::tuning::STEPS_PER_MOVE;
+use crate::work::Work;
 
 /// Where evicted pods may be sent.
 #[derive(Debug, Clone, Copy)]
@@ -107,8 +106,8 @@ pub(super) fn fill(
 
 fn place(drain: &mut Drain, pod: PodId, reach: Reach, (room, work): (&mut Room, &Work)) -> bool {
     let problem = drain.problem;
-    let home = problem.index.machines[problem.source(pod)].zone;
-    let others = (0..problem.index.zones).filter(|&zone| zone != home && !reach.same_zone);
+    let home = problem.index.machine_of_node(problem.source(pod)).zone;
+    let others = (0..problem.index.zones).map(ZoneId::new).filter(|&zone| zone != home && !reach.same_zone);
     [home].into_iter().chain(others).any(|zone| {
         room.place(problem, (pod, zone), work, |nodes| {
             drain.move_to_first(pod, nodes).inspect(|_| work.spend(STEPS_PER_MOVE))

@@ -1,13 +1,15 @@
 //! The free room on a layout's nodes, laid out for finding the best fit quickly. It only proposes: a drain decides.
 
+use index_vec::{IndexVec, index_vec};
+
 use super::layout::Layout;
 use super::problem::Problem;
-use crate::index::{Amounts, CPU_DIMENSION, ClassId, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, PodId, ZoneId};
-use crate::rules::resources::fit;
+use crate::amounts::{Amounts, fit};
+use crate::index::{CPU_DIMENSION, ClassId, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, ZoneId};
+use crate::model::{NodeId, PodId};
 use crate::scheduler::score::liking;
-use crate::search::Work;
-use crate::search::tuning::{FIT_CHOICES, SLACK_ON_NEW_NODES};
-use crate::snapshot::NodeId;
+use crate::tuning::{FIT_CHOICES, SLACK_ON_NEW_NODES};
+use crate::work::Work;
 
 const SHAPED: [usize; 2] = [CPU_DIMENSION, MEMORY_DIMENSION];
 
@@ -37,11 +39,11 @@ struct Vacancy {
 
 pub(super) struct Room {
     pub slack: Slack,
-    by_zone: Vec<Vec<Vacancy>>,
+    by_zone: IndexVec<ZoneId, Vec<Vacancy>>,
     /// For each zone, where the next search starts.
-    cursors: Vec<usize>,
+    cursors: IndexVec<ZoneId, usize>,
     /// For each node, its zone and its position there.
-    places: Vec<(ZoneId, usize)>,
+    places: IndexVec<NodeId, (ZoneId, usize)>,
     /// What has changed since the last commit: a node, and its earlier room if it was there.
     journal: Vec<(NodeId, Option<Amounts>)>,
 }
@@ -49,8 +51,8 @@ pub(super) struct Room {
 impl Room {
     pub fn new(problem: &Problem, layout: &Layout, slack: Slack) -> Self {
         let zones = problem.index.zones;
-        let (by_zone, cursors) = (vec![Vec::new(); zones], vec![0; zones]);
-        let mut room = Self { slack, by_zone, cursors, places: Vec::new(), journal: Vec::new() };
+        let (by_zone, cursors) = (index_vec![Vec::new(); zones], index_vec![0; zones]);
+        let mut room = Self { slack, by_zone, cursors, places: IndexVec::new(), journal: Vec::new() };
         layout.snapshot.nodes().for_each(|(node, _)| room.add(problem, layout, node));
         room.commit();
         room
@@ -61,7 +63,7 @@ impl Room {
         let mut free = self.slack.usable(problem, host.machine, &host.free);
         let unrequested = problem.guards.unrequested_memory_on(&layout.snapshot, node);
         free[MEMORY_DIMENSION] = free[MEMORY_DIMENSION].saturating_sub(unrequested);
-        self.places.resize(self.places.len().max(node + 1), (0, 0));
+        self.places.resize(self.places.len().max(node.index() + 1), (machine.zone, 0));
         self.places[node] = (machine.zone, self.by_zone[machine.zone].len());
         self.by_zone[machine.zone].push(Vacancy { node, class: machine.class, is_open: true, free });
         self.journal.push((node, None));

@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use fixedbitset::FixedBitSet;
-
 use super::appraisal::{evictions_left, whole_cluster};
 use super::layout::Layout;
 use super::problem::Problem;
@@ -14,10 +12,12 @@ use super::rehearsal::{Objection, rehearse};
 use super::room::{Room, Slack};
 use super::staging::{Staged, stage};
 use super::sweep::{Sweep, Variant};
+use crate::id_set::IdSet;
+use crate::local_search::{Made, Neighbourhood, Objective, Scored, improve, polish};
+use crate::model::NodeId;
 use crate::options::Placement;
-use crate::search::tuning::{MOST_REVERSALS, REMOVING_STEPS, REMOVING_STEPS_PER_POD, SLACKS};
-use crate::search::{Budget, Made, Neighbourhood, Objective, Scored, Work, improve, polish};
-use crate::snapshot::NodeId;
+use crate::tuning::{MOST_REVERSALS, REMOVING_STEPS, REMOVING_STEPS_PER_POD, SLACKS};
+use crate::work::{Budget, Work};
 
 pub(super) fn search<'a>(problem: &Problem<'a>) -> Staged<'a> {
     let nothing = Staged::nothing(problem);
@@ -144,12 +144,12 @@ impl<'a> Sweeps<'_, 'a> {
     fn make(&self, best: &Scored<Staged<'a>>, chosen: Move, work: &Work) -> (Option<Scored<Staged<'a>>>, bool) {
         let (problem, nothing) = (self.problem, Staged::nothing(self.problem));
         let from = if chosen.from_best { &best.state } else { &nothing };
-        let sweep = |spared: &FixedBitSet| {
+        let sweep = |spared: &IdSet<NodeId>| {
             let layout = Layout { spared: spared.clone(), ..from.layout.clone() };
             let batches = from.steps.iter().map(|step| step.batch.clone()).collect();
             Sweep::new(problem, (layout, batches), Slack(SLACKS[chosen.slack]), work).run(chosen.variant)
         };
-        let (mut spared, mut crowdings) = (FixedBitSet::new(), 0);
+        let (mut spared, mut crowdings) = (IdSet::new(), 0);
         let (mut goal, mut batches) = sweep(&spared);
         while goal.objective() < best.objective {
             let staged = stage(problem, (&goal, &batches), &mut spared, work);

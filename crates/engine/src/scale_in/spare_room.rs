@@ -4,11 +4,12 @@ use fixedbitset::FixedBitSet;
 
 use super::blockers::is_evicted;
 use super::problem::Problem;
-use crate::index::{CPU_DIMENSION, PodId};
-use crate::model::{ScaleInMode, Terms};
+use crate::index::CPU_DIMENSION;
+use crate::model::{Ids, NodeId, PodId, ScaleInMode, Terms};
 use crate::plan::{Plan, Target};
+use crate::rules::Rules;
 use crate::scheduler::simulate;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// Whether a pod only holds room, and no other pod's rules care where.
 fn is_loose(snapshot: &Snapshot, pod: PodId) -> bool {
@@ -32,7 +33,7 @@ pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
     }
     let mut gathered = start.fork();
     seats.iter().for_each(|&(_, pod, node)| gathered.unbind(pod, node));
-    let mut nodes: Vec<NodeId> = (0..input.cluster.nodes.len()).collect();
+    let mut nodes: Vec<NodeId> = input.cluster.nodes.ids().collect();
     let pool_sizes = input.pool_sizes();
     let can_shrink = |pool: usize| {
         let own = &input.constraint.pools[pool];
@@ -43,7 +44,7 @@ pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
         let may_go = own.protection.is_none() && own.pool.is_some_and(can_shrink);
         let is_empty = !host.pods.iter().any(|&pod| is_evicted(index.pod(pod)));
         let free_share =
-            host.free[CPU_DIMENSION] as f64 / index.machines[node].allocatable[CPU_DIMENSION].max(1) as f64;
+            host.free[CPU_DIMENSION] as f64 / index.machine_of_node(node).allocatable[CPU_DIMENSION].max(1) as f64;
         // Of empty nodes the roomiest come first, so that few are kept.
         (may_go, is_empty, if is_empty { -host.free[CPU_DIMENSION] } else { (1e6 * free_share) as i64 })
     });
@@ -66,7 +67,7 @@ pub(super) fn survives(problem: &Problem, world: &Snapshot, pods: &[PodId], seed
     }
     let mut world = world.fork();
     seats.iter().for_each(|&(pod, node)| world.unbind(pod, node));
-    simulate(&world, pods, seed, &FixedBitSet::new()).placed.into_iter().for_each(|(pod, node)| world.bind(pod, node));
+    simulate(&world, pods, seed).placed.into_iter().for_each(|(pod, node)| world.bind(pod, node));
     seats.retain(|&(pod, node)| first_fit(&mut world, &[pod], &[node]).is_none());
     let (ousted, nodes): (Vec<_>, Vec<_>) =
         (seats.iter().map(|seat| seat.0).collect(), world.nodes().map(|it| it.0).collect());

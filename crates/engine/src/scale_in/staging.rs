@@ -2,7 +2,6 @@
 //!
 //! A batch that breaks a rule in its turn is left out, so what comes of staging is safe whatever the search proposed.
 
-use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::batches::Batch;
@@ -12,12 +11,14 @@ use super::layout::Layout;
 use super::problem::Problem;
 use super::rehearsal::rehearse;
 use super::repack::largest_first;
-use crate::index::PodId;
-use crate::model::Money;
+use crate::id_set::IdSet;
+use crate::index::CounterId;
+use crate::model::{Money, NodeId, PodId};
 use crate::removal::Blocker;
-use crate::search::Work;
-use crate::search::tuning::STEPS_PER_MOVE;
-use crate::snapshot::{NodeId, Site};
+use crate::rules::Rules;
+use crate::snapshot::Site;
+use crate::tuning::STEPS_PER_MOVE;
+use crate::work::Work;
 
 type Moves = Vec<(PodId, NodeId)>;
 
@@ -61,7 +62,7 @@ impl<'a> Staged<'a> {
 pub(super) fn stage<'a>(
     problem: &Problem<'a>,
     (goal, batches): (&Layout<'a>, &[Batch]),
-    spared: &mut FixedBitSet,
+    spared: &mut IdSet<NodeId>,
     work: &Work,
 ) -> Staged<'a> {
     loop {
@@ -134,7 +135,8 @@ impl Stager<'_, '_> {
     /// What must go, then the saving for each eviction, then the saving.
     fn merit(&self, batch: &Batch) -> (bool, i64, Money) {
         let problem = self.problem;
-        let saving = batch.removed.iter().map(|&node| problem.price(node)).sum::<Money>() - self.cost(&batch.bought);
+        let saving =
+            batch.removed.iter().map(|&node| problem.node_price(node)).sum::<Money>() - self.cost(&batch.bought);
         let evictions: u32 = batch.removed.iter().map(|&node| problem.loads[node].evictions()).sum();
         let each = saving.0.checked_div(evictions.into()).unwrap_or(i64::MAX);
         (batch.removed.iter().any(|&node| problem.must_go(node)), each, saving)
@@ -242,7 +244,7 @@ pub(super) fn arrivals(problem: &Problem, staged: &Staged) -> Result<Moves, Move
     let settled = problem.seated.iter().copied().filter(|&(_, node)| snapshot.contains(node));
     let all: Moves = settled.chain(staged.moves()).collect();
     // Sizes and the rules on nodes are as they were, so only the rules between pods can differ.
-    let asked: FixedBitSet = all.iter().flat_map(|&(pod, _)| index.profile(pod).hard_counters()).collect();
+    let asked: IdSet<CounterId> = all.iter().flat_map(|&(pod, _)| index.profile(pod).hard_counters()).collect();
     let is_plain = |&(pod, _): &(PodId, NodeId)| {
         snapshot.is_easygoing(pod)
             && index.pod(pod).claims.is_empty()

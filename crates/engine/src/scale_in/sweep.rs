@@ -13,12 +13,12 @@ use super::layout::Layout;
 use super::problem::Problem;
 use super::repack::{Reach, Setback, repack};
 use super::room::{Room, Slack};
-use crate::index::{PodId, ProfileId};
-use crate::model::Money;
+use crate::index::ProfileId;
+use crate::model::{Money, NodeId, PodId};
 use crate::removal::Blocker;
-use crate::search::Work;
-use crate::search::tuning::{GLEANING_STEPS, GROUP_PODS};
-use crate::snapshot::NodeId;
+use crate::rules::Rules;
+use crate::tuning::{GLEANING_STEPS, GROUP_PODS};
+use crate::work::Work;
 
 /// How a sweep departs from the plain one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -173,7 +173,7 @@ impl<'s, 'a> Sweep<'s, 'a> {
         }
         let gain = |&node: &NodeId| match problem.loads.get(node) {
             _ if problem.must_go(node) => Money(i64::MAX),
-            Some(load) => problem.price(node) - load.eviction_cost,
+            Some(load) => problem.node_price(node) - load.eviction_cost,
             None => problem.price(self.layout.snapshot.host(node).machine),
         };
         let gain: Money = nodes.iter().map(gain).sum();

@@ -6,12 +6,13 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use crate::cancel::checkpoint;
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
-use crate::index::{Amounts, ClassId, CounterId, GroupId, HOSTNAME_KEY, Index, PodId};
-use crate::model::ClaimId;
-use crate::rules::resources::fit;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::id_set::IdSet;
+use crate::index::{ClassId, CounterId, GroupId, HOSTNAME_KEY, Index};
+use crate::model::{ClaimId, NodeId, PodId};
+use crate::rules::Rules;
+use crate::snapshot::Snapshot;
 
 /// Interchangeable bundles. Most are of one pod.
 pub(super) struct Run {
@@ -43,7 +44,7 @@ pub(super) enum Ties {
 pub(super) fn runs(draft: &Draft, ties: Ties) -> Vec<Run> {
     let index = draft.index();
     let bundles = if ties == Ties::Kept { tie(draft) } else { Vec::new() };
-    let bundled: fixedbitset::FixedBitSet = bundles.iter().flatten().copied().collect();
+    let bundled: IdSet<PodId> = bundles.iter().flatten().copied().collect();
     let mut alike = IndexMap::<Vec<GroupId>, Run, FxBuildHasher>::default();
     for bundle in bundles {
         let run = || Run { pods: Vec::new(), each: bundle.len(), requests: total(index, &bundle) };
@@ -157,7 +158,7 @@ impl Bundler<'_> {
     }
 
     fn join(&mut self, pod: PodId, tie: Tie) -> bool {
-        checkpoint();
+        self.index.checkpoint();
         let (anchors, turn) = &self.anchors[&tie];
         let mut in_turn = (*turn..turn + anchors.len()).map(|turn| (turn, anchors[turn % anchors.len()]));
         if let Some((turn, bundle)) = in_turn.find(|&(_, bundle)| self.can_share(&self.bundles[bundle], pod)) {

@@ -6,13 +6,14 @@
 use indexmap::IndexMap;
 
 use super::{minimums, room};
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
-use crate::index::{Amounts, ClassId, PodId};
+use crate::index::ClassId;
 use crate::market::Offer;
-use crate::model::Money;
-use crate::rules::resources::fit;
-use crate::search::Work;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::model::{Money, NodeId, PodId};
+use crate::rules::Rules;
+use crate::snapshot::{Site, Snapshot};
+use crate::work::Work;
 
 /// What one branch costs.
 pub(super) const BRANCH_STEPS: u64 = 400;

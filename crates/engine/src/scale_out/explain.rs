@@ -4,13 +4,14 @@ use std::mem::discriminant;
 
 use indexmap::IndexMap;
 
-use crate::cancel::checkpoint;
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{MachineId, Offering, PodId};
+use crate::index::{MachineId, Offering};
+use crate::model::{Ids, NodeId, PodId};
 use crate::packing::share;
 use crate::plan::{PoolVerdict, Unsatisfied};
 use crate::refusal::{Obstacle, Refusal};
-use crate::rules::resources::fit;
+use crate::rules::Rules;
 use crate::snapshot::Site;
 
 /// With more groups than this, pods that differ only in size are explained together.
@@ -21,10 +22,10 @@ pub(crate) fn unsatisfied(plan: &Draft, cut_short: bool) -> Vec<Unsatisfied> {
     let runs: Vec<&[PodId]> = plan.waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
     let mut alike = IndexMap::<_, Vec<PodId>>::new();
     for run in &runs {
-        checkpoint();
+        index.checkpoint();
         let group = index.group(run[0]);
         let too_large = || !plan.market.offers.iter().rev().any(|offer| plan.market.suits(offer, run[0]));
-        let size = if runs.len() <= MOST_GROUPS { index.group_id(run[0]) } else { usize::from(too_large()) };
+        let size = if runs.len() <= MOST_GROUPS { index.group_id(run[0]).index() } else { usize::from(too_large()) };
         alike.entry((group.profile, group.priority, size)).or_default().extend(*run);
     }
     let explain = |pods: Vec<PodId>| Unsatisfied {
@@ -58,22 +59,26 @@ fn nodes(plan: &Draft, pod: PodId) -> Vec<(Refusal, u32)> {
     refusals
 }
 
-fn refusal_on(plan: &Draft, pod: PodId, node: usize) -> Option<Refusal> {
-    checkpoint();
+fn refusal_on(plan: &Draft, pod: PodId, node: NodeId) -> Option<Refusal> {
+    plan.index().checkpoint();
     if plan.may_use(pod, node) {
         return plan.snapshot.check(pod, node).err();
     }
     // The pod may not preempt, so it meets the node with its expendable pods still on it.
     let index = plan.index();
     let mut occupied = plan.snapshot.fork();
-    let lifted = (0..index.input.cluster.pods.len())
+    let lifted = index
+        .input
+        .cluster
+        .pods
+        .ids()
         .filter(|&other| index.home(other) == Some(node) && !plan.base.host(node).pods.contains(&other));
     lifted.for_each(|other| occupied.bind(other, node));
     occupied.check(pod, node).err()
 }
 
 fn pools(plan: &Draft, pod: PodId, cut_short: bool) -> Vec<PoolVerdict> {
-    checkpoint();
+    plan.index().checkpoint();
     let index = plan.index();
     let mut nearest: Vec<Option<(Nearness, MachineId)>> = vec![None; index.input.constraint.pools.len()];
     for (machine, offering) in index.offerings() {

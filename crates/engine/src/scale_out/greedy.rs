@@ -5,16 +5,17 @@ use rustc_hash::FxHashSet;
 
 use super::bundles::{self, Ties};
 use super::{judge, room};
-use crate::cancel::checkpoint;
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
-use crate::index::{Amounts, CPU_DIMENSION, Index, MEMORY_DIMENSION, PodId};
+use crate::index::{CPU_DIMENSION, Index, MEMORY_DIMENSION};
 use crate::market::Offer;
-use crate::model::is_gpu;
-use crate::options::{Monitor, Weights};
+use crate::model::{NodeId, PodId, is_gpu};
+use crate::monitor::Monitor;
+use crate::options::Weights;
 use crate::plan::{Pass, Simulation};
-use crate::rules::resources::fit;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::rules::Rules;
+use crate::snapshot::{Site, Snapshot};
 
 /// Which simulation wins a pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -149,7 +150,7 @@ fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
     let (index, snapshot) = (draft.index(), &draft.snapshot);
     let roomy = room::roomy_nodes(draft);
     let run = |bundles: bundles::Run| {
-        checkpoint();
+        index.checkpoint();
         let (pod, profile, is_alone) = (bundles.pods[0], index.profile(bundles.pods[0]), bundles.each == 1);
         let has_room = |&node: &NodeId| {
             fit(&bundles.requests, &snapshot.host(node).free)
@@ -168,7 +169,7 @@ fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
 }
 
 fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units, goal: Goal) -> Option<Outcome<'a>> {
-    checkpoint();
+    draft.index().checkpoint();
     let (index, node) = (draft.index(), draft.snapshot.next_node());
     let mut fork: Option<Snapshot> = None;
     let (mut free, mut placed, mut placed_units) = (offer.room.clone(), Vec::new(), 0.0);

@@ -6,9 +6,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{explain, room};
 use crate::draft::Draft;
-use crate::index::PodId;
 use crate::market::Market;
-use crate::model::{Name, OfferingRef, Promised};
+use crate::model::{Name, OfferingRef, PodId, Promised};
 use crate::plan::Unsatisfied;
 use crate::refusal::Obstacle;
 use crate::snapshot::Snapshot;

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
-use crate::index::{Amounts, MachineId, PodId};
+use crate::index::MachineId;
 use crate::market::{Market, Offer};
-use crate::model::{Money, Name};
+use crate::model::{Money, Name, PodId};
 use crate::plan::Warning;
 use crate::refusal::Obstacle;
-use crate::rules::resources::fit;
 
 /// How far some nodes are above each minimum; negative where they fall short.
 #[derive(Debug, Clone)]
@@ -27,11 +27,11 @@ impl<'a> Margins<'a> {
         let pools = input.constraint.pools.iter().map(|pool| -i64::from(pool.min_nodes)).collect();
         let resources = input.constraint.limits.min.iter().map(|(name, least)| (name, -least)).collect();
         let mut margins = Self { market: draft.market, pools, resources };
-        let stays = |&machine: &MachineId| input.cluster.nodes.get(machine).is_none_or(|node| !node.deleting);
+        let stays = |&machine: &MachineId| draft.index().observed(machine).is_none_or(|node| !node.deleting);
         draft
             .snapshot
             .nodes()
-            .filter(|(_, host)| !host.draining)
+            .filter(|(_, host)| !host.is_draining())
             .map(|(_, host)| host.machine)
             .filter(stays)
             .for_each(|machine| margins.count(machine, 1));

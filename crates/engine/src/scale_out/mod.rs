@@ -20,7 +20,6 @@ mod tests;
 pub(crate) mod trim;
 mod unbought;
 
-use fixedbitset::FixedBitSet;
 use minimums::Margins;
 use search::Found;
 use start::Start;
@@ -28,20 +27,22 @@ use unbought::Turn;
 
 use crate::draft::Draft;
 use crate::hooks::Hooks;
-use crate::index::{Index, PodId};
+use crate::id_set::IdSet;
+use crate::index::{CounterId, Index};
+use crate::local_search::Objective;
 use crate::market::Market;
-use crate::model::{Money, Name};
-use crate::options::{Monitor, Options, Placement};
+use crate::model::{Money, Name, NodeId, PodId};
+use crate::monitor::Monitor;
+use crate::options::{Placement, ScaleOutOptions};
 use crate::plan::{Assignment, AwaitedNode, NewNode, Plan, Target};
-use crate::search::Objective;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// Step 0 of a plan, and the cluster once it has been carried out.
 ///
 /// In that snapshot the awaited nodes follow the cluster's, and the new nodes follow them.
 pub(crate) fn plan<'a>(
     market: &'a Market<'a>,
-    options: &Options,
+    options: ScaleOutOptions,
     hooks: Hooks,
     monitor: &Monitor,
 ) -> (Plan, Snapshot<'a>) {
@@ -52,7 +53,12 @@ pub(crate) fn plan<'a>(
     plan_from(Start::new(market, Turn::LastIfFragile), options, hooks, monitor)
 }
 
-fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+fn plan_from<'a>(
+    mut start: Start<'a>,
+    options: ScaleOutOptions,
+    hooks: Hooks,
+    monitor: &Monitor,
+) -> (Plan, Snapshot<'a>) {
     let index = start.draft.index();
     let mut placed = std::mem::take(&mut start.promised);
     placed.extend(start.seat_patient_pods());
@@ -99,22 +105,20 @@ fn gap(plan: &Draft, bound: Money) -> f64 {
 
 /// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.
 pub(crate) fn seat_only<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
-    let seating = Options { placement: Placement::Exact, ..Options::default() };
-    let (Plan { awaited_nodes, assignments, preempted, .. }, after) =
-        plan(no_market, &seating, Hooks::default(), monitor);
+    let exact = ScaleOutOptions { placement: Placement::Exact, ..ScaleOutOptions::default() };
+    let (Plan { awaited_nodes, assignments, preempted, .. }, after) = plan(no_market, exact, Hooks::default(), monitor);
     (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)
 }
 
 /// The counters that some of these pods depend on and that count some of them.
-pub(crate) fn contested(index: &Index, pods: &[PodId]) -> FixedBitSet {
-    let mut used = FixedBitSet::with_capacity(index.counters.len());
+pub(crate) fn contested(index: &Index, pods: &[PodId]) -> IdSet<CounterId> {
+    let mut used = IdSet::with_capacity(index.counters.len());
     let mut counting = used.clone();
     for &pod in pods {
         used.extend(index.profile(pod).hard_counters());
         counting.extend(index.profile(pod).counted_by.iter().copied());
     }
-    used.intersect_with(&counting);
-    used
+    used.intersection(&counting)
 }
 
 pub(crate) fn new_node(snapshot: &Snapshot, node: NodeId, name: Name, step: u32) -> NewNode {
@@ -125,8 +129,18 @@ pub(crate) fn new_node(snapshot: &Snapshot, node: NodeId, name: Name, step: u32)
 }
 
 pub(crate) fn target(index: &Index, plan: &Plan, node: NodeId) -> Target {
-    let Some(added) = node.checked_sub(index.input.cluster.nodes.len()) else { return Target::Existing(node) };
+    let Some(added) = node.index().checked_sub(index.input.cluster.nodes.len()) else { return Target::Existing(node) };
     added.checked_sub(plan.awaited_nodes.len()).map_or(Target::Awaited(added), Target::New)
+}
+
+/// The inverse of [`target`].
+pub(crate) fn node_of(index: &Index, plan: &Plan, target: Target) -> NodeId {
+    let existing = index.input.cluster.nodes.len();
+    match target {
+        Target::Existing(node) => node,
+        Target::Awaited(at) => NodeId::new(existing + at),
+        Target::New(at) => NodeId::new(existing + plan.awaited_nodes.len() + at),
+    }
 }
 
 /// Numbered names that no node of the cluster has.

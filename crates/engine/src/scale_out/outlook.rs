@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::draft::Draft;
-use crate::index::{ClassId, CounterId, HOSTNAME_KEY, PodId};
+use crate::index::{ClassId, CounterId, HOSTNAME_KEY};
 use crate::market::Offer;
-use crate::rules::spread::{Coming, Outlook};
+use crate::model::PodId;
+use crate::snapshot::{Coming, Outlook};
 
-pub(crate) fn outlook(draft: &Draft) -> Outlook {
+pub(crate) fn of(draft: &Draft) -> Outlook {
     let index = draft.index();
     if draft.waiting.iter().all(|&pod| index.profile(pod).spread.is_empty()) {
         return Outlook::default();
@@ -51,7 +52,7 @@ pub(crate) fn outlook(draft: &Draft) -> Outlook {
     outlook
 }
 
-/// The outlook without the spreads that nothing needs to be bought for, as all their pods fit `trial`.
+/// The future domains without the spreads that nothing needs to be bought for, as all their pods fit `trial`.
 ///
 /// Absent if that changes nothing.
 pub(crate) fn for_purchases_only(outlook: &Outlook, trial: &Draft) -> Option<Outlook> {
@@ -76,7 +77,7 @@ pub(crate) fn for_purchases_only(outlook: &Outlook, trial: &Draft) -> Option<Out
     (kept.len() < outlook.len()).then_some(kept)
 }
 
-/// The outlook for a purchase whose nodes are all known, so that no further host will come.
+/// The future domains of a purchase whose nodes are all known, so that no further host will come.
 pub(crate) fn without_hosts(outlook: &Outlook) -> Outlook {
     let mut wide = outlook.clone();
     wide.retain(|_, coming| *coming != Coming::Hosts);

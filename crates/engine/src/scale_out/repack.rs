@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
-
 use super::bundles::Ties;
 use super::greedy::{Goal, Greedy};
 use super::shape::{self, Lean, Tiers};
 use super::{minimums, room, trim};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
-use crate::index::PodId;
+use crate::id_set::IdSet;
+use crate::index::GroupId;
+use crate::model::PodId;
 use crate::options::Weights;
 use crate::packing::Effort;
 use crate::plan::Pass;
-use crate::rules::spread::{Coming, Outlook};
+use crate::rules::Rules;
 use crate::scheduler::simulate_until;
-use crate::search::Work;
+use crate::snapshot::{Coming, Outlook};
+use crate::work::Work;
 
 /// The decisions that are taken before packing, and that packing cannot undo.
 #[derive(Debug, Clone)]
@@ -33,7 +34,7 @@ pub(super) struct Repack<'r> {
     pub lean: Lean,
     pub tiers: Tiers,
     /// If present, each priority is served by itself, and within it these groups of pods first.
-    pub favoured: Option<FixedBitSet>,
+    pub favoured: Option<IdSet<GroupId>>,
 }
 
 /// When the nodes that minimums call for are bought.
@@ -106,7 +107,7 @@ impl<'r> Repack<'r> {
                 }
             }
         }
-        work.spend(PLACING_STEPS * (start.waiting.len() + best.snapshot.next_node()));
+        work.spend(PLACING_STEPS * (start.waiting.len() + best.snapshot.id_count()));
         (if self.goal.is_none() { trim::shrink(&best) } else { best }, passes)
     }
 
@@ -167,7 +168,7 @@ impl<'r> Repack<'r> {
 /// What it costs to put a pod or a node to the rules, place it, and replay that.
 pub(super) const PLACING_STEPS: usize = 2_000;
 
-/// Meets the minimums, drops the nodes that nothing needs, and replays the rest with no outlook.
+/// Meets the minimums, drops the nodes that nothing needs, and replays the rest with no future domains.
 pub(super) fn finish(mut draft: Draft) -> Draft {
     minimums::buy(&mut draft);
     let mut settled = trim::settle(&draft);

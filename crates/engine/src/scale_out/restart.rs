@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
-
 use super::greedy::Goal;
 use super::minimums::Margins;
 use super::repack::{self, Minimums, Repack, Room};
 use super::shape::{Lean, Prover, Tiers};
 use super::{contested, exhaustive, gap, objective, outlook, room};
 use crate::draft::Draft;
-use crate::index::{HOSTNAME_KEY, PodId};
-use crate::model::Money;
+use crate::id_set::IdSet;
+use crate::index::{GroupId, HOSTNAME_KEY};
+use crate::local_search::{Made, Neighbourhood, Scored, improve, polish};
+use crate::model::{Money, PodId};
 use crate::packing::MOST_EXISTING_BINS;
 use crate::plan::Pass;
-use crate::rules::spread::Outlook;
-use crate::search::tuning::{MOST_STAGE_STEPS, MOVES_AT_ONCE};
-use crate::search::{Budget, Made, Neighbourhood, Scored, Work, improve, polish};
+use crate::rules::Rules;
+use crate::snapshot::Outlook;
+use crate::tuning::{MOST_STAGE_STEPS, MOVES_AT_ONCE};
+use crate::work::{Budget, Work};
 
 /// What a greedy pass spends on one offer for one group of pods.
 const GREEDY_STEPS: u64 = 20;
@@ -42,7 +43,7 @@ pub(super) struct Task<'t, 'a> {
 impl<'t, 'a> Task<'t, 'a> {
     /// `unbought` is what best fit makes of `start` without any purchase.
     pub fn new(start: &'t Draft<'a>, unbought: &Draft) -> Self {
-        let strict = outlook::outlook(start);
+        let strict = outlook::of(start);
         let lenient = outlook::for_purchases_only(&strict, unbought);
         Self { start, outlooks: [strict].into_iter().chain(lenient).map(Arc::new).collect() }
     }
@@ -102,7 +103,7 @@ impl<'t, 'a> Task<'t, 'a> {
             moves.push(Move::Exhaustive);
         }
         let has_choice =
-            contested(index, &start.waiting).ones().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
+            contested(index, &start.waiting).iter().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
         if has_choice && LEANS as u64 * first.spent() <= steps {
             moves.extend(
                 (0..LEANS).map(|first| Move::Repack(Repack { lean: Lean::Towards(first), room, ..usual.clone() })),
@@ -133,9 +134,9 @@ impl<'t, 'a> Task<'t, 'a> {
         }
         let lowest_served = draft.placed.iter().map(|&(pod, _)| priority(pod)).min().unwrap_or(i32::MAX);
         passed_over.retain(|&pod| priority(pod) >= lowest_served);
-        let favouring = |groups: FixedBitSet| Repack { favoured: Some(groups), ..repack.clone() };
+        let favouring = |groups: IdSet<GroupId>| Repack { favoured: Some(groups), ..repack.clone() };
         if let Some(&first) = passed_over.first() {
-            remedies.extend((priority(first) > lowest_served).then(|| favouring(FixedBitSet::new())));
+            remedies.extend((priority(first) > lowest_served).then(|| favouring(IdSet::new())));
             remedies.push(favouring(passed_over.iter().map(|&pod| index.group_id(pod)).collect()));
         }
         remedies

@@ -1,13 +1,14 @@
 //! Puts waiting pods on the nodes that are already there.
 
 use super::bundles::{self, Run, Tie, Ties};
-use crate::cancel::checkpoint;
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
-use crate::index::{Amounts, ClassId, PODS_DIMENSION, PodId};
-use crate::rules::resources::fit;
+use crate::index::{ClassId, PODS_DIMENSION};
+use crate::model::{NodeId, PodId};
+use crate::rules::Rules;
 use crate::scheduler::score::liking;
-use crate::search::tuning::BEST_FIT_COMPARISONS;
-use crate::snapshot::{NodeId, Site};
+use crate::snapshot::Site;
+use crate::tuning::BEST_FIT_COMPARISONS;
 
 /// The fewest nodes that are compared for a pod, and the most for a bundle, which is dear to ask about.
 const NARROW_WINDOW: usize = 8;
@@ -64,7 +65,7 @@ fn best_fit(draft: &mut Draft, vacancies: &mut [Vacancy], mut runs: Vec<Run>) {
     let (index, scale) = (draft.index(), scale(draft, vacancies));
     let window = (BEST_FIT_COMPARISONS / draft.waiting.len().max(1)).max(NARROW_WINDOW);
     runs.sort_by_cached_key(|run| {
-        checkpoint();
+        index.checkpoint();
         let can_buy = draft.affordable().any(|offer| draft.market.suits(offer, run.pods[0]));
         (std::cmp::Reverse(bundles::priority(index, run.first())), can_buy)
     });
@@ -106,7 +107,7 @@ pub(crate) fn roomy_nodes(draft: &Draft) -> Vec<NodeId> {
     draft
         .snapshot
         .nodes()
-        .filter(|(_, host)| !host.draining && fit(&smallest, &host.free))
+        .filter(|(_, host)| !host.is_draining() && fit(&smallest, &host.free))
         .map(|(node, _)| node)
         .collect()
 }
@@ -128,7 +129,7 @@ fn tightest(
     scale: &[f32],
     (start, window): (usize, usize),
 ) -> Option<usize> {
-    checkpoint();
+    draft.index().checkpoint();
     let (index, pod) = (draft.index(), bundle[0]);
     let (admitted, easygoing) = (index.admitted(index.profile(pod)), draft.snapshot.is_easygoing(pod));
     let takes_the_rest = |vacancy: &Vacancy| {

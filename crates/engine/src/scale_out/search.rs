@@ -10,11 +10,12 @@ use super::{objective, room, trim};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
 use crate::model::Money;
-use crate::options::{Monitor, Options, Placement, Strategy};
+use crate::monitor::Monitor;
+use crate::options::{Placement, ScaleOutOptions, Strategy};
 use crate::packing::Effort;
 use crate::plan::Pass;
-use crate::search::Work;
-use crate::search::tuning::{MOST_STAGE_STEPS, STEPS_PER_PAIR};
+use crate::tuning::{MOST_STAGE_STEPS, STEPS_PER_PAIR};
+use crate::work::Work;
 
 pub(super) struct Found<'a> {
     pub draft: Draft<'a>,
@@ -26,7 +27,7 @@ pub(super) struct Found<'a> {
 }
 
 /// `start` has nothing bought or placed.
-pub(super) fn run<'a>(start: &Draft<'a>, options: &Options, hooks: Hooks, monitor: &Monitor) -> Found<'a> {
+pub(super) fn run<'a>(start: &Draft<'a>, options: ScaleOutOptions, hooks: Hooks, monitor: &Monitor) -> Found<'a> {
     let pods = start.waiting.len() as u64;
     let effort = Effort { steps: STEPS_PER_PAIR.saturating_mul(pods * pods).min(MOST_STAGE_STEPS), monitor };
     let (goal, hooks) = match options.strategy {

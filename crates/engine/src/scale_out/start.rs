@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use fixedbitset::FixedBitSet;
-
 use super::{memory, room, unbought};
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{HOSTNAME_KEY, Index, PodId};
+use crate::id_set::IdSet;
+use crate::index::{HOSTNAME_KEY, Index};
 use crate::market::Market;
-use crate::model::{OfferingRef, Role};
+use crate::model::{Ids, NodeId, OfferingRef, PodId, Role};
+use crate::observed;
 use crate::plan::{Unsatisfied, Warning};
-use crate::rules::resources::fit;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// No more nodes on order are awaited than the largest cluster could have.
 const MOST_AWAITED: usize = 100_000;
@@ -36,7 +36,7 @@ pub(crate) struct Start<'a> {
 impl<'a> Start<'a> {
     pub(super) fn new(market: &'a Market<'a>, bookings: unbought::Turn) -> Self {
         let index = market.index;
-        let mut base = Snapshot::new(index);
+        let mut base = observed::snapshot(index);
         let ordered = index.input.feedback.ordered.iter().filter(|&&(place, _)| market.backed_off(place).is_none());
         let ordered = ordered
             .filter_map(|&(place, count)| Some(std::iter::repeat_n((place, index.machine_of(place)?), count as usize)));
@@ -48,8 +48,7 @@ impl<'a> Start<'a> {
 
         let pods = &index.input.cluster.pods;
         let unbought::Bookings { booked, overbooked, put_off } = unbought::seat_bookings(market, &mut base, bookings);
-        let waiting =
-            (0..pods.len()).filter(|&pod| pods[pod].asks_for_node() && !unbought::is_one(&pods[pod])).collect();
+        let waiting = pods.ids().filter(|&pod| pods[pod].asks_for_node() && !unbought::is_one(&pods[pod])).collect();
         let mut first = memory::keep_promises(market, base, waiting, &mut awaited);
         let unhelped = memory::set_aside_unhelped(&mut first);
         let Draft { snapshot: mut base, waiting, placed: promised, .. } = first;
@@ -59,7 +58,7 @@ impl<'a> Start<'a> {
         }
         lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
         let mut draft = Draft::new(market, base, waiting);
-        draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
+        draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<IdSet<NodeId>>().into();
         Self { draft, awaited, promised: [booked, promised].concat(), unhelped, overbooked, put_off, lifted }
     }
 
@@ -78,7 +77,7 @@ impl<'a> Start<'a> {
         first.placed.retain(|&(pod, node)| self.draft.cleared.contains(node) && index.profile(pod).affinity.is_empty());
         first.placed.iter().for_each(|&(pod, node)| self.draft.base.bind(pod, node));
         self.draft.snapshot = self.draft.base.fork();
-        let seated: FixedBitSet = first.placed.iter().map(|&(pod, _)| pod).collect();
+        let seated: IdSet<PodId> = first.placed.iter().map(|&(pod, _)| pod).collect();
         self.draft.waiting.retain(|&pod| !seated.contains(pod));
         first.placed
     }
@@ -88,9 +87,9 @@ impl<'a> Start<'a> {
         let index = end.index();
         // A pod that never preempts was seated with the lifted pods still there.
         let preemptors = placed.iter().filter(|&&(pod, _)| !index.group(pod).never_preempts);
-        let touched: FixedBitSet = preemptors.map(|&(_, node)| node).collect();
+        let touched: IdSet<NodeId> = preemptors.map(|&(_, node)| node).collect();
         let claimants = placed.iter().filter(|&&(pod, _)| index.profile(pod).has_contested_claims);
-        let claimed: FixedBitSet = claimants.map(|&(_, node)| node).collect();
+        let claimed: IdSet<NodeId> = claimants.map(|&(_, node)| node).collect();
         let mut lifted = self.lifted.clone();
         lifted.sort_by_key(|&(pod, _)| std::cmp::Reverse(index.group(pod).priority));
         let mut preempted = Vec::new();
@@ -129,7 +128,7 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
         return Vec::new();
     }
     let mut nominees = BTreeMap::<NodeId, i32>::new();
-    let mut far_reaching = FixedBitSet::with_capacity(index.counters.len());
+    let mut far_reaching = IdSet::with_capacity(index.counters.len());
     for &pod in waiting {
         if let Some(node) = pods[pod].nominated_node.as_deref().and_then(|name| index.node_named(name)) {
             nominees
@@ -148,7 +147,7 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
             && pod.claims.iter().all(|&claim| index.claims.is_freed_by_preemption(index.input, claim))
             && !index.profile(id).counted_by.iter().any(|&counter| far_reaching.contains(counter))
     };
-    (0..pods.len()).filter_map(|pod| Some((pod, index.home(pod)?))).filter(yields).collect()
+    pods.ids().filter_map(|pod| Some((pod, index.home(pod)?))).filter(yields).collect()
 }
 
 /// What the input itself gives cause to warn about.
@@ -167,7 +166,7 @@ pub(crate) fn warnings(market: &Market) -> Vec<Warning> {
 
     let mut unmodelled = BTreeMap::<_, Vec<PodId>>::new();
     let mut stranded = Vec::new();
-    for (id, pod) in input.cluster.pods.iter().enumerate() {
+    for (id, pod) in input.cluster.pods.iter_enumerated() {
         if pod.asks_for_node() {
             pod.rules.unmodelled.iter().for_each(|rule| unmodelled.entry(rule.clone()).or_default().push(id));
         } else if pod.node.is_some() && index.home(id).is_none() {

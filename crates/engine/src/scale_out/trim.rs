@@ -2,23 +2,24 @@
 
 use std::cell::LazyCell;
 
-use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::bundles::total;
 use super::contested;
 use super::minimums::Margins;
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{CPU_DIMENSION, HOSTNAME_KEY, MachineId, PodId};
+use crate::id_set::IdSet;
+use crate::index::{CPU_DIMENSION, CounterId, HOSTNAME_KEY, MachineId};
 use crate::market::{Allowance, Offer};
-use crate::model::Name;
-use crate::rules::resources::fit;
+use crate::model::{Name, PodId};
+use crate::rules::Rules;
 use crate::scheduler::score::{liking, wide_pull};
 use crate::snapshot::{Site, Snapshot};
 
 /// Replays the draft without the new nodes that nothing needs, until it replays whole.
 ///
-/// The result is valid as it stands, with no outlook.
+/// The result is valid as it stands, with no future domains.
 pub(crate) fn settle<'a>(draft: &Draft<'a>) -> Draft<'a> {
     let mut settled = draft.replayed(&needed(draft));
     loop {
@@ -114,9 +115,9 @@ fn appeal(snapshot: &Snapshot, pods: &[PodId], offer: &Offer) -> i64 {
 }
 
 /// Whether a pod, and the pods that count it, are as well off if its node is of another offer.
-fn can_follow(draft: &Draft, contested: &FixedBitSet, pod: PodId, old: &Offer, new: &Offer) -> bool {
+fn can_follow(draft: &Draft, contested: &IdSet<CounterId>, pod: PodId, old: &Offer, new: &Offer) -> bool {
     let (index, profile) = (draft.index(), draft.index().profile(pod));
-    let same_domain = |counter: usize| {
+    let same_domain = |counter: CounterId| {
         let key = index.counters[counter].key;
         key == HOSTNAME_KEY || index.classes[old.class].domains[key] == index.classes[new.class].domains[key]
     };

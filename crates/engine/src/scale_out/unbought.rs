@@ -1,13 +1,16 @@
-//! Stand-ins that nothing is bought for. Bookings get room before any pod, and checks get what the plan leaves.
+//! The stand-ins of ProvisioningRequests that nothing is bought for.
+//!
+//! Bookings get room before any pod, and checks get what the plan leaves.
 
 use super::{explain, room};
 use crate::draft::Draft;
-use crate::groups;
-use crate::index::{Index, PodId};
+use crate::index::Index;
 use crate::market::Market;
-use crate::model::{Pod, Terms};
+use crate::model::{NodeId, Pod, PodId, Terms};
 use crate::plan::{Plan, Target, Unsatisfied};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::rules::Rules;
+use crate::snapshot::Snapshot;
+use crate::{observed, stand_ins};
 
 pub(super) fn is_one(pod: &Pod) -> bool {
     pod.stand_in.as_ref().is_some_and(|owner| matches!(owner.terms, Terms::Booked | Terms::AllOrNoneUnbought))
@@ -34,7 +37,7 @@ fn is_fragile(index: &Index, pod: PodId) -> bool {
 
 /// Seats as many booked pods as fit `base`, and explains the others.
 pub(super) fn seat_bookings<'a>(market: &'a Market<'a>, base: &mut Snapshot<'a>, turn: Turn) -> Bookings {
-    let all = groups::on_terms(&market.index.input.cluster.pods, Terms::Booked).concat();
+    let all = stand_ins::on_terms(&market.index.input.cluster.pods, Terms::Booked).concat();
     if all.is_empty() {
         return Bookings::default();
     }
@@ -54,17 +57,14 @@ pub(super) fn bookings_hold(plan: &Plan, end: &Snapshot) -> bool {
     if !seats().any(|seat| is_fragile(index, seat.pod)) {
         return true;
     }
-    let (mut replay, existing) = (Snapshot::new(index), index.input.cluster.nodes.len());
-    (existing..end.next_node()).for_each(|node| _ = replay.add_node(end.host(node).machine));
+    let (mut replay, existing) = (observed::snapshot(index), index.input.cluster.nodes.len());
+    end.ids_from(existing).for_each(|node| _ = replay.add_node(end.host(node).machine));
     let victims = plan.preempted.iter().filter_map(|&pod| Some((pod, index.home(pod)?)));
     victims.for_each(|(pod, node)| replay.unbind(pod, node));
     seats().all(|seat| {
-        let node = match seat.node {
-            Target::Existing(node) => node,
-            Target::Awaited(node) => existing + node,
-            Target::New(_) => return false,
-        };
-        replay.check(seat.pod, node).map(|()| replay.bind(seat.pod, node)).is_ok()
+        let node = super::node_of(index, plan, seat.node);
+        !matches!(seat.node, Target::New(_))
+            && replay.check(seat.pod, node).map(|()| replay.bind(seat.pod, node)).is_ok()
     })
 }
 
@@ -78,13 +78,13 @@ pub(super) fn seat_last(plan: &mut Draft, put_off: &[PodId]) -> Vec<Unsatisfied>
         trial.placed.iter().for_each(|&(pod, node)| plan.place(pod, node));
         unsatisfied = without_pools(&trial);
     }
-    for group in groups::on_terms(&index.input.cluster.pods, Terms::AllOrNoneUnbought) {
-        let trial = try_seating(plan, &group, |node| is_there(node) && !index.machines[node].starting);
+    for group in stand_ins::on_terms(&index.input.cluster.pods, Terms::AllOrNoneUnbought) {
+        let trial = try_seating(plan, &group, |node| is_there(node) && !index.machine_of_node(node).starting);
         if trial.waiting.is_empty() {
             trial.placed.iter().for_each(|&(pod, node)| plan.place(pod, node));
         } else {
             let culprits = trial.waiting.iter().copied().collect();
-            unsatisfied.push(groups::refusal(&group, trial.placed.len(), &without_pools(&trial), &culprits));
+            unsatisfied.push(stand_ins::refusal(&group, trial.placed.len(), &without_pools(&trial), &culprits));
         }
     }
     unsatisfied
@@ -94,12 +94,12 @@ fn try_seating<'a>(plan: &Draft<'a>, pods: &[PodId], is_open: impl Fn(NodeId) ->
     let mut trial = plan.continued();
     trial.waiting.clear();
     trial.wait_for(pods.iter().copied());
-    let closed: Vec<NodeId> = (0..trial.snapshot.next_node()).filter(|&node| !is_open(node)).collect();
+    let closed: Vec<NodeId> = trial.snapshot.ids_from(0).filter(|&node| !is_open(node)).collect();
     closed.iter().for_each(|&node| trial.snapshot.seal(node));
     room::fill(&mut trial);
     closed.iter().for_each(|&node| trial.snapshot.unseal(node));
     // Refusals are then told of the cluster's own nodes only.
-    trial.base = Snapshot::new(plan.index());
+    trial.base = observed::snapshot(plan.index());
     trial
 }
 

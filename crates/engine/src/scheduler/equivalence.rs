@@ -5,22 +5,24 @@
 
 use std::ops::Range;
 
+use index_vec::{IndexVec, index_vec};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::nodes::{NodeTable, Position, ROW};
-use crate::index::{CounterId, HOSTNAME_KEY, PodId};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::index::{CounterId, DomainId, HOSTNAME_KEY};
+use crate::model::{NodeId, PodId};
+use crate::snapshot::Snapshot;
 
 pub(super) struct Equivalence {
     /// Each node's equivalence class while it holds no counted pod.
     bare: Vec<u32>,
     bare_count: usize,
     /// Each node after its hostname's number, sorted. Nodes can share one.
-    by_hostname: Vec<(usize, Position)>,
+    by_hostname: Vec<(DomainId, Position)>,
     /// For each counter by host that a pod has asked about.
-    occupancies: Vec<Option<Occupancy>>,
+    occupancies: IndexVec<CounterId, Option<Occupancy>>,
     /// The current pod's counters by host, and what one counted pod adds to a equivalence class. Absent if no two nodes are equivalent.
     strides: Option<SmallVec<[(CounterId, u32); 4]>>,
 }
@@ -42,7 +44,7 @@ impl Equivalence {
         });
         let bare = bare.collect();
         by_hostname.sort_unstable();
-        let occupancies = vec![None; snapshot.index().counters.len()];
+        let occupancies = index_vec![None; snapshot.index().counters.len()];
         Self { bare, bare_count: kinds.len(), by_hostname, occupancies, strides: None }
     }
 
@@ -119,7 +121,7 @@ impl Occupancy {
     }
 }
 
-fn positions_of(by_hostname: &[(usize, Position)], hostname: usize) -> impl Iterator<Item = Position> {
+fn positions_of(by_hostname: &[(DomainId, Position)], hostname: DomainId) -> impl Iterator<Item = Position> {
     let from = &by_hostname[by_hostname.partition_point(|&(other, _)| other < hostname)..];
     from.iter().take_while(move |&&(other, _)| other == hostname).map(|&(_, info)| info)
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use indexmap::IndexMap;
 
 use crate::index::{CPU_DIMENSION, ClassId, Group, MEMORY_DIMENSION};
-use crate::rules::node;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::model::NodeId;
+use crate::node_rules;
+use crate::snapshot::{HostState, Snapshot};
 
 /// So many nodes are searched for room together, one bit for each.
 pub(super) const ROW: usize = u32::BITS as usize;
@@ -79,7 +80,7 @@ impl NodeTable {
             let assumed = [host.assumed.millicores, host.assumed.memory];
             table.all.push(NodeInfo { node, class: machine.class, assumed });
             table.refresh_inputs(at);
-            table.have_soft_taints |= node::disliked(&index.classes[machine.class].taints, &[]).next().is_some();
+            table.have_soft_taints |= node_rules::disliked(&index.classes[machine.class].taints, &[]).next().is_some();
             table.all_have_cpu_and_memory &= SCORED.iter().all(|&dimension| machine.allocatable[dimension] > 0);
         }
         table
@@ -155,8 +156,7 @@ pub(super) fn by_rows(nodes: Range<Position>) -> impl Iterator<Item = Range<Posi
 
 fn walking_order(snapshot: &Snapshot) -> Vec<NodeId> {
     let index = snapshot.index();
-    let mut nodes: Vec<_> =
-        snapshot.nodes().filter(|&(node, host)| !host.draining && !snapshot.is_sealed(node)).collect();
+    let mut nodes: Vec<_> = snapshot.nodes().filter(|(_, host)| host.state == HostState::Open).collect();
     // Nodes of one offering are ordered together, so they tend to register together.
     nodes.sort_by_key(|(_, host)| host.machine);
     let mut seen = IndexMap::<_, usize>::new();

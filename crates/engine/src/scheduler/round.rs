@@ -2,23 +2,26 @@
 
 use std::cmp::Reverse;
 
-use fixedbitset::FixedBitSet;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use super::simulate;
-use crate::index::{Index, PodId};
-use crate::model::{Cluster, Input, Role};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::cancel::CancellationToken;
+use crate::id_set::IdSet;
+use crate::index::Index;
+use crate::model::{Cluster, Ids, Input, NodeId, PodId, Role};
+use crate::observed;
+use crate::rules::Rules;
+use crate::snapshot::Snapshot;
 
-/// Pods and nodes are positions in the cluster's lists.
+/// A pod that gets a node.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Binding {
-    pub pod: usize,
-    pub node: usize,
+    pub pod: PodId,
+    pub node: NodeId,
     /// Pods of a lower priority that are preempted to make room.
-    pub victims: Vec<usize>,
+    pub victims: Vec<PodId>,
 }
 
 /// Where the scheduler puts the pending pods, in order. It takes the oldest first, and `seed` breaks ties.
@@ -26,19 +29,18 @@ pub fn schedule(mut cluster: Cluster, seed: u64) -> Vec<Binding> {
     // A pool's starting node would be taken for what it will become.
     cluster.nodes.iter_mut().for_each(|node| (node.pool, node.template) = (None, None));
     let input = Input { cluster, ..Input::default() };
-    let (index, pods) = (Index::new(&input, |_| false), &input.cluster.pods);
-    let mut snapshot = Snapshot::new(&index);
+    let (index, pods) = (Index::new(&input, |_| false, &CancellationToken::default()), &input.cluster.pods);
+    let mut snapshot = observed::snapshot(&index);
 
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let is_queued = |&pod: &PodId| {
         let pod = &pods[pod];
         pod.node.is_none() && !pod.gated && !pod.terminating && pod.role == Role::Workload
     };
-    let mut queue: Vec<PodId> = (0..pods.len()).filter(is_queued).collect();
+    let mut queue: Vec<PodId> = pods.ids().filter(is_queued).collect();
     queue.shuffle(&mut random);
     queue.sort_by_key(|&pod| (Reverse(pods[pod].priority), pods[pod].nominated_node.is_none(), pods[pod].created));
-    let outcome =
-        simulate::schedule(&snapshot, queue, random, &FixedBitSet::new(), &Default::default(), &Default::default());
+    let outcome = simulate::schedule(&snapshot, queue, random, &IdSet::new(), &Default::default(), &Default::default());
     let outcome = outcome.unwrap_or_default();
 
     let bind = |&(pod, node): &(PodId, NodeId)| Binding { pod, node, victims: Vec::new() };
@@ -104,7 +106,7 @@ mod tests {
         let starting = Node { ready: false, pool: Some(0), created: Some(NOW), ..node("new", "a", 8000, 8) };
         let aged = |name, second| Pod { created: Some(Timestamp(second)), ..pod(name, 3000, 1) };
         let bindings = round(vec![starting, node("old", "a", 4000, 8)], vec![aged("late", 9), aged("early", 1)]);
-        assert_eq!(bindings, [Binding { pod: 1, node: 1, victims: Vec::new() }]);
+        assert_eq!(bindings, [Binding { pod: PodId::new(1), node: NodeId::new(1), victims: Vec::new() }]);
     }
 
     #[test]
@@ -112,7 +114,10 @@ mod tests {
         let ranked = |name, priority| Pod { priority, ..pod(name, 2000, 1) };
         let mut pods = vec![ranked("low", -5).on("n"), ranked("lowest", -20).on("n"), ranked("new", 0)];
         let nodes = vec![node("n", "a", 4000, 8)];
-        assert_eq!(round(nodes.clone(), pods.clone()), [Binding { pod: 2, node: 0, victims: vec![1] }]);
+        assert_eq!(
+            round(nodes.clone(), pods.clone()),
+            [Binding { pod: PodId::new(2), node: NodeId::new(0), victims: vec![PodId::new(1)] }]
+        );
         pods[2].never_preempts = true;
         assert_eq!(round(nodes, pods), []);
     }

@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::nodes::{NodeInfo, NodeTable, Position, ROW, places};
 use super::resources::{ResourceScore, StockScore};
-use crate::index::{ClassId, HOSTNAME_KEY, Index, MachineId, PodId, Profile};
-use crate::model::Scoring;
-use crate::rules::node;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::index::{ClassId, CounterId, DomainId, HOSTNAME_KEY, Index, MachineId, Profile};
+use crate::model::{NodeId, PodId, Scoring};
+use crate::node_rules;
+use crate::rules::Rules;
+use crate::snapshot::{Site, Snapshot};
 
 /// What avoiding a `PreferNoSchedule` taint, or one like pod in a spread's domain, is worth in preference weights.
 const STRONGEST_WEIGHT: i64 = 100;
@@ -63,7 +64,7 @@ fn preferred_weight(index: &Index, pod: PodId, class: ClassId) -> i64 {
 
 fn disliked_taints(index: &Index, pod: PodId, class: ClassId) -> i64 {
     let taints = &index.classes[class].taints;
-    if taints.is_empty() { 0 } else { node::disliked(taints, &index.pod(pod).rules.tolerations).count() as i64 }
+    if taints.is_empty() { 0 } else { node_rules::disliked(taints, &index.pod(pod).rules.tolerations).count() as i64 }
 }
 
 /// The nodes that a search has found for a pod.
@@ -211,7 +212,7 @@ impl Scorer {
     fn add_spread(&mut self, snapshot: &Snapshot, profile: &Profile, all: &NodeTable, sample: &Sample) {
         const UNSCORED: i64 = -1;
         let (index, nodes) = (snapshot.index(), sample.representatives.iter().map(|&at| &all.all[at]));
-        let domain = |counter: usize, info: &NodeInfo| match index.counters[counter].key {
+        let domain = |counter: CounterId, info: &NodeInfo| match index.counters[counter].key {
             HOSTNAME_KEY => snapshot.domain(info.node, HOSTNAME_KEY),
             key => index.classes[info.class].domains[key],
         };
@@ -219,13 +220,13 @@ impl Scorer {
             profile.soft_spread_is_built_in
                 || profile.soft_spread.iter().all(|spread| domain(spread.counter, info).is_some())
         };
-        let choices = |counter: usize| {
+        let choices = |counter: CounterId| {
             if index.counters[counter].key == HOSTNAME_KEY {
                 let each = sample.nodes().map(|at| &all.all[at]);
                 let are_all_scored = nodes.clone().all(|info| is_scored(&info));
                 return if are_all_scored { sample.size } else { each.filter(is_scored).count() };
             }
-            let mut domains = SmallVec::<[Option<usize>; 8]>::new();
+            let mut domains = SmallVec::<[Option<DomainId>; 8]>::new();
             for domain in nodes.clone().filter(is_scored).map(|info| domain(counter, info)) {
                 if !domains.contains(&domain) {
                     domains.push(domain);

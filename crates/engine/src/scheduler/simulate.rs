@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -11,10 +11,13 @@ use rand_pcg::Pcg64Mcg;
 use super::equivalence::Equivalence;
 use super::nodes::{NodeInfo, NodeTable, Position, ROW, by_rows, places};
 use super::score::{Sample, SampledRow, Scorer};
-use crate::index::{Group, Index, PodId};
-use crate::options::Monitor;
-use crate::search::Work;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::id_set::IdSet;
+use crate::index::{CounterId, Group, GroupId, Index};
+use crate::model::{NodeId, PodId};
+use crate::monitor::Monitor;
+use crate::rules::Rules;
+use crate::snapshot::{Site, Snapshot};
+use crate::work::Work;
 
 /// The scheduler always looks for at least this many nodes that fit.
 const FEWEST_SAMPLED: usize = 100;
@@ -35,23 +38,23 @@ pub(crate) struct Outcome {
 }
 
 /// Schedules unbound pods that arrive in an order drawn from `seed`, with every node of `snapshot` already there.
-///
-/// A pod that never preempts keeps off the `cleared` nodes, whose room comes from preemption.
-pub(crate) fn simulate(snapshot: &Snapshot, pods: &[PodId], seed: u64, cleared: &FixedBitSet) -> Outcome {
-    simulate_until(snapshot, pods, Some(seed), cleared, &Monitor::default(), &Work::default()).unwrap_or_default()
+pub(crate) fn simulate(snapshot: &Snapshot, pods: &[PodId], seed: u64) -> Outcome {
+    simulate_until(snapshot, pods, Some(seed), &IdSet::new(), &Monitor::default(), &Work::default()).unwrap_or_default()
 }
 
 /// As [`simulate`], but the pods come in the given order.
-pub(crate) fn simulate_in_order(snapshot: &Snapshot, pods: &[PodId], cleared: &FixedBitSet) -> Outcome {
-    simulate_until(snapshot, pods, None, cleared, &Monitor::default(), &Work::default()).unwrap_or_default()
+pub(crate) fn simulate_in_order(snapshot: &Snapshot, pods: &[PodId]) -> Outcome {
+    simulate_until(snapshot, pods, None, &IdSet::new(), &Monitor::default(), &Work::default()).unwrap_or_default()
 }
 
 /// Either of those, by whether there is a seed. It counts its steps, and gives up when the monitor says so.
+///
+/// A pod that never preempts keeps off the `cleared` nodes, whose room comes from preemption.
 pub(crate) fn simulate_until(
     snapshot: &Snapshot,
     pods: &[PodId],
     seed: Option<u64>,
-    cleared: &FixedBitSet,
+    cleared: &IdSet<NodeId>,
     monitor: &Monitor,
     work: &Work,
 ) -> Option<Outcome> {
@@ -69,7 +72,7 @@ pub(super) fn schedule(
     snapshot: &Snapshot,
     mut queue: Vec<PodId>,
     random: Pcg64Mcg,
-    cleared: &FixedBitSet,
+    cleared: &IdSet<NodeId>,
     monitor: &Monitor,
     work: &Work,
 ) -> Option<Outcome> {
@@ -95,6 +98,7 @@ pub(super) fn schedule(
         let before = outcome.placed.len();
         let mut is_stopped = false;
         queue.retain(|&pod| {
+            index.checkpoint();
             is_stopped = is_stopped || monitor.should_stop();
             if let Some(node) = (!is_stopped && !setbacks.is_hopeless(pod)).then(|| cycle.schedule(pod)).flatten() {
                 outcome.placed.push((pod, node));
@@ -119,14 +123,19 @@ struct Setbacks<'a> {
     index: &'a Index<'a>,
     bindings: usize,
     /// For each group, the number of bindings when it last failed.
-    failed: Vec<Option<usize>>,
+    failed: IndexVec<GroupId, Option<usize>>,
     /// For each counter, the number of bindings when it last changed.
-    changed: Vec<usize>,
+    changed: IndexVec<CounterId, usize>,
 }
 
 impl<'a> Setbacks<'a> {
     fn new(index: &'a Index<'a>) -> Self {
-        Self { index, bindings: 0, failed: vec![None; index.groups.len()], changed: vec![0; index.counters.len()] }
+        Self {
+            index,
+            bindings: 0,
+            failed: index_vec![None; index.groups.len()],
+            changed: index_vec![0; index.counters.len()],
+        }
     }
 
     fn is_hopeless(&self, pod: PodId) -> bool {

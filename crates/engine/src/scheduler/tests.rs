@@ -1,26 +1,29 @@
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
-
 use super::nodes::{NodeTable, ROW};
 use super::resources::{ResourceScore, StockScore};
 use super::score::{Sample, Scorer};
-use super::simulate;
+use super::{simulate, simulate_until};
+use crate::cancel::CancellationToken;
+use crate::id_set::IdSet;
 use crate::index::Index;
 use crate::model::*;
-use crate::options::{Direction, Monitor, Options, Placement, Strategy};
+use crate::monitor::Monitor;
+use crate::observed;
+use crate::options::{Direction, Options, Placement, Strategy};
 use crate::plan::Plan;
+use crate::rules::Rules;
 use crate::snapshot::Snapshot;
 use crate::testing::*;
+use crate::work::Work;
 
 /// How many of the pending pods the scheduler puts on each node.
 fn spread_of(nodes: Vec<Node>, pods: Vec<Pod>) -> Vec<usize> {
     let input = input(vec![], nodes, pods);
-    let index = Index::new(&input, |_| false);
-    let pending: Vec<usize> =
-        (0..input.cluster.pods.len()).filter(|&pod| input.cluster.pods[pod].node.is_none()).collect();
-    let outcome = simulate(&Snapshot::new(&index), &pending, 1, &FixedBitSet::new());
-    (0..input.cluster.nodes.len()).map(|node| outcome.placed.iter().filter(|&&(_, on)| on == node).count()).collect()
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let pending: Vec<PodId> = input.cluster.pods.ids().filter(|&pod| input.cluster.pods[pod].node.is_none()).collect();
+    let outcome = simulate(&observed::snapshot(&index), &pending, 1);
+    input.cluster.nodes.ids().map(|node| outcome.placed.iter().filter(|&&(_, on)| on == node).count()).collect()
 }
 
 fn two_nodes() -> Vec<Node> {
@@ -80,8 +83,8 @@ fn the_written_out_stock_score_equals_the_general_one() {
     let mut compared = 0;
     for seed in 0..100 {
         let input = random_input(seed);
-        let index = Index::new(&input, |_| true);
-        let nodes = NodeTable::new(&Snapshot::new(&index));
+        let index = Index::new(&input, |_| true, &CancellationToken::default());
+        let nodes = NodeTable::new(&observed::snapshot(&index));
         for group in index.groups.iter().filter(|group| *index.profiles[group.profile].scoring == Scoring::default()) {
             for at in 0..nodes.len() {
                 assert_eq!(
@@ -97,7 +100,7 @@ fn the_written_out_stock_score_equals_the_general_one() {
 }
 
 /// The best nodes for a pod when each is asked and scored by itself.
-fn best_one_by_one(snapshot: &Snapshot, pod: usize, cleared: &FixedBitSet) -> Vec<usize> {
+fn best_one_by_one(snapshot: &Snapshot, pod: PodId, cleared: &IdSet<NodeId>) -> Vec<NodeId> {
     let nodes = NodeTable::new(snapshot);
     let is_barred = |node| snapshot.index().group(pod).never_preempts && cleared.contains(node);
     let takes = |&at: &usize| snapshot.fits(pod, nodes.all[at].node) && !is_barred(nodes.all[at].node);
@@ -115,13 +118,14 @@ fn equivalent_nodes_are_judged_as_they_would_be_one_by_one() {
         for node in input.cluster.nodes.iter_mut().step_by(9) {
             node.labels = node.labels.with([(HOSTNAME_LABEL.into(), "twin".into())]);
         }
-        let (index, pods) = (Index::new(&input, |_| false), &input.cluster.pods);
-        let pending: Vec<usize> = (0..pods.len()).filter(|&pod| pods[pod].asks_for_node()).collect();
-        let cleared: FixedBitSet = (0..input.cluster.nodes.len()).step_by(3).collect();
-        let mut snapshot = Snapshot::new(&index);
+        let (index, pods) = (Index::new(&input, |_| false, &CancellationToken::default()), &input.cluster.pods);
+        let pending: Vec<PodId> = pods.ids().filter(|&pod| pods[pod].asks_for_node()).collect();
+        let cleared: IdSet<NodeId> = input.cluster.nodes.ids().step_by(3).collect();
+        let mut snapshot = observed::snapshot(&index);
         snapshot.assume(Arc::default());
 
-        let outcome = simulate(&snapshot, &pending, seed, &cleared);
+        let outcome =
+            simulate_until(&snapshot, &pending, Some(seed), &cleared, &Monitor::default(), &Work::default()).unwrap();
         for &(pod, node) in &outcome.placed {
             assert!(best_one_by_one(&snapshot, pod, &cleared).contains(&node), "seed {seed}: pod {pod} on {node}");
             snapshot.bind(pod, node);

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use super::trie::Trie;
-use super::{Change, NodeId, remove_one};
+use super::{Change, remove_one};
 use crate::index::{Index, Slot};
-use crate::model::{Allocation, ClaimId, Device, Name};
+use crate::model::{Allocation, ClaimId, Device, Ids, Name, NodeId};
 
 /// Cloning is O(1).
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Holdings {
-    users: Trie<u32>,
+    users: Trie<ClaimId, u32>,
     /// By claim, the grants that were observed or that several pods share.
-    standing: Trie<Option<Arc<Grant>>>,
-    volumes_taken: Trie<u32>,
-    network_taken: Trie<u32>,
-    nodes: Trie<Option<Arc<OnNode>>>,
+    standing: Trie<ClaimId, Option<Arc<Grant>>>,
+    volumes_taken: Trie<usize, u32>,
+    network_taken: Trie<usize, u32>,
+    nodes: Trie<NodeId, Option<Arc<OnNode>>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -57,7 +57,7 @@ impl Holdings {
     /// With the allocations of the input, and no pod yet.
     pub(super) fn new(index: &Index) -> Self {
         let mut holdings = Self::default();
-        (0..index.input.cluster.claims.all.len()).for_each(|claim| holdings.restore(index, claim));
+        index.input.cluster.claims.all.ids().for_each(|claim| holdings.restore(index, claim));
         holdings
     }
 

@@ -1,34 +1,28 @@
 //! Which pods are on which nodes, in a form that is cheap to fork.
 
+pub(crate) mod device_allocation;
+mod future_domains;
 mod holdings;
 mod tally;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trie;
+pub(crate) mod volume_binding;
 
 use std::sync::Arc;
 
+pub(crate) use future_domains::{Coming, Outlook};
 pub(crate) use holdings::{Grant, Holdings};
 pub(crate) use tally::{Change, Tally};
 use trie::Trie;
 
-use crate::cancel::checkpoint;
-use crate::index::{
-    Amounts, CounterId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PODS_DIMENSION, PodId, ScopeId,
-};
-use crate::model::{AssumedRequests, ClaimId, HostPort, Role};
-use crate::rules::claims;
-use crate::rules::spread::Outlook;
-
-/// A node's place in a snapshot. The input's nodes keep their positions, and no place is used twice.
-pub type NodeId = usize;
-
-/// Far more pod slots than any node has.
-const SEAL: i64 = 1 << 48;
+use crate::amounts::Amounts;
+use crate::index::{CounterId, DomainId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PODS_DIMENSION, ScopeId};
+use crate::model::{AssumedRequests, ClaimId, HostPort, Ids, NodeId, PodId, Role};
 
 /// Where a pod might go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Site {
+pub enum Site {
     Node(NodeId),
     /// A node of this machine's class that holds only its DaemonSet pods. Asking costs less than adding one.
     Fresh(MachineId),
@@ -41,14 +35,14 @@ pub(crate) enum Site {
 #[derive(Debug, Clone)]
 pub struct Snapshot<'a> {
     index: &'a Index<'a>,
-    hosts: Trie<Option<Arc<Host>>>,
+    hosts: Trie<NodeId, Option<Arc<Host>>>,
     next_node: NodeId,
     /// For each counter, its pods by domain.
-    pod_counts: Trie<Tally>,
+    pod_counts: Trie<CounterId, Tally>,
     /// For each scope, its nodes by domain.
-    node_counts: Trie<Tally>,
-    with_affinity: Tally,
-    with_anti_affinity: Tally,
+    node_counts: Trie<ScopeId, Tally>,
+    with_affinity: Tally<NodeId>,
+    with_anti_affinity: Tally<NodeId>,
     holdings: Arc<Holdings>,
     outlook: Arc<Outlook>,
 }
@@ -62,18 +56,48 @@ pub struct Host {
     pub assumed: AssumedRequests,
     pub pods: Vec<PodId>,
     pub ports: Vec<HostPort>,
-    /// Cordoned in this snapshot, as opposed to in the input.
-    pub draining: bool,
+    pub state: HostState,
+}
+
+/// Whether a snapshot lets pods onto a node. What the input says of the node is its class's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HostState {
+    Open,
+    /// Its pod slots are withheld, so it has none free. Unlike a draining node, it counts in every rule.
+    Sealed {
+        slots: i64,
+    },
+    /// It is cordoned, but still a spread domain to those that ignore taints.
+    Draining,
+}
+
+impl Host {
+    pub fn is_draining(&self) -> bool {
+        self.state == HostState::Draining
+    }
+
+    /// Takes so much of each dimension, or for negative amounts gives it back.
+    fn take(&mut self, amounts: impl Iterator<Item = i64>) {
+        self.free.iter_mut().zip(amounts).for_each(|(free, amount)| *free = free.saturating_sub(amount));
+        if let HostState::Sealed { slots } = &mut self.state {
+            *slots = slots.saturating_add(std::mem::take(&mut self.free[PODS_DIMENSION]));
+        }
+    }
+
+    fn set_state(&mut self, state: HostState) {
+        if let HostState::Sealed { slots } = std::mem::replace(&mut self.state, state) {
+            self.free[PODS_DIMENSION] = slots;
+        }
+    }
 }
 
 impl<'a> Snapshot<'a> {
-    /// The cluster as it was observed, with starting nodes as what they will become and waiting DaemonSet pods
-    /// on their nodes where they fit.
-    pub fn new(index: &'a Index<'a>) -> Self {
+    /// The cluster's nodes, with the pods that are bound to them.
+    pub(crate) fn of_bound_pods(index: &'a Index<'a>) -> Self {
         let mut snapshot = Self {
             index,
             hosts: Trie::default(),
-            next_node: 0,
+            next_node: NodeId::new(0),
             pod_counts: Trie::default(),
             node_counts: Trie::default(),
             with_affinity: Tally::default(),
@@ -82,10 +106,10 @@ impl<'a> Snapshot<'a> {
             outlook: Arc::default(),
         };
         let cluster = &index.input.cluster;
-        for machine in 0..cluster.nodes.len() {
-            snapshot.add_bare_node(machine);
+        for node in cluster.nodes.ids() {
+            snapshot.add_bare_node(MachineId::of(node));
         }
-        for pod in 0..cluster.pods.len() {
+        for pod in cluster.pods.ids() {
             if let Some(node) = index.home(pod) {
                 snapshot.bind(pod, node);
                 // It is charged as what will replace it, and is not that yet.
@@ -93,17 +117,6 @@ impl<'a> Snapshot<'a> {
                     snapshot.withhold(node, &growth.iter().map(|more| -more).collect::<Amounts>());
                 }
             }
-        }
-        for (id, pod) in cluster.pods.iter().enumerate() {
-            if pod.role == Role::Daemon && pod.node.is_none() && !pod.gated && !pod.terminating {
-                let pinned = pod.rules.node_affinity.as_ref().and_then(|affinity| affinity.only_node());
-                if let Some(node) = pinned.and_then(|name| index.node_named(name)).filter(|&n| snapshot.fits(id, n)) {
-                    snapshot.bind(id, node);
-                }
-            }
-        }
-        for node in (0..cluster.nodes.len()).filter(|&node| index.machines[node].starting) {
-            snapshot.add_missing_daemons(node);
         }
         snapshot
     }
@@ -113,7 +126,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn fork(&self) -> Self {
-        checkpoint();
+        self.index.checkpoint();
         self.clone()
     }
 
@@ -130,6 +143,16 @@ impl<'a> Snapshot<'a> {
     /// The id that the next node will get.
     pub fn next_node(&self) -> NodeId {
         self.next_node
+    }
+
+    /// The ids from `first` on that have been given out, those of removed nodes included.
+    pub(crate) fn ids_from(&self, first: usize) -> impl Iterator<Item = NodeId> + use<> {
+        (first..self.next_node.index()).map(NodeId::new)
+    }
+
+    /// How many ids have been given out.
+    pub(crate) fn id_count(&self) -> usize {
+        self.next_node.index()
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -180,41 +203,37 @@ impl<'a> Snapshot<'a> {
         pods
     }
 
-    /// Cordons a node for a drain. It takes no more pods, but is still a spread domain to those that ignore taints.
+    /// Cordons a node for a drain.
     pub fn cordon(&mut self, node: NodeId) {
         let pods = self.host(node).pods.clone();
         self.count_node(node, Change::Remove);
         pods.iter().for_each(|&pod| self.count_pod(pod, node, Change::Remove));
-        self.host_mut(node).draining = true;
+        self.host_mut(node).set_state(HostState::Draining);
         self.count_node(node, Change::Add);
         pods.iter().for_each(|&pod| self.count_pod(pod, node, Change::Add));
     }
 
     /// Sets room on a node aside for a pod that the snapshot does not place.
     pub(crate) fn withhold(&mut self, node: NodeId, amounts: &[i64]) {
-        self.host_mut(node)
-            .free
-            .iter_mut()
-            .zip(amounts)
-            .for_each(|(free, amount)| *free = free.saturating_sub(*amount));
+        self.host_mut(node).take(amounts.iter().copied());
     }
 
-    /// Withholds all of a node's pod slots. It takes no more pods, and unlike a cordoned node counts in every rule.
+    /// Withholds all of an open node's pod slots.
     pub(crate) fn seal(&mut self, node: NodeId) {
-        if !self.is_sealed(node) {
-            let slots = &mut self.host_mut(node).free[PODS_DIMENSION];
-            *slots = (*slots).min(SEAL / 4) - SEAL;
+        if self.host(node).state == HostState::Open {
+            let host = self.host_mut(node);
+            host.state = HostState::Sealed { slots: std::mem::take(&mut host.free[PODS_DIMENSION]) };
         }
     }
 
     pub(crate) fn unseal(&mut self, node: NodeId) {
         if self.is_sealed(node) {
-            self.host_mut(node).free[PODS_DIMENSION] += SEAL;
+            self.host_mut(node).set_state(HostState::Open);
         }
     }
 
     pub(crate) fn is_sealed(&self, node: NodeId) -> bool {
-        self.host(node).free[PODS_DIMENSION] < -SEAL / 2
+        matches!(self.host(node).state, HostState::Sealed { .. })
     }
 
     /// Puts a pod on a node, whether or not the rules allow it.
@@ -254,7 +273,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The node's value of a topology key, numbered; absent if it lacks the label.
-    pub(crate) fn domain(&self, node: NodeId, key: KeyId) -> Option<usize> {
+    pub(crate) fn domain(&self, node: NodeId, key: KeyId) -> Option<DomainId> {
         self.index.domain(self.host(node).machine, node, key)
     }
 
@@ -262,7 +281,7 @@ impl<'a> Snapshot<'a> {
         self.pod_counts.get(counter)
     }
 
-    pub(crate) fn count(&self, counter: CounterId, domain: usize) -> u32 {
+    pub(crate) fn count(&self, counter: CounterId, domain: DomainId) -> u32 {
         self.tally(counter).map_or(0, |tally| tally.get(domain))
     }
 
@@ -287,7 +306,7 @@ impl<'a> Snapshot<'a> {
 
     pub(crate) fn in_scope(&self, scope: ScopeId, node: NodeId) -> bool {
         let (scope, host) = (&self.index.scopes[scope], self.host(node));
-        scope.classes.contains(self.index.machines[host.machine].class) && !(host.draining && scope.shuns_cordoned)
+        scope.classes.contains(self.index.machines[host.machine].class) && !(host.is_draining() && scope.shuns_cordoned)
     }
 
     fn host_mut(&mut self, node: NodeId) -> &mut Host {
@@ -303,26 +322,10 @@ impl<'a> Snapshot<'a> {
             assumed: AssumedRequests::default(),
             pods: Vec::new(),
             ports: Vec::new(),
-            draining: false,
+            state: HostState::Open,
         }));
         self.count_node(node, Change::Add);
         node
-    }
-
-    fn add_missing_daemons(&mut self, node: NodeId) {
-        let index = self.index;
-        for &daemon in &index.class(node).daemons {
-            let set = index.pod(daemon);
-            let is_of_set = |&pod: &PodId| {
-                let pod = index.pod(pod);
-                pod.role == Role::Daemon
-                    && pod.namespace == set.namespace
-                    && pod.controller.as_ref().is_some_and(|owner| owner.name == set.name)
-            };
-            if !self.host(node).pods.iter().any(is_of_set) {
-                self.bind(daemon, node);
-            }
-        }
     }
 
     /// On the node that it was observed on, a pod holds what it was observed to hold.
@@ -332,7 +335,7 @@ impl<'a> Snapshot<'a> {
             return;
         }
         let is_home = pod < index.input.cluster.pods.len() && index.home(pod) == Some(node);
-        let grants = if is_home { Vec::new() } else { claims::grants(self, pod, node) };
+        let grants = if is_home { Vec::new() } else { self.grants(ids, node) };
         let holdings = Arc::make_mut(&mut self.holdings);
         grants.into_iter().for_each(|(claim, grant)| holdings.grant(index, claim, node, grant));
         for &claim in ids {
@@ -343,21 +346,25 @@ impl<'a> Snapshot<'a> {
         }
     }
 
+    /// What claims would newly get on a node. Of a kind that cannot be met they get nothing.
+    fn grants(&self, ids: &[ClaimId], node: NodeId) -> Vec<(ClaimId, Grant)> {
+        let kinds = [volume_binding::grants(self, ids, node), device_allocation::grants(self, ids, node)];
+        kinds.into_iter().flatten().flatten().collect()
+    }
+
     fn charge(&mut self, pod: PodId, node: NodeId, change: Change) -> &mut Host {
-        checkpoint();
+        self.index.checkpoint();
         let group = self.index.group(pod);
         let host = self.host_mut(node);
-        for (free, amount) in host.free.iter_mut().zip(&group.requests) {
-            *free = free.saturating_sub(change.sign() * amount);
-        }
+        host.take(group.requests.iter().map(|amount| change.sign() * amount));
         host.assumed.millicores += change.sign() * group.assumed.millicores;
         host.assumed.memory += change.sign() * group.assumed.memory;
         host
     }
 
     fn count_node(&mut self, node: NodeId, change: Change) {
-        checkpoint();
-        for (id, scope) in self.index.scopes.iter().enumerate() {
+        self.index.checkpoint();
+        for (id, scope) in self.index.scopes.iter_enumerated() {
             if let Some(domain) = self.domain(node, scope.key).filter(|_| self.in_scope(id, node)) {
                 self.node_counts.entry(id).apply(domain, change);
             }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::trie::Trie;
+use crate::index::DomainId;
 
 /// Whether something comes or goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,16 +21,22 @@ impl Change {
     }
 }
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Tally {
-    counts: Trie<u32>,
+#[derive(Debug, Clone)]
+pub(crate) struct Tally<D = DomainId> {
+    counts: Trie<D, u32>,
     /// For each count above zero, rising, how many domains have it.
     histogram: SmallVec<[(u32, u32); 2]>,
     occupied: u32,
 }
 
-impl Tally {
-    pub fn get(&self, domain: usize) -> u32 {
+impl<D> Default for Tally<D> {
+    fn default() -> Self {
+        Self { counts: Trie::default(), histogram: SmallVec::new(), occupied: 0 }
+    }
+}
+
+impl<D: From<usize> + Into<usize>> Tally<D> {
+    pub fn get(&self, domain: D) -> u32 {
         self.counts.get(domain).copied().unwrap_or(0)
     }
 
@@ -48,11 +55,11 @@ impl Tally {
     }
 
     /// The occupied domains, rising.
-    pub fn domains(&self) -> impl Iterator<Item = usize> {
+    pub fn domains(&self) -> impl Iterator<Item = D> {
         self.counts.iter().filter(|&(_, &count)| count > 0).map(|(domain, _)| domain)
     }
 
-    pub fn apply(&mut self, domain: usize, change: Change) {
+    pub fn apply(&mut self, domain: D, change: Change) {
         let count = self.counts.entry(domain);
         let before = *count;
         *count = if change == Change::Add { before + 1 } else { before - 1 };

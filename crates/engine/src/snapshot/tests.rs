@@ -3,8 +3,11 @@
 use rayon::prelude::*;
 
 use super::*;
+use crate::cancel::CancellationToken;
 use crate::check::{PlainCluster, new_node};
 use crate::model::{CPU, Pod};
+use crate::observed;
+use crate::rules::Rules;
 use crate::testing::*;
 
 struct Twins<'a> {
@@ -16,9 +19,8 @@ struct Twins<'a> {
 impl<'a> Twins<'a> {
     fn new(index: &'a Index<'a>) -> Self {
         let pods = &index.input.cluster.pods;
-        let unbound =
-            (0..pods.len()).filter(|&pod| pods[pod].node.is_none() && pods[pod].role == Role::Workload).collect();
-        Self { snapshot: Snapshot::new(index), plain: PlainCluster::new(index.input), unbound }
+        let unbound = pods.ids().filter(|&pod| pods[pod].node.is_none() && pods[pod].role == Role::Workload).collect();
+        Self { snapshot: observed::snapshot(index), plain: PlainCluster::new(index.input), unbound }
     }
 
     fn fork(&self) -> Self {
@@ -107,7 +109,7 @@ impl<'a> Twins<'a> {
 fn nested_forks_match_a_naive_copy() {
     for seed in 0..150 {
         let (input, mut dice) = (random_input(seed), Dice::new(seed));
-        let index = Index::new(&input, |_| true);
+        let index = Index::new(&input, |_| true, &CancellationToken::default());
         let mut stack = vec![Twins::new(&index)];
         for _ in 0..50 {
             match dice.between(0, 9) {
@@ -131,7 +133,7 @@ fn nested_forks_match_a_naive_copy() {
 #[test]
 fn threads_fork_one_base_without_seeing_each_other() {
     let input = random_input(7);
-    let index = Index::new(&input, |_| true);
+    let index = Index::new(&input, |_| true, &CancellationToken::default());
     let base = Twins::new(&index);
     (0..16).into_par_iter().for_each(|seed| {
         let (mut fork, mut dice) = (base.fork(), Dice::new(seed));
@@ -145,11 +147,12 @@ fn threads_fork_one_base_without_seeing_each_other() {
 fn a_fork_copies_only_the_nodes_that_it_changes() {
     let nodes = (0..1000).map(|number| node(&format!("node-{number}"), "a", 4000, 16)).collect();
     let input = input(vec![], nodes, vec![pod("web", 100, 1)]);
-    let index = Index::new(&input, |_| false);
-    let base = Snapshot::new(&index);
+    let index = Index::new(&input, |_| false, &CancellationToken::default());
+    let base = observed::snapshot(&index);
     let mut fork = base.fork();
-    fork.bind(0, 617);
-    let copied: Vec<NodeId> = (0..1000).filter(|&node| !std::ptr::eq(base.host(node), fork.host(node))).collect();
+    fork.bind(PodId::new(0), NodeId::new(617));
+    let copied: Vec<NodeId> =
+        (0..1000).map(NodeId::new).filter(|&node| !std::ptr::eq(base.host(node), fork.host(node))).collect();
     assert_eq!(copied, [617]);
-    assert!(base.host(617).pods.is_empty());
+    assert!(base.host(NodeId::new(617)).pods.is_empty());
 }

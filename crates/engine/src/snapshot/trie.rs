@@ -1,16 +1,24 @@
 //! A sparse array that shares its unchanged parts with its clones.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 const BITS: u32 = 4;
 const WIDTH: usize = 1 << BITS;
 
 /// Cloning is O(1). A write copies one path, and only if a clone still shares it.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Trie<T> {
+#[derive(Debug, Clone)]
+pub(crate) struct Trie<I, T> {
     root: Branch<T>,
     /// How far a position is shifted to find its child of the root.
     shift: u32,
+    id: PhantomData<I>,
+}
+
+impl<I, T> Default for Trie<I, T> {
+    fn default() -> Self {
+        Self { root: Branch::Empty, shift: 0, id: PhantomData }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -21,9 +29,10 @@ enum Branch<T> {
     Inner(Arc<[Branch<T>; WIDTH]>),
 }
 
-impl<T: Clone + Default> Trie<T> {
+impl<I: From<usize> + Into<usize>, T: Clone + Default> Trie<I, T> {
     /// Absent, or the default, where nothing was written.
-    pub fn get(&self, position: usize) -> Option<&T> {
+    pub fn get(&self, id: I) -> Option<&T> {
+        let position = id.into();
         if position >> self.shift >= WIDTH {
             return None;
         }
@@ -38,7 +47,8 @@ impl<T: Clone + Default> Trie<T> {
         }
     }
 
-    pub fn entry(&mut self, position: usize) -> &mut T {
+    pub fn entry(&mut self, id: I) -> &mut T {
+        let position = id.into();
         while position >> self.shift >= WIDTH {
             if !matches!(self.root, Branch::Empty) {
                 let mut children: [Branch<T>; WIDTH] = Default::default();
@@ -62,7 +72,7 @@ impl<T: Clone + Default> Trie<T> {
     }
 
     /// The values near those that were written, by rising position. Untouched ranges cost nothing.
-    pub fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
         let mut stack = vec![(&self.root, 0, self.shift)];
         std::iter::from_fn(move || {
             loop {
@@ -77,5 +87,6 @@ impl<T: Clone + Default> Trie<T> {
             }
         })
         .flatten()
+        .map(|(position, value)| (I::from(position), value))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use index_vec::index_vec;
+
 use super::random::ZONES;
 use super::*;
 
@@ -22,8 +24,8 @@ pub fn volume(handle: &str, reach: Reach) -> VolumeClaim {
     VolumeClaim { reach, attachment, ..VolumeClaim::default() }
 }
 
-pub fn request(kinds: &[DeviceKind], count: u32) -> DeviceRequest {
-    let accepts = kinds.iter().copied().collect();
+pub fn request(kinds: &[usize], count: u32) -> DeviceRequest {
+    let accepts = kinds.iter().copied().map(DeviceKind::new).collect();
     DeviceRequest { class: "gpu".into(), accepts, count: Some(count), admin: false, matches: Vec::new() }
 }
 
@@ -35,7 +37,7 @@ impl Claims {
     pub fn add(&mut self, wants: Wants) -> ClaimId {
         let name = format!("claim{}", self.all.len()).into();
         self.all.push(Claim { name, per_pod: false, most_users: None, hindrance: None, wants });
-        self.all.len() - 1
+        ClaimId::new(self.all.len() - 1)
     }
 }
 
@@ -43,12 +45,13 @@ impl Claims {
 pub(super) fn add_claims(dice: &mut Dice, input: &mut Input) {
     let numa = |value| labels(&[(NUMA, value)]);
     let claims = &mut input.cluster.claims;
-    claims.device_kinds = vec![numa("0"), numa("1"), Labels::default(), numa("0")];
-    claims.network_devices = dice.some(30, |dice| NetworkDevice { kind: 3, reach: random_reach(dice) });
+    claims.device_kinds = index_vec![numa("0"), numa("1"), Labels::default(), numa("0")];
+    claims.network_devices =
+        dice.some(30, |dice| NetworkDevice { kind: DeviceKind::new(3), reach: random_reach(dice) });
     claims.free_volumes = (0..dice.between(0, 4)).map(|_| random_reach(dice)).collect();
     for template in input.constraint.pools.iter_mut().flat_map(|pool| &mut pool.templates) {
         template.volume_limits = dice.maybe(70, |dice| (DRIVER, dice.pick(&[1, 2, 3]))).into_iter().collect();
-        template.devices = (0..dice.pick(&[0, 1, 2, 4])).map(|_| dice.pick(&[0, 0, 1, 2])).collect();
+        template.devices = (0..dice.pick(&[0, 1, 2, 4])).map(|_| DeviceKind::new(dice.pick(&[0, 0, 1, 2]))).collect();
     }
     for node in &mut input.cluster.nodes {
         if let Some((pool, template)) = node.pool.zip(node.template) {
@@ -79,7 +82,7 @@ pub(super) fn add_claims(dice: &mut Dice, input: &mut Input) {
                         attachment.handle = if dice.chance(90) { claim.name.clone() } else { "common".into() };
                     }
                 }
-                pod.claims.push(claims.all.len() - 1);
+                pod.claims.push(ClaimId::new(claims.all.len() - 1));
             }
         }
     }
@@ -111,7 +114,7 @@ fn random_wants(dice: &mut Dice, claims: &Claims) -> Wants {
 }
 
 fn random_request(dice: &mut Dice) -> DeviceRequest {
-    let kinds: [&[DeviceKind]; 6] = [&[0], &[0, 1], &[0, 1, 2], &[0, 1, 2], &[1, 2], &[0, 3]];
+    let kinds: [&[usize]; 6] = [&[0], &[0, 1], &[0, 1, 2], &[0, 1, 2], &[1, 2], &[0, 3]];
     DeviceRequest {
         count: dice.pick(&[Some(1), Some(1), Some(1), Some(2), None]),
         admin: dice.chance(8),
@@ -125,7 +128,7 @@ fn allocate_some(dice: &mut Dice, claims: &mut Claims, nodes: &[Node], pods: &[P
     let mut held = BTreeSet::new();
     for (id, claim) in claims.all.iter_mut().enumerate() {
         let Wants::Devices(claim) = &mut claim.wants else { continue };
-        let users = || pods.iter().filter(|pod| pod.claims.contains(&id));
+        let users = || pods.iter().filter(|pod| pod.claims.contains(&ClaimId::new(id)));
         let home = users().find_map(|pod| nodes.iter().find(|node| pod.node.as_ref() == Some(&node.name)));
         let Some(node) = home.or(nodes.first().filter(|_| users().count() > 0 && dice.chance(10))) else { continue };
         let free = (0..node.devices.len()).filter(|&position| dice.chance(40) && held.insert((&node.name, position)));

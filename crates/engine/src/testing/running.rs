@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::*;
 use crate::check::{PlainCluster, new_node};
-use crate::options::{Direction, Monitor, Options, Placement};
+use crate::monitor::Monitor;
+use crate::options::{Direction, Options, Placement};
 
 const LONG_AGO: Timestamp = Timestamp(NOW.0 - 86_400);
 
@@ -206,7 +207,9 @@ pub fn sprawling_input(seed: u64, nodes: usize) -> Input {
     let (mut cluster, mut running) = (PlainCluster::new(&input), Vec::new());
     for pod in &wanted {
         let start = dice.between(0, nodes - 1);
-        if let Some(node) = (start..nodes).chain(0..start).find(|&node| cluster.fits(pod, node).is_ok()) {
+        if let Some(node) =
+            (start..nodes).chain(0..start).map(NodeId::new).find(|&node| cluster.fits(pod, node).is_ok())
+        {
             cluster.bind(pod, node);
             running.push(pod.clone().on(&input.cluster.nodes[node].name));
         }

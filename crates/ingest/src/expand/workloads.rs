@@ -9,7 +9,6 @@ use plimsoll_api::wire::pod::Pod;
 use plimsoll_api::wire::workload::{Autoscaler, PodOutline, Workload, WorkloadSpec};
 use plimsoll_api::wire::{StringMap, Text};
 use plimsoll_api::{Error, Notice, Result};
-use plimsoll_engine::cancel::checkpoint;
 use plimsoll_objects::{Object, Objects};
 
 use super::template::{Blueprint, HASH_LABEL, schedules_alike};
@@ -304,7 +303,7 @@ impl<'a> Expander<'a> {
         check_size(self.edits.copied_size, MAX_COPIED_TEXT, origin)?;
         let names = (0..).map(|index| Text::from(format!("{}-{index}", model.name)));
         let is_free = |name: &Text| {
-            checkpoint();
+            self.objects.cancel.checkpoint();
             self.objects.get(Kind::Pod, &model.namespace, name).is_none()
                 && self.made.insert((model.namespace.clone(), name.clone()))
         };
@@ -328,7 +327,7 @@ impl<'a> Expander<'a> {
         }
         check_size(self.edits.text_size + names.len() * example.to_string().len(), MAX_TEXT, set)?;
         for name in names {
-            checkpoint();
+            self.objects.cancel.checkpoint();
             let (pod, claims) = blueprint.stateful_pod(&name);
             // A claim outlives its pod, and ties the next one to its volume.
             for (claim_name, claim) in claims {

@@ -86,7 +86,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let as_read = objects;
     let objects = &*expand(objects, &settings.what_if)?;
     let mut notices = objects.notices.clone();
-    let mut pricing = pricing::Pricing::new(prices);
+    let mut pricing = pricing::Pricing::new(prices, &as_read.cancel);
 
     let context = pods::Context::read(objects, &mut notices)?;
     let (mut pods, mut remarks) = pods::lower_all(objects, &context)?;

@@ -7,12 +7,13 @@ use plimsoll_api::advice::PriceSource;
 use plimsoll_api::text::some_of;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::constraint::CapacityType;
-use plimsoll_engine::cancel::checkpoint;
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::model::{Price, Resources};
 use plimsoll_import::price_list::{PriceList, Query, Quote};
 
 pub struct Pricing<'a> {
     pub list: &'a PriceList,
+    cancel: &'a CancellationToken,
     /// Each as the instance type, and how to speak of it.
     estimated: BTreeSet<(String, String)>,
     on_demand_instead: BTreeSet<(String, String)>,
@@ -24,9 +25,17 @@ pub struct Pricing<'a> {
 }
 
 impl<'a> Pricing<'a> {
-    pub fn new(list: &'a PriceList) -> Self {
+    pub fn new(list: &'a PriceList, cancel: &'a CancellationToken) -> Self {
         let [estimated, on_demand_instead, prepaid_twice] = Default::default();
-        Self { list, estimated, on_demand_instead, used: BTreeMap::new(), prepaid: BTreeSet::new(), prepaid_twice }
+        Self {
+            list,
+            cancel,
+            estimated,
+            on_demand_instead,
+            used: BTreeMap::new(),
+            prepaid: BTreeSet::new(),
+            prepaid_twice,
+        }
     }
 
     /// How many nodes a template of `pool` may have, if the list counts its prepaid ones. Only one template gets them.
@@ -58,7 +67,7 @@ impl<'a> Pricing<'a> {
 
     /// Absent where the type is not sold.
     pub fn of_offering(&mut self, query: Query<'_>, capacity: &Resources) -> Option<Price> {
-        checkpoint();
+        self.cancel.checkpoint();
         let name = if query.instance_type.is_empty() { "nodes of no instance type" } else { query.instance_type };
         match self.list.quote(query) {
             Quote::Listed(hourly) => {

@@ -3,7 +3,8 @@
 use plimsoll_api::Result;
 use plimsoll_api::advice::Advice;
 use plimsoll_engine::model::{Pool, Template};
-use plimsoll_engine::options::{Monitor, Options};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::Options;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_import::prices::Collector;
 use plimsoll_ingest::lower::{Scenario, Settings, lower};

@@ -1,7 +1,8 @@
 //! ProvisioningRequests and CapacityBuffers, from files to advice. The time is noon on 1 June 2026.
 
 use plimsoll_api::advice::{Advice, Room, Terms};
-use plimsoll_engine::options::{Monitor, Options};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::Options;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::expand::WhatIf;
 use plimsoll_ingest::lower::{Phase, Scenario};

@@ -7,7 +7,8 @@ use plimsoll_engine::model::{
     BudgetRule, Disruption, Eviction, LocalData, Money, Portion, Replace, Safeguard, Safeguards, ScaleInMode,
     ScaleInPolicy, Timestamp,
 };
-use plimsoll_engine::options::{Monitor, Options};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::Options;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::lower::{Scenario, Settings, lower};
 use plimsoll_report::advice::{self, Detail};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use plimsoll_api::Error;
 use plimsoll_api::text::excerpt;
-use plimsoll_engine::cancel::checkpoint;
+use plimsoll_engine::cancel::CancellationToken;
 
 use super::Fault;
 
@@ -21,6 +21,7 @@ pub struct Cursor<'a> {
     text: &'a str,
     at: usize,
     depth: u32,
+    cancel: Option<&'a CancellationToken>,
 }
 
 /// The high bit of each byte that equals `byte`. Only the lowest set bit is reliable.
@@ -32,7 +33,18 @@ const fn bytes_equal(word: u64, byte: u8) -> u64 {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, at: usize) -> Self {
-        Self { text, at, depth: 0 }
+        Self { text, at, depth: 0, cancel: None }
+    }
+
+    /// Makes it unwind at the next element of a list, once the token is cancelled.
+    #[must_use]
+    pub fn cancelled_by(self, cancel: &'a CancellationToken) -> Self {
+        Self { cancel: Some(cancel), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn checkpoint(&self) {
+        self.cancel.inspect(|cancel| cancel.checkpoint());
     }
 
     pub fn text(&self) -> &'a str {
@@ -292,7 +304,7 @@ impl<'a> Cursor<'a> {
         self.open(b'[')?;
         let mut is_first = true;
         while self.advance(b']', std::mem::take(&mut is_first))? {
-            checkpoint();
+            self.checkpoint();
             visit(self)?;
         }
         Ok(())

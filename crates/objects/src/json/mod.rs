@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use plimsoll_api::Error;
 use plimsoll_api::text::excerpt;
-use plimsoll_engine::cancel::checkpoint;
 use serde::de::{DeserializeOwned, Unexpected};
 use serde_json::Value;
 
@@ -48,19 +47,14 @@ impl Reads {
 
 /// Parses the value that is at `span` in `text`.
 pub fn parse<T: DeserializeOwned>(text: &str, span: Range<usize>, mode: Mode) -> Result<T, Fault> {
-    parse_noting(text, span, mode, None)
+    parse_at(Cursor::new(&text[..span.end], span.start), mode, None)
 }
 
-/// Also notes in `reads` the members that `T` has a field for.
-pub fn parse_noting<T: DeserializeOwned>(
-    text: &str,
-    span: Range<usize>,
-    mode: Mode,
-    reads: Option<&Reads>,
-) -> Result<T, Fault> {
-    checkpoint();
-    let mut reader = de::Reader { cursor: Cursor::new(&text[..span.end], span.start), mode, reads, skipped_from: None };
-    T::deserialize(&mut reader).map_err(|fault| fault.located(span.start))
+/// Parses the value at the cursor, and notes in `reads` the members that `T` has a field for.
+pub fn parse_at<T: DeserializeOwned>(cursor: Cursor<'_>, mode: Mode, reads: Option<&Reads>) -> Result<T, Fault> {
+    cursor.checkpoint();
+    let start = cursor.offset();
+    T::deserialize(&mut de::Reader { cursor, mode, reads, skipped_from: None }).map_err(|fault| fault.located(start))
 }
 
 /// Consumes a value. Numbers that are not plain integers become strings, so that `1.10` keeps its zero.

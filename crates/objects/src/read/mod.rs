@@ -26,10 +26,10 @@ use plimsoll_api::wire::Text;
 use plimsoll_api::wire::capture::Capture;
 use plimsoll_api::wire::supply::Supply;
 use plimsoll_api::{Error, Gap, Notice, Result};
-use plimsoll_engine::cancel::checkpoint;
 
 use crate::json::{self, Fault, Mode};
 use crate::{Object, Objects, custom_workloads, gardener};
+use plimsoll_engine::cancel::CancellationToken;
 use split::Header;
 
 pub(crate) use newest::newest;
@@ -59,12 +59,18 @@ pub struct Reader {
     supply: Supply,
     gardener: Option<Generation>,
     notices: Vec<Notice>,
+    cancel: CancellationToken,
 }
 
 impl Reader {
     /// Puts objects that state no namespace in this one, as `kubectl apply --namespace` does.
     pub fn in_namespace(namespace: Option<&str>) -> Self {
         Self { namespace: namespace.map(Text::from), ..Self::default() }
+    }
+
+    /// Reading, and all later work on the objects, unwinds once the token is cancelled.
+    pub fn cancelled_by(cancel: &CancellationToken) -> Self {
+        Self { cancel: cancel.clone(), ..Self::default() }
     }
 
     /// Reads a file, a folder with all that is under it, or for `-` standard input.
@@ -89,7 +95,7 @@ impl Reader {
         if decode::is_tar(&bytes) {
             return self.read_archive(name, &bytes, room);
         }
-        let (source, documents) = Source::scan(name, bytes)?;
+        let (source, documents) = Source::scan(name, bytes, &self.cancel)?;
         let source = Arc::new(source);
         let is_dump = shape::is_cluster_info_dump(&source, &documents);
         let pods_before = self.count_of(Kind::Pod);
@@ -143,6 +149,7 @@ impl Reader {
             }
         }
         let mut objects = Objects::merge(self.found)?;
+        objects.cancel = self.cancel;
         self.gaps.extend(custom_workloads::unpack(&mut objects)?);
         self.notices.extend(self.gaps.iter().map(Gap::notice));
         self.notices.dedup();
@@ -242,7 +249,7 @@ impl Reader {
 
     /// Adds the objects that one of Gardener's snapshots or requests stands for.
     fn add_gardener(&mut self, source: &Source, span: &Range<usize>) -> Result<()> {
-        let document = json::parse(source.json(), span.clone(), Mode::default());
+        let document = json::parse_at(source.cursor(span), Mode::default(), None);
         let unpacked = gardener::unpack(&document.map_err(|fault| source.blame(fault))?);
         let unpacked = unpacked.map_err(|error| error.at(source.place(span.start)))?;
         self.gardener = unpacked.generation.or(self.gardener);
@@ -253,7 +260,7 @@ impl Reader {
 
     /// Adds an object, or the items of a list. `implied` is the kind that the enclosing list gives its items.
     fn add(&mut self, source: &Arc<Source>, header: Header, implied: Option<(&str, &str)>) -> Result<()> {
-        checkpoint();
+        self.cancel.checkpoint();
         let (api_version, kind_name) = match implied {
             Some(implied) if header.kind.is_empty() => implied,
             _ => (&*header.api_version, &*header.kind),
@@ -284,7 +291,7 @@ impl Reader {
             _ => Kind::find(api_version, kind_name).or_else(|| kinds::kind_of(api_version, kind_name, &header.name)),
         };
         let makes_pods = || {
-            let content = || json::value(&mut json::Cursor::new(source.json(), header.span.start));
+            let content = || json::value(&mut source.cursor(&header.span));
             let is_manifest = !header.observed && header.span.len() <= MAX_OBJECT;
             is_manifest && content().is_ok_and(|content| custom_workloads::matters(api_version, kind_name, &content))
         };
@@ -294,7 +301,7 @@ impl Reader {
             return Ok(());
         };
         if kind == Kind::Capture {
-            let capture = json::parse::<Capture>(source.json(), header.span, Mode::default());
+            let capture = json::parse_at::<Capture>(source.cursor(&header.span), Mode::default(), None);
             let spec = capture.map_err(|fault| source.blame(fault))?.spec;
             self.catalogue_pools.extend(spec.catalogue_pools.iter().cloned());
             if !spec.supply.is_empty() {

@@ -30,15 +30,14 @@ const TELLTALES: &[(&str, Kind)] = &[
 /// The names of an object's members.
 pub(super) fn keys(source: &Source, span: &Range<usize>) -> Vec<String> {
     let mut keys = Vec::new();
-    let listed =
-        Cursor::new(source.json(), span.start).members(|cursor, key| cursor.skip().map(|()| keys.push(key.into())));
+    let listed = source.cursor(span).members(|cursor, key| cursor.skip().map(|()| keys.push(key.into())));
     listed.map(|()| keys).unwrap_or_default()
 }
 
 /// The kind of an object that states none: by its fields, else by the name of its file or folder.
 pub(super) fn guess_kind(source: &Source, span: &Range<usize>, is_named: bool) -> Option<Kind> {
     let mut paths = Vec::new();
-    let mut cursor = Cursor::new(source.json(), span.start);
+    let mut cursor = source.cursor(span);
     let listed = cursor.members(|cursor, outer| {
         paths.push(outer.to_owned());
         if cursor.peek() != Some(b'{') {
@@ -116,7 +115,7 @@ pub(super) fn debugging_snapshot(source: &Source, span: &Range<usize>) -> Result
         parts.extend(split::scan(cursor, false, &tally)?.map(|header| (kind, header)));
         Ok(())
     };
-    let scanned = Cursor::new(source.json(), span.start).members(|cursor, key| match (key, cursor.peek()) {
+    let scanned = source.cursor(span).members(|cursor, key| match (key, cursor.peek()) {
         ("NodeList", Some(b'[')) => {
             is_snapshot = true;
             cursor.elements(|cursor| {

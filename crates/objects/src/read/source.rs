@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use plimsoll_api::{Error, Result};
+use plimsoll_engine::cancel::CancellationToken;
 use serde::de::DeserializeOwned;
 
 use super::split::{self, Header};
 use super::{decode, mistakes, yaml};
 use crate::Object;
-use crate::json::{self, Fault, Mode, Reads};
+use crate::json::{self, Cursor, Fault, Mode, Reads};
 
 /// Broken JSON may be good YAML, but nobody writes that much by hand, and YAML is slow to refuse.
 const MAX_FLOW_YAML: usize = 8 << 20;
@@ -26,6 +27,8 @@ pub struct Source {
     /// For text that was made from an object, that object.
     origin: Option<Box<Object>>,
     reads: OnceLock<Reads>,
+    /// Parsing its values obeys this.
+    cancel: Option<CancellationToken>,
 }
 
 impl Source {
@@ -35,21 +38,30 @@ impl Source {
     }
 
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
-        Ok(Self::scan(name, decode::decompress(bytes).map_err(|error| error.at(name))?)?.0)
+        let bytes = decode::decompress(bytes).map_err(|error| error.at(name))?;
+        Ok(Self::scan(name, bytes, &CancellationToken::default())?.0)
     }
 
     /// The text of one object of a live cluster, which is in no file.
     pub(crate) fn watched(json: String) -> Self {
-        Self { name: String::new(), json, documents: Vec::new(), had_logs: false, origin: None, reads: OnceLock::new() }
+        Self {
+            name: String::new(),
+            json,
+            documents: Vec::new(),
+            had_logs: false,
+            origin: None,
+            reads: OnceLock::new(),
+            cancel: None,
+        }
     }
 
     /// Text that is in no file. Its errors are laid where `origin` is.
     pub fn made_from(origin: &Object, json: String) -> Self {
-        Self { origin: Some(origin.clone().into()), ..Self::watched(json) }
+        Self { origin: Some(origin.clone().into()), cancel: origin.source.cancel.clone(), ..Self::watched(json) }
     }
 
     /// Checks the syntax, and finds each document's identity and items.
-    pub(super) fn scan(name: &str, bytes: Vec<u8>) -> Result<(Self, Vec<Header>)> {
+    pub(super) fn scan(name: &str, bytes: Vec<u8>, cancel: &CancellationToken) -> Result<(Self, Vec<Header>)> {
         let mut text = decode::text(bytes).map_err(|error| error.at(name))?;
         let had_logs = blank_logs(&mut text);
         let mut source = Self {
@@ -59,11 +71,12 @@ impl Source {
             had_logs,
             origin: None,
             reads: OnceLock::new(),
+            cancel: Some(cancel.clone()),
         };
         let mut json_error = None;
         let mut headers = None;
         if source.json.trim_start().starts_with(['{', '[']) {
-            match split::documents(&source.json) {
+            match split::documents(&source.json, cancel) {
                 Ok(found) => headers = Some(found),
                 Err(fault) if source.json.len() > MAX_FLOW_YAML => return Err(source.blame(fault)),
                 Err(fault) => json_error = Some(source.blame(fault)),
@@ -71,22 +84,23 @@ impl Source {
         }
         let headers = match headers {
             Some(headers) => headers,
-            None => source.rewrite_yaml(json_error)?,
+            None => source.rewrite_yaml(json_error, cancel)?,
         };
         source.documents = headers.iter().map(|header| header.span.clone()).collect();
         Ok((source, headers))
     }
 
-    fn rewrite_yaml(&mut self, json_error: Option<Error>) -> Result<Vec<Header>> {
+    fn rewrite_yaml(&mut self, json_error: Option<Error>, cancel: &CancellationToken) -> Result<Vec<Header>> {
         if let Some(error) = mistakes::other_output(&self.json) {
             return Err(error.at(&self.name));
         }
         let at_line = |(line, error): (usize, Error)| error.at(format!("{}:{line}", self.name));
-        self.json = yaml::to_json(&self.json).map_err(|(line, error)| match mistakes::cause(&self.json, line) {
-            Some(cause) => at_line(cause),
-            None => json_error.unwrap_or_else(|| at_line((line, error))),
-        })?;
-        split::documents(&self.json).map_err(|fault| self.blame(fault))
+        self.json =
+            yaml::to_json(&self.json, cancel).map_err(|(line, error)| match mistakes::cause(&self.json, line) {
+                Some(cause) => at_line(cause),
+                None => json_error.unwrap_or_else(|| at_line((line, error))),
+            })?;
+        split::documents(&self.json, cancel).map_err(|fault| self.blame(fault))
     }
 
     pub fn name(&self) -> &str {
@@ -95,6 +109,11 @@ impl Source {
 
     pub fn json(&self) -> &str {
         &self.json
+    }
+
+    /// At the start of a value.
+    pub(crate) fn cursor(&self, span: &Range<usize>) -> Cursor<'_> {
+        self.cancel.iter().fold(Cursor::new(&self.json[..span.end], span.start), Cursor::cancelled_by)
     }
 
     /// From now on, notes which values are read from this source's objects.
@@ -110,7 +129,7 @@ impl Source {
     /// Parses each document that is an object or a list.
     pub fn parse<T: DeserializeOwned>(&self, mode: Mode) -> Result<Vec<T>> {
         let parse =
-            |span: &Range<usize>| json::parse(&self.json, span.clone(), mode).map_err(|fault| self.blame(fault));
+            |span: &Range<usize>| json::parse_at(self.cursor(span), mode, None).map_err(|fault| self.blame(fault));
         self.documents.iter().map(parse).collect()
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use plimsoll_api::Error;
 use plimsoll_api::text::grouped;
 use plimsoll_api::wire::Text;
-use plimsoll_engine::cancel::checkpoint;
+use plimsoll_engine::cancel::CancellationToken;
 use rayon::prelude::*;
 
 use crate::json::{Cursor, Fault};
@@ -48,8 +48,8 @@ pub(super) struct Header {
 }
 
 /// The objects and lists of a text that may hold many values, one after another.
-pub(super) fn documents(json: &str) -> Result<Vec<Header>, Fault> {
-    let (mut cursor, mut found, tally) = (Cursor::new(json, 0), Vec::new(), Tally::default());
+pub(super) fn documents(json: &str, cancel: &CancellationToken) -> Result<Vec<Header>, Fault> {
+    let (mut cursor, mut found, tally) = (Cursor::new(json, 0).cancelled_by(cancel), Vec::new(), Tally::default());
     while cursor.peek().is_some() {
         found.extend(scan(&mut cursor, found.is_empty(), &tally)?);
     }
@@ -58,7 +58,7 @@ pub(super) fn documents(json: &str) -> Result<Vec<Header>, Fault> {
 
 /// Consumes one value. Scalars have no header.
 pub(super) fn scan(cursor: &mut Cursor<'_>, in_parallel: bool, tally: &Tally) -> Result<Option<Header>, Fault> {
-    checkpoint();
+    cursor.checkpoint();
     let mut header = Header::default();
     let first = cursor.peek();
     let start = cursor.offset();

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use plimsoll_api::Error;
-use plimsoll_engine::cancel::checkpoint;
+use plimsoll_engine::cancel::CancellationToken;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
 use crate::json::{Cursor, Fault, MAX_DEPTH, too_deep};
@@ -15,13 +15,13 @@ use crate::json::{Cursor, Fault, MAX_DEPTH, too_deep};
 const FREE_COPYING: usize = 16 << 20;
 
 /// The error comes with its line.
-pub(super) fn to_json(yaml: &str) -> Result<String, (usize, Error)> {
+pub(super) fn to_json(yaml: &str, cancel: &CancellationToken) -> Result<String, (usize, Error)> {
     let mut writer = Writer { line: 1, may_copy: FREE_COPYING + 10 * yaml.len(), ..Writer::default() };
     // Otherwise the parser keeps comments, and refuses a long run of them.
     let mut options = Options::default();
     options.set_emit_comments(false);
     for event in Parser::new_from_str_with_options(yaml, options) {
-        checkpoint();
+        cancel.checkpoint();
         let (event, span) = event.map_err(|error| (error.marker().line(), syntax_error(&error.info())))?;
         writer.write(event, span.start.line()).map_err(|error| (span.start.line(), error))?;
     }
@@ -215,7 +215,11 @@ mod tests {
 
     #[test]
     fn values_keep_their_line_and_spelling() {
-        let json = to_json("# note\na: 1.10\nb:\n  - no\n  - 007\nc:\n---\n---\n{d: \"x\\ty\"}").unwrap();
+        let json = to_json(
+            "# note\na: 1.10\nb:\n  - no\n  - 007\nc:\n---\n---\n{d: \"x\\ty\"}",
+            &CancellationToken::default(),
+        )
+        .unwrap();
         let lines: Vec<&str> = json.lines().map(str::trim).collect();
         assert_eq!(lines[1], r#"{"a":1.10,"#);
         assert_eq!(lines[3..5], [r#"["no","#, r#""007"],"#]);
@@ -225,7 +229,7 @@ mod tests {
     #[test]
     fn own_keys_beat_merged_ones_and_earlier_merges_win() {
         let yaml = "a: &a {x: 1, y: 1}\nb: &b\n  y: 2\n  z: 2\nc:\n  <<: [*a, *b]\n  x: 3\nlast: *a";
-        let json = to_json(yaml).unwrap();
+        let json = to_json(yaml, &CancellationToken::default()).unwrap();
         assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["c"], json!({"x": 3, "y": 1, "z": 2}));
         assert_eq!(json.lines().count(), 8);
     }

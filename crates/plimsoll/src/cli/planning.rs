@@ -3,7 +3,8 @@
 use plimsoll_api::time::Span;
 use plimsoll_api::wire::disruption::Monthly;
 use plimsoll_engine::model::Input;
-use plimsoll_engine::options::{Monitor, Options, Weights};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{Options, Weights};
 use plimsoll_engine::plan::Plan;
 use plimsoll_import::price_list::Rates;
 

@@ -4,7 +4,7 @@ use plimsoll_api::quantity::show;
 use plimsoll_api::text::{count, some_of};
 use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::{
-    CPU, INSTANCE_TYPE_LABEL, MEMORY, OfferingRef, PODS, Price, Resources, ZONE_LABEL, is_gpu,
+    CPU, INSTANCE_TYPE_LABEL, Ids, MEMORY, NodeId, OfferingRef, PODS, PodId, Price, Resources, ZONE_LABEL, is_gpu,
 };
 use plimsoll_engine::plan::Target;
 
@@ -14,7 +14,7 @@ use crate::table::{hourly, monthly};
 use crate::{blockers, wording};
 
 pub(super) fn find(case: &Case<'_>, name: &str) -> Result<Target> {
-    let existing = (0..case.input.cluster.nodes.len()).map(Target::Existing);
+    let existing = case.input.cluster.nodes.ids().map(Target::Existing);
     let all = existing
         .chain((0..case.plan.new_nodes.len()).map(Target::New))
         .chain((0..case.plan.awaited_nodes.len()).map(Target::Awaited));
@@ -28,7 +28,7 @@ pub(super) fn find(case: &Case<'_>, name: &str) -> Result<Target> {
 pub(super) fn explain(case: &Case<'_>, node: Target) -> Explanation {
     let mut out = Explanation { subject: format!("node/{}", case.name_of(node)), ..Explanation::default() };
     let arrivals = case.plan.all_assignments().iter().filter(|assignment| assignment.node == node);
-    let arriving: Vec<usize> = arrivals.map(|assignment| assignment.pod).collect();
+    let arriving: Vec<PodId> = arrivals.map(|assignment| assignment.pod).collect();
     let arrivals = wording::pod_keys(case.input, &arriving);
     match node {
         Target::Existing(node) => existing(case, &mut out, node),
@@ -66,7 +66,7 @@ fn price(Price { hourly: rate, estimated }: Price) -> String {
 }
 
 /// The requests of these pods, and a slot for each.
-fn load<'a>(case: &Case<'a>, pods: impl Iterator<Item = usize>) -> impl Iterator<Item = (&'a str, i64)> {
+fn load<'a>(case: &Case<'a>, pods: impl Iterator<Item = PodId>) -> impl Iterator<Item = (&'a str, i64)> {
     let all = &case.input.cluster.pods;
     pods.flat_map(|pod| all[pod].requests.iter().map(|(resource, amount)| (&**resource, amount)).chain([(PODS, 1)]))
 }
@@ -83,15 +83,15 @@ fn usage(out: &mut Explanation, requested: &Resources, allocatable: &Resources) 
     }
 }
 
-fn existing(case: &Case<'_>, out: &mut Explanation, id: usize) {
+fn existing(case: &Case<'_>, out: &mut Explanation, id: NodeId) {
     let (cluster, node) = (&case.input.cluster, &case.input.cluster.nodes[id]);
     out.fact("Pool", node.pool.map_or("none", |pool| &case.input.constraint.pools[pool].name));
     let place: Vec<&str> =
         [INSTANCE_TYPE_LABEL, ZONE_LABEL].iter().filter_map(|key| Some(&**node.labels.get(key)?)).collect();
     out.fact("Type", place.join(" in "));
     out.fact("Price", price(node.price));
-    let is_here = |pod: usize| cluster.pods[pod].node.as_ref() == Some(&node.name);
-    let amounts = load(case, (0..cluster.pods.len()).filter(|pod| is_here(*pod)));
+    let is_here = |pod: PodId| cluster.pods[pod].node.as_ref() == Some(&node.name);
+    let amounts = load(case, cluster.pods.ids().filter(|pod| is_here(*pod)));
     usage(out, &amounts.collect(), &node.allocatable);
 
     let Some(removal) = case.advice.spec.scale_in_plan.items.iter().find(|removal| *removal.node_name == *node.name)
@@ -111,7 +111,7 @@ fn existing(case: &Case<'_>, out: &mut Explanation, id: usize) {
 }
 
 /// Adds a finding for each thing that keeps the node.
-pub(super) fn blockers(case: &Case<'_>, out: &mut Explanation, id: usize) {
+pub(super) fn blockers(case: &Case<'_>, out: &mut Explanation, id: NodeId) {
     let node = &case.input.cluster.nodes[id];
     let Some(kept) = case.plan.scale_in.kept.iter().find(|kept| kept.node == id) else {
         return out.find(format!("node {}", node.name), "NotPlanned", "scale-in was not planned", "leave out --only");

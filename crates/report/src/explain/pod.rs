@@ -4,20 +4,23 @@ use std::collections::BTreeMap;
 
 use plimsoll_api::text::{count, some_of};
 use plimsoll_api::{Error, Result};
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::index::Index;
-use plimsoll_engine::model::{Input, OfferingRef, Pod, Price, Role};
+use plimsoll_engine::model::{Ids, Input, OfferingRef, Pod, PodId, Price, Role};
+use plimsoll_engine::observed;
 use plimsoll_engine::plan::{PoolVerdict, Target};
 use plimsoll_engine::refusal::{Obstacle, Refusal};
+use plimsoll_engine::rules::Rules;
 use plimsoll_engine::snapshot::Snapshot;
 
 use super::{Case, Explanation, node, remedies};
 use crate::table::hourly;
 use crate::wording::{self, Reason};
 
-pub(super) fn find(input: &Input, namespace: Option<&str>, name: &str) -> Result<usize> {
+pub(super) fn find(input: &Input, namespace: Option<&str>, name: &str) -> Result<PodId> {
     let pods = &input.cluster.pods;
     let is_wanted = |pod: &Pod| *pod.name == *name && namespace.is_none_or(|wanted| *pod.namespace == *wanted);
-    match (0..pods.len()).filter(|pod| is_wanted(&pods[*pod])).collect::<Vec<_>>()[..] {
+    match pods.ids().filter(|pod| is_wanted(&pods[*pod])).collect::<Vec<_>>()[..] {
         [pod] => Ok(pod),
         [] => {
             let written = namespace.map_or(name.into(), |namespace| format!("{namespace}/{name}"));
@@ -33,7 +36,7 @@ pub(super) fn find(input: &Input, namespace: Option<&str>, name: &str) -> Result
     }
 }
 
-pub(super) fn explain(case: &Case<'_>, id: usize) -> Explanation {
+pub(super) fn explain(case: &Case<'_>, id: PodId) -> Explanation {
     let pod = &case.input.cluster.pods[id];
     let mut out = Explanation { subject: format!("pod/{}", pod.key()), ..Explanation::default() };
     out.fact("Requests", wording::requests(&pod.requests));
@@ -74,7 +77,7 @@ fn rate(price: Price) -> String {
     hourly(price.hourly.units(), price.estimated)
 }
 
-fn running(case: &Case<'_>, out: &mut Explanation, id: usize, home: &str, target: Option<Target>) {
+fn running(case: &Case<'_>, out: &mut Explanation, id: PodId, home: &str, target: Option<Target>) {
     let removal = case.advice.spec.scale_in_plan.items.iter().find(|removal| removal.node_name == home);
     match (removal, target) {
         _ if case.plan.preempted.contains(&id) => {
@@ -100,12 +103,12 @@ fn running(case: &Case<'_>, out: &mut Explanation, id: usize, home: &str, target
         (None, _) => {
             out.conclude("Stays", format!("stays on {home}"));
             let nodes = &case.input.cluster.nodes;
-            nodes.iter().position(|node| *node.name == *home).inspect(|node| node::blockers(case, out, *node));
+            nodes.ids().find(|&node| *nodes[node].name == *home).inspect(|node| node::blockers(case, out, *node));
         }
     }
 }
 
-fn waiting(case: &Case<'_>, out: &mut Explanation, id: usize) {
+fn waiting(case: &Case<'_>, out: &mut Explanation, id: PodId) {
     let pod = &case.input.cluster.pods[id];
     let Some(group) = case.plan.unsatisfied.iter().find(|group| group.pods.contains(&id)) else {
         let (code, why, remedy) = match pod.role {
@@ -199,10 +202,10 @@ fn nearness(refusal: &Refusal) -> (u8, i64) {
 }
 
 /// What the other places would have said to the pod alone, in the cluster as it is.
-fn alternatives(case: &Case<'_>, out: &mut Explanation, id: usize, target: Target) {
+fn alternatives(case: &Case<'_>, out: &mut Explanation, id: PodId, target: Target) {
     let (input, pod) = (case.input, &case.input.cluster.pods[id]);
-    let index = Index::new(input, |_| false);
-    let snapshot = Snapshot::new(&index);
+    let index = Index::new(input, |_| false, &CancellationToken::default());
+    let snapshot = observed::snapshot(&index);
     let mut answers: Vec<Vec<_>> = vec![Vec::new(); input.constraint.pools.len()];
     for (machine, offering) in index.offerings() {
         let mut fork = snapshot.fork();

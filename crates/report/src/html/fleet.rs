@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use plimsoll_api::advice::Advice;
 use plimsoll_engine::model::{
-    CPU, INSTANCE_TYPE_LABEL, Input, Name, OfferingRef, Pod, Price, Resources, Role, ZONE_LABEL,
+    CPU, INSTANCE_TYPE_LABEL, Ids, Input, Name, OfferingRef, Pod, PodId, Price, Resources, Role, ZONE_LABEL,
 };
 use plimsoll_engine::plan::{Plan, Target};
 
@@ -59,15 +59,15 @@ impl<'a> Fleet<'a> {
         let mut hosts = hosts(input, plan, advice);
         let (nodes, pods) = (&input.cluster.nodes, &input.cluster.pods);
         let positions: HashMap<&Name, usize> = nodes.iter().map(|node| &node.name).zip(0..).collect();
-        let preempted: HashSet<&usize> = plan.preempted.iter().collect();
-        for (_, pod) in pods.iter().enumerate().filter(|(id, _)| !preempted.contains(id)) {
+        let preempted: HashSet<&PodId> = plan.preempted.iter().collect();
+        for (_, pod) in pods.iter_enumerated().filter(|(id, _)| !preempted.contains(id)) {
             if let Some(&home) = pod.node.as_ref().and_then(|name| positions.get(name)) {
                 hosts[home].1.pods.push((pod, false));
             }
         }
         for assignment in plan.all_assignments() {
             let position = match assignment.node {
-                Target::Existing(node) => node,
+                Target::Existing(node) => node.index(),
                 Target::New(node) => nodes.len() + node,
                 Target::Awaited(node) => nodes.len() + plan.new_nodes.len() + node,
             };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use plimsoll_control::{Action, Answer, Awaited, Deed, Observation, Outcome, PodName, Reply, State};
 use plimsoll_engine::model::{self, Input, Timestamp};
-use plimsoll_engine::options::Monitor;
+use plimsoll_engine::monitor::Monitor;
 use rand::Rng;
 
 use super::{Due, World};

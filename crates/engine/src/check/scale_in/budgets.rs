@@ -2,13 +2,13 @@
 
 use super::{Hazard, evictable, require};
 use crate::check::PlainCluster;
-use crate::model::{Budget, BudgetRule, BudgetStatus, Disruption, Input, Pod, Portion};
+use crate::model::{Budget, BudgetRule, BudgetStatus, Disruption, Input, NodeId, Pod, Portion};
 
-pub(super) fn check(cluster: &PlainCluster, nodes: &[usize], step: u32, is_indivisible: bool) -> Result<(), Hazard> {
+pub(super) fn check(cluster: &PlainCluster, nodes: &[NodeId], step: u32, is_indivisible: bool) -> Result<(), Hazard> {
     let input = cluster.input;
     for (id, pool) in input.constraint.pools.iter().enumerate() {
         let size = input.cluster.nodes.iter().filter(|node| node.pool == Some(id)).count();
-        let own: Vec<usize> =
+        let own: Vec<NodeId> =
             nodes.iter().copied().filter(|&node| input.cluster.nodes[node].pool == Some(id)).collect();
         for &node in &own {
             let disruption =
@@ -42,7 +42,7 @@ pub(super) fn check(cluster: &PlainCluster, nodes: &[usize], step: u32, is_indiv
 }
 
 /// The limits of the constraint on a whole plan, which removes these nodes.
-pub(super) fn check_evictions(cluster: &PlainCluster, removed: &[usize]) -> Result<(), Hazard> {
+pub(super) fn check_evictions(cluster: &PlainCluster, removed: &[NodeId]) -> Result<(), Hazard> {
     let (constraint, nodes) = (&cluster.input.constraint, &cluster.input.cluster.nodes);
     let holds = |pool: Option<usize>, most: Option<u32>| {
         let own = removed.iter().filter(|&&node| pool.is_none() || nodes[node].pool == pool);

@@ -12,7 +12,8 @@ use std::fmt;
 
 use super::{Fault, PlainCluster, Rule, new_node, position, purchase};
 use crate::model::{
-    CapacityType, Input, Money, Name, Node, Pod, Replace, Role, Safeguard, ScaleInMode, ScaleInPolicy, ZONE_LABEL,
+    CapacityType, Ids, Input, Money, Name, Node, NodeId, Pod, PodId, Replace, Role, Safeguard, ScaleInMode,
+    ScaleInPolicy, ZONE_LABEL,
 };
 use crate::plan::{Assignment, NewNode, Plan, Target, Unsatisfied};
 use crate::removal::Step;
@@ -23,7 +24,7 @@ pub enum Hazard {
     /// Step 0 or a purchase is at fault.
     ScaleOut(Fault),
     /// The node is not there to be removed, or to take a pod.
-    NoSuchNode(usize),
+    NoSuchNode(NodeId),
     /// Something forbids removing the node, or evicting a pod of its.
     Forbidden {
         node: Name,
@@ -134,7 +135,7 @@ pub fn scale_in<'a>(input: &'a Input, plan: &Plan) -> Result<PlainCluster<'a>, H
     require(plan.scale_in.lower_bound <= cost, || Hazard::BoundAboveCost)?;
 
     let kept = &plan.scale_in.kept;
-    let staying = (0..input.cluster.nodes.len()).filter(|node| !removed.contains(node));
+    let staying = input.cluster.nodes.ids().filter(|node| !removed.contains(node));
     let is_explained = kept.iter().map(|kept| kept.node).eq(staying) && kept.iter().all(|it| !it.blockers.is_empty());
     require(is_explained || (kept.is_empty() && removed.is_empty()), || Hazard::WrongKept)?;
     Ok(cluster)
@@ -149,9 +150,9 @@ pub fn first_step(input: &Input, plan: &Plan) -> Result<(), Hazard> {
 }
 
 /// Returns the nodes that the steps remove.
-fn play_steps(cluster: &mut PlainCluster, plan: &Plan, steps: &[Step]) -> Result<Vec<usize>, Hazard> {
+fn play_steps(cluster: &mut PlainCluster, plan: &Plan, steps: &[Step]) -> Result<Vec<NodeId>, Hazard> {
     let (input, start) = (cluster.input, cluster.clone());
-    let removed: Vec<usize> = steps.iter().flat_map(|step| &step.removals).map(|it| it.node).collect();
+    let removed: Vec<NodeId> = steps.iter().flat_map(|step| &step.removals).map(|it| it.node).collect();
     if let Some(&unknown) = removed.iter().find(|&&node| node >= input.cluster.nodes.len()) {
         return Err(Hazard::NoSuchNode(unknown));
     }
@@ -172,8 +173,8 @@ fn step_zero(input: &Input, plan: &Plan) -> Plan {
     let mut first = plan.clone();
     first.new_nodes.retain(|node| node.step == 0);
     if first.new_nodes.is_empty() && first.unsatisfied.is_empty() {
-        let placed: HashSet<usize> = plan.assignments.iter().map(|it| it.pod).collect();
-        let pods = input.cluster.pods.iter().enumerate().filter(|(_, pod)| pod.asks_for_node());
+        let placed: HashSet<PodId> = plan.assignments.iter().map(|it| it.pod).collect();
+        let pods = input.cluster.pods.iter_enumerated().filter(|(_, pod)| pod.asks_for_node());
         let pods = pods.map(|(id, _)| id).filter(|id| !placed.contains(id)).collect();
         first.unsatisfied.push(Unsatisfied { pods, ..Unsatisfied::default() });
     }
@@ -186,7 +187,7 @@ fn policy<'a>(input: &'a Input, node: &Node) -> Result<&'a ScaleInPolicy, Hazard
 }
 
 /// The pods that a drain has to evict.
-fn evictable<'a>(cluster: &PlainCluster<'a>, node: usize) -> Vec<&'a Pod> {
+fn evictable<'a>(cluster: &PlainCluster<'a>, node: NodeId) -> Vec<&'a Pod> {
     cluster.node(node).pods.iter().copied().filter(|pod| pod.role == Role::Workload && !pod.terminating).collect()
 }
 
@@ -205,10 +206,10 @@ fn play<'a>(
     (start, cluster): (&PlainCluster<'a>, &mut PlainCluster<'a>),
     plan: &Plan,
     (number, step): (u32, &Step),
-    removed: &[usize],
+    removed: &[NodeId],
 ) -> Result<(), Hazard> {
     let (input, before) = (cluster.input, cluster.clone());
-    let nodes: Vec<usize> = step.removals.iter().map(|removal| removal.node).collect();
+    let nodes: Vec<NodeId> = step.removals.iter().map(|removal| removal.node).collect();
     for (at, &node) in nodes.iter().enumerate() {
         let is_there = cluster.nodes().any(|(id, _)| id == node) && !nodes[..at].contains(&node);
         require(is_there, || Hazard::NoSuchNode(node))?;
@@ -232,11 +233,12 @@ fn play<'a>(
     }
     for moved in &step.moves {
         let target = position(input, plan, moved.node);
-        require(moved.pod < input.cluster.pods.len(), || Hazard::ScaleOut(Fault::NoSuch("pod", moved.pod)))?;
+        require(moved.pod < input.cluster.pods.len(), || Hazard::ScaleOut(Fault::NoSuch("pod", moved.pod.index())))?;
         require(cluster.nodes().any(|(id, _)| id == target), || Hazard::NoSuchNode(target))?;
     }
     let pods: Vec<&Pod> = step.moves.iter().map(|moved| &input.cluster.pods[moved.pod]).collect();
-    let touched: Vec<usize> = step.moves.iter().map(|it| position(input, plan, it.node)).chain(nodes.clone()).collect();
+    let touched: Vec<NodeId> =
+        step.moves.iter().map(|it| position(input, plan, it.node)).chain(nodes.clone()).collect();
     let (start, mut near) = (start.around(&pods, &[]), cluster.around(&pods, &touched));
     for (moved, pod) in step.moves.iter().zip(pods) {
         let target = position(input, plan, moved.node);
@@ -274,9 +276,9 @@ fn check_saving(cluster: &PlainCluster, plan: &Plan, (number, step): (u32, &Step
         return Ok(());
     }
     let goes_to_new = |moved: &&Assignment| matches!(moved.node, Target::New(at) if plan.new_nodes.get(at).is_some_and(|it| it.step == number));
-    let nodes: Vec<usize> = step.removals.iter().map(|removal| removal.node).collect();
-    let source = |moved: &Assignment| cluster.home_among(input.cluster.pods.get(moved.pod)?, &nodes);
-    let senders: Vec<usize> = step.moves.iter().filter(goes_to_new).filter_map(source).collect();
+    let nodes: Vec<NodeId> = step.removals.iter().map(|removal| removal.node).collect();
+    let source = |moved: &Assignment| cluster.home_among(input.cluster.pods.by_id(moved.pod)?, &nodes);
+    let senders: Vec<NodeId> = step.moves.iter().filter(goes_to_new).filter_map(source).collect();
     let mut allowed = 0.0;
     for (removal, node) in step.removals.iter().zip(old) {
         let policy = policy(input, node)?;
@@ -298,9 +300,9 @@ fn check_arrivals(end: &PlainCluster, plan: &Plan) -> Result<(), Hazard> {
     if steps.is_empty() {
         return Ok(());
     }
-    let mut due: Vec<usize> =
+    let mut due: Vec<PodId> =
         plan.assignments.iter().chain(steps.iter().flat_map(|it| &it.moves)).map(|it| it.pod).collect();
-    let mut listed: Vec<usize> = plan.scale_in.arrivals.iter().map(|arrival| arrival.pod).collect();
+    let mut listed: Vec<PodId> = plan.scale_in.arrivals.iter().map(|arrival| arrival.pod).collect();
     due.sort_unstable();
     due.dedup();
     listed.sort_unstable();

@@ -3,11 +3,12 @@
 use super::{Hazard, evictable, policy};
 use crate::check::{PlainCluster, nodes};
 use crate::model::{
-    CPU, CapacityType, Input, LocalData, MEMORY, Node, Operator, Pod, Role, Safeguard, ScaleInMode, ScaleInPolicy,
+    CPU, CapacityType, Input, LocalData, MEMORY, Node, NodeId, Operator, Pod, Role, Safeguard, ScaleInMode,
+    ScaleInPolicy,
 };
 
 /// `cluster` is as step 0 leaves it, and `removed` are all the nodes that the plan removes.
-pub(super) fn check(cluster: &PlainCluster, pending: &[&Pod], id: usize, removed: &[usize]) -> Result<(), Hazard> {
+pub(super) fn check(cluster: &PlainCluster, pending: &[&Pod], id: NodeId, removed: &[NodeId]) -> Result<(), Hazard> {
     let (input, node) = (cluster.input, &cluster.input.cluster.nodes[id]);
     let (policy, pods, evicted) = (policy(input, node)?, &cluster.node(id).pods, evictable(cluster, id));
     let has_taint = |keys: &[&str]| node.taints.iter().any(|taint| keys.contains(&&*taint.key));

@@ -7,8 +7,8 @@ use crate::check::neighbours::service;
 use crate::check::rules::{node_admits, selects, share_domain, tolerates};
 use crate::check::{PlainCluster, new_node, purchase};
 use crate::model::{
-    CapacityType, HOSTNAME_LABEL, Input, MEMORY, Name, Node, OfferingRef, Pod, PodRules, PodTerm, Role, Safeguard,
-    Spread, ZONE_LABEL,
+    CapacityType, HOSTNAME_LABEL, Ids, Input, MEMORY, Name, Node, NodeId, OfferingRef, Pod, PodRules, PodTerm, Role,
+    Safeguard, Spread, ZONE_LABEL,
 };
 use crate::plan::{Plan, Target};
 use crate::removal::Step;
@@ -26,7 +26,7 @@ fn unsafe_move(pod: &Pod, safeguard: Safeguard) -> Hazard {
 pub(super) fn check_move(
     (start, now): (&PlainCluster, &PlainCluster),
     pod: &Pod,
-    (source, target): (usize, usize),
+    (source, target): (NodeId, NodeId),
 ) -> Result<(), Hazard> {
     let (input, from, to) = (now.input, &start.node(source).node, &now.node(target).node);
     let check = |safeguard: Safeguard, holds: &dyn Fn() -> bool| {
@@ -164,7 +164,7 @@ fn counts(
     };
     let mut counts = BTreeMap::new();
     for (id, host) in cluster.nodes() {
-        let node = cluster.input.cluster.nodes.get(id).filter(|_| host.draining).unwrap_or(&host.node);
+        let node = cluster.input.cluster.nodes.by_id(id).filter(|_| host.draining).unwrap_or(&host.node);
         if let Some(domain) =
             node.labels.get(&spread.topology_key).filter(|_| takes_part(node, (pod, spread, siblings)))
         {
@@ -194,7 +194,7 @@ fn is_on_sale(input: &Input, at: OfferingRef) -> bool {
 }
 
 /// No service on several nodes has all its replicas on these.
-pub(super) fn check_presence(cluster: &PlainCluster, nodes: &[usize]) -> Result<(), Hazard> {
+pub(super) fn check_presence(cluster: &PlainCluster, nodes: &[NodeId]) -> Result<(), Hazard> {
     let mut hosts = HashMap::<_, BTreeSet<&Name>>::new();
     live(cluster).for_each(|(pod, node)| _ = hosts.entry(service(pod)).or_default().insert(&node.name));
     let guarded = nodes
@@ -219,7 +219,7 @@ pub(super) fn check_zones(cluster: &PlainCluster, plan: &Plan, (number, step): (
     }
     for (at, new) in plan.new_nodes.iter().enumerate().filter(|(_, new)| new.step == number) {
         let moves = plan.scale_in.steps.iter().flat_map(|step| &step.moves).filter(|it| it.node == Target::New(at));
-        let pods: Vec<&Pod> = moves.filter_map(|it| input.cluster.pods.get(it.pod)).collect();
+        let pods: Vec<&Pod> = moves.filter_map(|it| input.cluster.pods.by_id(it.pod)).collect();
         let pool = &input.constraint.pools[new.offering.pool];
         let could_stay = |pod: &&Pod| {
             let from = &cluster.node(cluster.home_among(pod, &nodes)?).node;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::*;
-use crate::options::{Monitor, Options, Placement};
+use crate::monitor::Monitor;
+use crate::options::{Options, Placement};
 use crate::testing::*;
 
 /// Step 1 drains `n0` onto `n2`, which must stay, and step 2 replaces `n1` by a medium node.
@@ -16,8 +17,8 @@ fn sound() -> (Input, Plan) {
     input.cluster.nodes[2].protection = Some("keep=true".into());
     let plan =
         crate::advise(&input, &Options { placement: Placement::Exact, ..Options::default() }, &Monitor::default());
-    let nodes: Vec<usize> = plan.scale_in.steps.iter().map(|step| step.removals[0].node).collect();
-    assert_eq!((nodes, scale_in(&input, &plan).err()), (vec![0, 1], None));
+    let nodes: Vec<NodeId> = plan.scale_in.steps.iter().map(|step| step.removals[0].node).collect();
+    assert_eq!((nodes, scale_in(&input, &plan).err()), (vec![NodeId::new(0), NodeId::new(1)], None));
     (input, plan)
 }
 
@@ -124,8 +125,8 @@ fn it_notices_pods_that_are_lost_or_badly_moved() {
     let pod = || "default/web-0".to_owned();
     assert_eq!(spoiled(|_, plan| plan.scale_in.steps[0].moves.clear()), Hazard::Stranded { pod: pod() });
     let sent_to = |node: Target| spoiled(|_, plan| plan.scale_in.steps[0].moves[0].node = node);
-    assert_eq!(sent_to(Target::Existing(1)), Hazard::WronglyMoved { pod: pod() });
-    assert_eq!(sent_to(Target::New(0)), Hazard::NoSuchNode(3));
+    assert_eq!(sent_to(Target::Existing(NodeId::new(1))), Hazard::WronglyMoved { pod: pod() });
+    assert_eq!(sent_to(Target::New(0)), Hazard::NoSuchNode(NodeId::new(3)));
     let cordoned = spoiled(|input, _| input.cluster.nodes[2].unschedulable = true);
     assert!(matches!(cordoned, Hazard::RefusedInDrain { rule: Rule::Cordon, .. }));
 }

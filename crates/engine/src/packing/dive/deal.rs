@@ -1,6 +1,5 @@
-//! Deals real items into real bins, after the LP's patterns of rows in shapes.
+//! Rounds the LP: puts real items into real bins, after the LP's patterns of rows in shapes.
 
-use crate::cancel::checkpoint;
 use crate::packing::coarse::Coarse;
 use crate::packing::columns::Columns;
 use crate::packing::load::{Load, bulk};
@@ -26,11 +25,11 @@ pub(super) struct Dealer<'d, 'p> {
     good_enough: f64,
 }
 
-/// A bin being dealt. Its items are still in the stock.
+/// A bin being filled. Its items are still in the stock.
 struct Hand<'p> {
     kind: usize,
     load: Load<'p>,
-    /// The row of each item that was dealt from the pattern.
+    /// The row of each item that was taken from the pattern.
     dealt: Vec<(usize, usize)>,
     worth: f64,
     complete: bool,
@@ -88,7 +87,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
         hands.into_iter().map(finish).collect()
     }
 
-    /// Keeps a hand of the pattern if it is good enough.
+    /// Keeps a bin of the pattern if it is good enough.
     fn try_pattern(&mut self, column: usize, hands: &mut Vec<Hand<'p>>) -> bool {
         let hand = self.best_hand(column).filter(|hand| hand.quality >= self.good_enough);
         hand.map(|hand| self.keep(hand, hands)).is_some()
@@ -102,7 +101,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
 
     /// The pattern in the kind of its shape that the stock fills best.
     fn best_hand(&mut self, column: usize) -> Option<Hand<'p>> {
-        checkpoint();
+        self.columns.effort.monitor.cancellation().checkpoint();
         let pattern = &self.columns.patterns[column];
         for &(row, _) in &pattern.items {
             self.members[row].retain(|&item| self.stock.left[item] > 0);
@@ -148,7 +147,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
         hand
     }
 
-    /// The share of a hand's items that have the fewest places to go. Dealing those first keeps the last bins easy.
+    /// The share of a bin's items that have the fewest places to go. Packing those first keeps the last bins easy.
     fn fussiness(&self, hand: &Hand) -> f64 {
         let problem = self.stock.problem;
         let choices = |item: usize| problem.sets[problem.items[item].allowed].count_ones(..) as f64;
@@ -179,7 +178,7 @@ impl<'d, 'p> Dealer<'d, 'p> {
         while self.top_up_from_sample(hand) {}
     }
 
-    /// Offers the hand a few items of each row, and returns whether it took any.
+    /// Offers the bin a few items of each row, and returns whether it took any.
     fn top_up_from_sample(&self, hand: &mut Hand<'p>) -> bool {
         let problem = self.stock.problem;
         let mut candidates = Vec::new();

@@ -1,19 +1,21 @@
 //! Measured memory: a pod needs the larger of its request and its use.
 
-use crate::index::{Index, MEMORY_DIMENSION, PodId};
-use crate::model::Safeguard;
-use crate::snapshot::{NodeId, Snapshot};
+use index_vec::IndexVec;
+
+use crate::index::{Index, MEMORY_DIMENSION};
+use crate::model::{Ids, NodeId, PodId, Safeguard};
+use crate::snapshot::Snapshot;
 
 pub(super) struct MeasuredMemory {
     /// For each pod, what it uses beyond its request. Empty if none does.
-    unrequested: Vec<i64>,
+    unrequested: IndexVec<PodId, i64>,
 }
 
 impl MeasuredMemory {
     pub fn new(index: &Index) -> Self {
         let input = index.input;
-        let mut unrequested = Vec::new();
-        for (id, pod) in input.cluster.pods.iter().enumerate() {
+        let mut unrequested = IndexVec::new();
+        for (id, pod) in input.cluster.pods.iter_enumerated() {
             let (Some(used), Some(home)) = (pod.eviction.memory_in_use, index.home(id)) else { continue };
             let beyond = used.saturating_sub(index.group(id).requests[MEMORY_DIMENSION]);
             if beyond > 0 && input.safeguards(&input.cluster.nodes[home]).has(Safeguard::MeasuredMemory) {

@@ -9,6 +9,7 @@ mod memory;
 mod preferences;
 mod redundancy;
 
+use index_vec::IndexVec;
 use memory::MeasuredMemory;
 use preferences::Preferences;
 use redundancy::Services;
@@ -16,15 +17,15 @@ use redundancy::Services;
 use super::footprint::Quota;
 use super::layout::Layout;
 use super::problem::Problem;
-use crate::index::{MachineId, PodId};
+use crate::index::MachineId;
 use crate::market::Market;
-use crate::model::{Safeguard, Safeguards};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::model::{NodeId, PodId, Safeguard, Safeguards};
+use crate::snapshot::Snapshot;
 
 /// The state of affairs that the safeguards preserve, as step 0 leaves it.
 pub(super) struct Guards {
     /// For each node of the cluster, those of its pool.
-    switches: Vec<Safeguards>,
+    switches: IndexVec<NodeId, Safeguards>,
     /// For each pool, whether it has a spot template.
     offers_spot: Vec<bool>,
     services: Services,
@@ -34,7 +35,7 @@ pub(super) struct Guards {
 
 impl Guards {
     /// `origins` has the node of each of the cluster's pods in `start`.
-    pub fn new(start: &Snapshot, market: &Market, origins: &[Option<NodeId>]) -> Self {
+    pub fn new(start: &Snapshot, market: &Market, origins: &IndexVec<PodId, Option<NodeId>>) -> Self {
         let (index, input) = (start.index(), start.index().input);
         Self {
             switches: input.cluster.nodes.iter().map(|node| input.safeguards(node)).collect(),

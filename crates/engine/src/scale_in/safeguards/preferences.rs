@@ -3,15 +3,17 @@
 
 use std::collections::BTreeSet;
 
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::index::{ClassId, CounterId, HOSTNAME_KEY, Index, PodId};
+use crate::index::{ClassId, CounterId, DomainId, HOSTNAME_KEY, Index};
 use crate::market::Market;
+use crate::model::{Ids, NodeId, PodId};
 use crate::scale_in::blockers::is_evicted;
 use crate::scale_in::layout::Layout;
 use crate::scale_in::problem::Problem;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::snapshot::{Site, Snapshot};
 
 /// By the counter that each wish is about.
 pub(super) struct Preferences(FxHashMap<CounterId, Wish>);
@@ -25,18 +27,18 @@ struct Wish {
     /// The tightest skew of the soft spreads that are met.
     soft_skew: Option<u32>,
     /// Those of a spread's domains that are not hosts: where nodes are, and for a hard one where they can be bought.
-    domains: BTreeSet<usize>,
-    offered_domains: BTreeSet<usize>,
+    domains: BTreeSet<DomainId>,
+    offered_domains: BTreeSet<DomainId>,
     /// The most counted pods that any domain starts with.
     most: u32,
 }
 
 impl Preferences {
-    pub fn new(start: &Snapshot, market: &Market, origins: &[Option<NodeId>]) -> Self {
+    pub fn new(start: &Snapshot, market: &Market, origins: &IndexVec<PodId, Option<NodeId>>) -> Self {
         let index = start.index();
-        let pods = index.input.cluster.pods.iter().zip(origins).enumerate();
-        let placed = pods.filter(|(_, (pod, _))| is_evicted(pod) && !pod.is_expendable());
-        let placed: Vec<(PodId, NodeId)> = placed.filter_map(|(id, (_, node))| Some((id, (*node)?))).collect();
+        let pods = index.input.cluster.pods.iter_enumerated().zip(origins);
+        let placed = pods.filter(|((_, pod), _)| is_evicted(pod) && !pod.is_expendable());
+        let placed: Vec<(PodId, NodeId)> = placed.filter_map(|((id, _), node)| Some((id, (*node)?))).collect();
         let present: BTreeSet<ClassId> = start.nodes().map(|(node, _)| start.machine(node).class).collect();
         let offered: BTreeSet<ClassId> = market.offers.iter().map(|offer| offer.class).collect();
 
@@ -103,13 +105,13 @@ struct View<'v, 'a> {
 
 impl View<'_, '_> {
     /// Absent if the node lacks the key, or takes no part in the spread.
-    fn domain(&self, snapshot: &Snapshot, node: NodeId) -> Option<usize> {
+    fn domain(&self, snapshot: &Snapshot, node: NodeId) -> Option<DomainId> {
         let (index, counter) = (self.problem.index, self.problem.index.counters[self.counter]);
         let takes_part = counter.scope.is_none_or(|it| index.scopes[it].classes.contains(snapshot.machine(node).class));
         snapshot.domain(node, counter.key).filter(|_| takes_part)
     }
 
-    fn domain_of(&self, pod: PodId) -> Option<usize> {
+    fn domain_of(&self, pod: PodId) -> Option<DomainId> {
         let node = if pod == self.pod { self.node } else { self.layout.node_of(self.problem, pod)? };
         self.domain(&self.layout.snapshot, node)
     }
@@ -127,8 +129,8 @@ impl View<'_, '_> {
         home == now && home == self.domain_of(self.pod)
     }
 
-    fn counts(&self, domains: &BTreeSet<usize>) -> SmallVec<[(usize, u32); 8]> {
-        let mut counts: SmallVec<[(usize, u32); 8]> = domains.iter().map(|&domain| (domain, 0)).collect();
+    fn counts(&self, domains: &BTreeSet<DomainId>) -> SmallVec<[(DomainId, u32); 8]> {
+        let mut counts: SmallVec<[(DomainId, u32); 8]> = domains.iter().map(|&domain| (domain, 0)).collect();
         for domain in self.wish.counted.iter().filter_map(|&pod| self.domain_of(pod)) {
             match counts.iter_mut().find(|(known, _)| *known == domain) {
                 Some((_, count)) => *count += 1,
@@ -173,7 +175,7 @@ fn extremes(snapshot: &Snapshot, counter: CounterId) -> (u32, u32) {
     (tally.least().filter(|_| all_occupied).unwrap_or(0), tally.most())
 }
 
-fn domains<'c>(index: &Index, counter: CounterId, classes: impl Iterator<Item = &'c ClassId>) -> BTreeSet<usize> {
+fn domains<'c>(index: &Index, counter: CounterId, classes: impl Iterator<Item = &'c ClassId>) -> BTreeSet<DomainId> {
     let counter = index.counters[counter];
     let taking_part = classes.filter(|&&class| counter.scope.is_none_or(|it| index.scopes[it].classes.contains(class)));
     taking_part.filter_map(|&class| index.classes[class].domains[counter.key]).collect()

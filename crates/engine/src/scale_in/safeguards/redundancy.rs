@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
+use index_vec::{IndexVec, index_vec};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::index::{Index, PodId};
+use crate::index::Index;
+use crate::model::{Ids, NodeId, PodId};
 use crate::scale_in::blockers::is_evicted;
 use crate::scale_in::footprint::Quota;
 use crate::scale_in::layout::Layout;
 use crate::scale_in::problem::Problem;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 pub(super) struct Services {
     /// For each pod of the cluster.
-    of: Vec<Option<u32>>,
+    of: IndexVec<PodId, Option<u32>>,
     all: Vec<Replicas>,
 }
 
@@ -22,15 +24,22 @@ pub(super) struct Services {
 #[derive(Default)]
 struct Replicas {
     pods: Vec<PodId>,
-    span_nodes: bool,
-    span_zones: bool,
+    span: Span,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Span {
+    #[default]
+    OneNode,
+    SeveralNodes,
+    SeveralZones,
 }
 
 impl Services {
-    pub fn new(index: &Index, start: &Snapshot, origins: &[Option<NodeId>]) -> Self {
-        let mut services = Self { of: vec![None; origins.len()], all: Vec::new() };
+    pub fn new(index: &Index, start: &Snapshot, origins: &IndexVec<PodId, Option<NodeId>>) -> Self {
+        let mut services = Self { of: index_vec![None; origins.len()], all: Vec::new() };
         let (mut names, mut by_address) = (IndexSet::with_hasher(FxBuildHasher), FxHashMap::default());
-        for (id, pod) in index.input.cluster.pods.iter().enumerate() {
+        for (id, pod) in index.input.cluster.pods.iter_enumerated() {
             let Some(service) = pod.service.as_ref().filter(|_| is_evicted(pod) && !pod.is_expendable()) else {
                 continue;
             };
@@ -40,9 +49,10 @@ impl Services {
                 .or_insert_with(|| names.insert_full((&pod.namespace, &service.kind, &service.name)).0);
             services.all.resize_with(names.len(), Replicas::default);
             let replicas = &mut services.all[number];
-            if let Some(first) = replicas.pods.first().and_then(|&first| origins[first]) {
-                replicas.span_nodes |= first != node;
-                replicas.span_zones |= start.machine(first).zone != start.machine(node).zone;
+            if let Some(first) = replicas.pods.first().and_then(|&first| origins[first]).filter(|&first| first != node)
+            {
+                let is_same_zone = start.machine(first).zone == start.machine(node).zone;
+                replicas.span = replicas.span.max(if is_same_zone { Span::SeveralNodes } else { Span::SeveralZones });
             }
             replicas.pods.push(id);
             services.of[id] = Some(number as u32);
@@ -59,22 +69,22 @@ impl Services {
     }
 
     pub fn redundant(&self) -> usize {
-        self.all.iter().filter(|replicas| replicas.span_nodes).count()
+        self.all.iter().filter(|replicas| replicas.span != Span::OneNode).count()
     }
 
     pub fn is_on_one_node(&self, pod: PodId) -> bool {
-        self.of(pod).is_some_and(|service| !self.all[service].span_nodes)
+        self.of(pod).is_some_and(|service| self.all[service].span == Span::OneNode)
     }
 
     pub fn presence_quota(&self, pod: PodId) -> Option<Quota> {
-        let service = self.of(pod).filter(|&service| self.all[service].span_nodes)?;
+        let service = self.of(pod).filter(|&service| self.all[service].span != Span::OneNode)?;
         Some(Quota::Presence { service, replicas: self.all[service].pods.len() as u32 })
     }
 
     /// Whether the pod on this node would leave its service in one zone fewer, although nodes are on sale in that zone.
     pub fn loses_a_zone(&self, problem: &Problem, layout: &Layout, pod: PodId, node: NodeId) -> bool {
         let (machines, zone) = (&problem.index.machines, |node: NodeId| layout.snapshot.machine(node).zone);
-        let (home, target) = (machines[problem.source(pod)].zone, zone(node));
+        let (home, target) = (problem.index.machine_of_node(problem.source(pod)).zone, zone(node));
         let Some(replicas) = self.of(pod).filter(|_| home != target).map(|service| &self.all[service]) else {
             return false;
         };
@@ -91,10 +101,10 @@ impl Services {
         let others = replicas.pods.iter().filter(|&&other| other != pod);
         let mut hosts = others.filter_map(|&other| layout.node_of(problem, other));
         let zone = |node: NodeId| layout.snapshot.machine(node).zone;
-        match (replicas.span_zones, replicas.span_nodes) {
-            (true, _) => hosts.all(|host| zone(host) == zone(node)),
-            (false, true) => hosts.all(|host| host == node),
-            (false, false) => false,
+        match replicas.span {
+            Span::SeveralZones => hosts.all(|host| zone(host) == zone(node)),
+            Span::SeveralNodes => hosts.all(|host| host == node),
+            Span::OneNode => false,
         }
     }
 }

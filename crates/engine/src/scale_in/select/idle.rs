@@ -3,15 +3,13 @@
 use std::cmp::Reverse;
 
 use super::{Selection, Urgency};
-use crate::index::PodId;
-use crate::model::{Clocks, ScaleInMode};
+use crate::model::{Clocks, Ids, NodeId, PodId, ScaleInMode};
 use crate::removal::{Blocker, Reason};
 use crate::scale_in::blockers::Destinations;
 use crate::scale_in::explain::Trial;
 use crate::scale_in::layout::Layout;
 use crate::scale_in::problem::{Problem, is_pending};
-use crate::search::Work;
-use crate::snapshot::NodeId;
+use crate::work::Work;
 
 /// Every other node of a `WhenIdle` pool is given its blockers, and the idle ones their clocks.
 pub(super) fn select(problem: &mut Problem, clocks: &mut Clocks) -> Vec<(NodeId, Selection)> {
@@ -53,7 +51,7 @@ pub(super) fn select(problem: &mut Problem, clocks: &mut Clocks) -> Vec<(NodeId,
 fn idle_nodes(problem: &mut Problem) -> Vec<NodeId> {
     let input = problem.index.input;
     let mut idle = Vec::new();
-    for (node, pool) in input.cluster.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.pool?))) {
+    for (node, pool) in input.cluster.nodes.iter_enumerated().filter_map(|(id, node)| Some((id, node.pool?))) {
         if input.constraint.pools[pool].scale_in.mode != ScaleInMode::WhenIdle {
             continue;
         }
@@ -74,7 +72,7 @@ fn youngest_homeless(problem: &Problem) -> Option<PodId> {
     let (pods, destinations) = (&problem.index.input.cluster.pods, Destinations::new(problem.index));
     let is_homeless =
         |&pod: &PodId| is_pending(&pods[pod]) && !pods[pod].eviction.baseline && destinations.of(&pods[pod]).is_empty();
-    (0..pods.len()).filter(is_homeless).min_by_key(|&pod| pods[pod].created.map(Reverse))
+    pods.ids().filter(is_homeless).min_by_key(|&pod| pods[pod].created.map(Reverse))
 }
 
 /// Whether the node's baseline pods find room, so that it does not hold up the next in line for ever.

@@ -7,9 +7,8 @@ mod idle;
 mod wasteful;
 
 use super::problem::Problem;
-use crate::model::Clocks;
+use crate::model::{Clocks, NodeId};
 use crate::removal::Reason;
-use crate::snapshot::NodeId;
 
 /// `Clocks` are those to pass to the next plan.
 type Selector = fn(&mut Problem, &mut Clocks) -> Vec<(NodeId, Selection)>;

@@ -52,18 +52,21 @@ fn minimums_and_headroom_keep_nodes() {
 #[test]
 fn a_node_can_be_kept_by_a_pod() {
     let scratch = || Some(Arc::new(LocalData::EmptyDir("tmp".into())));
-    assert_eq!(with_pod(|pod| pod.controller = None), [Blocker::NoController { pod: 0 }]);
-    assert_eq!(with_pod(|pod| pod.eviction.local_data = scratch()), [Blocker::LocalData { pod: 0 }]);
-    assert_eq!(with_pod(|pod| pod.eviction.protection = protection(None)), [Blocker::PodProtected { pod: 0 }]);
+    assert_eq!(with_pod(|pod| pod.controller = None), [Blocker::NoController { pod: PodId::new(0) }]);
+    assert_eq!(with_pod(|pod| pod.eviction.local_data = scratch()), [Blocker::LocalData { pod: PodId::new(0) }]);
+    assert_eq!(
+        with_pod(|pod| pod.eviction.protection = protection(None)),
+        [Blocker::PodProtected { pod: PodId::new(0) }]
+    );
     assert_eq!(with_pod(|pod| pod.eviction.protection = protection(Some(NOW))), []);
     assert_eq!(
         with_pod(|pod| Arc::make_mut(&mut pod.rules).unmodelled.push("x".into())),
-        [Blocker::Unmodelled { pod: 0 }]
+        [Blocker::Unmodelled { pod: PodId::new(0) }]
     );
     assert_eq!(with_pod(|pod| (pod.controller, pod.terminating) = (None, true)), []);
     assert_eq!(with_pod(|pod| (pod.role, pod.eviction.local_data) = (Role::Daemon, scratch())), []);
     let protected_daemon = with_pod(|pod| (pod.role, pod.eviction.protection) = (Role::Daemon, protection(None)));
-    assert_eq!(protected_daemon, [Blocker::PodProtected { pod: 0 }]);
+    assert_eq!(protected_daemon, [Blocker::PodProtected { pod: PodId::new(0) }]);
 }
 
 #[test]
@@ -76,7 +79,7 @@ fn safe_to_evict_waives_neither_a_budget_nor_a_local_volume() {
         })
     };
     assert_eq!(consenting(LocalData::HostPath("logs".into()), Vec::new()), []);
-    assert_eq!(consenting(LocalData::Volume("data".into()), Vec::new()), [Blocker::LocalData { pod: 0 }]);
+    assert_eq!(consenting(LocalData::Volume("data".into()), Vec::new()), [Blocker::LocalData { pod: PodId::new(0) }]);
     assert!(matches!(
         consenting(LocalData::HostPath("logs".into()), vec![budget("web", 0)])[..],
         [Blocker::Budget { .. }]
@@ -91,10 +94,10 @@ fn a_node_is_given_all_its_blockers() {
         input.cluster.budgets = vec![budget("web", 1), budget("web", 1)];
         input.constraint.pools[0].min_nodes = 2;
     });
-    let several = Blocker::SeveralBudgets { pod: 0, budgets: vec![0, 1] };
+    let several = Blocker::SeveralBudgets { pod: PodId::new(0), budgets: vec![0, 1] };
     assert_eq!(
         found,
-        [Blocker::Protected, Blocker::NoController { pod: 0 }, several, Blocker::PoolMinimum { pool: 0 }]
+        [Blocker::Protected, Blocker::NoController { pod: PodId::new(0) }, several, Blocker::PoolMinimum { pool: 0 }]
     );
 }
 

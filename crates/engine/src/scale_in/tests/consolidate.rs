@@ -107,7 +107,7 @@ fn a_cordoned_node_is_still_a_spread_domain() {
     };
     let plan_with = |honours: bool| plan(&beside_a_pinned_node(1, vec![spreading(0, honours), spreading(1, honours)]));
     assert_eq!(removed(&plan_with(true)), [[0]]);
-    assert!(matches!(blockers(&plan_with(false), 0), [Blocker::NoRoom { pod: 0, refusal: Some(_) }]));
+    assert!(matches!(blockers(&plan_with(false), 0), [Blocker::NoRoom { pod, refusal: Some(_) }] if *pod == 0));
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn room_is_kept_for_pending_pods_in_either_direction() {
 fn room_is_kept_for_the_pods_of_a_node_that_another_is_draining() {
     let mut input = fleet(vec![medium()], &[0, 0], vec![web(0, 2000)]);
     input.cluster.nodes[0].taints.push(taint("ToBeDeletedByClusterAutoscaler"));
-    assert_eq!(blockers(&plan(&input), 1), [Blocker::Awaited { pods: vec![0] }]);
+    assert_eq!(blockers(&plan(&input), 1), [Blocker::Awaited { pods: vec![PodId::new(0)] }]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn add_on(name: &str, node: &str) -> Pod {
 #[test]
 fn real_work_is_never_evicted() {
     let plan = plan(&when_idle(2, vec![add_on("dns-0", "n1"), pod("job-0", 100, 1).owned().on("n0")]));
-    assert_eq!(blockers(&plan, 0), [Blocker::Busy { pods: vec![1] }, Blocker::Receives { pods: 1 }]);
+    assert_eq!(blockers(&plan, 0), [Blocker::Busy { pods: vec![PodId::new(1)] }, Blocker::Receives { pods: 1 }]);
     assert_eq!(plan.scale_in.steps[0].removals[0].reason, Reason::Idle { since: None });
 }
 
@@ -30,7 +30,9 @@ fn the_fewest_baseline_pods_go_first_then_the_newest_then_by_name() {
 
 #[test]
 fn the_last_node_stays_for_its_baseline_pods() {
-    assert!(matches!(blockers(&plan(&when_idle(1, vec![add_on("dns-0", "n0")])), 0), [Blocker::NoRoom { pod: 0, .. }]));
+    assert!(
+        matches!(blockers(&plan(&when_idle(1, vec![add_on("dns-0", "n0")])), 0), [Blocker::NoRoom { pod, .. }] if *pod == 0)
+    );
 }
 
 #[test]
@@ -44,7 +46,10 @@ fn a_node_that_a_pending_pod_is_bound_for_is_not_idle() {
         gated().with(|rules| rules.node_affinity = Some(pinned_to("n0"))),
     ] {
         let plan = plan(&when_idle(2, vec![pod]));
-        assert_eq!((removed(&plan), blockers(&plan, 0)), (vec![vec![1]], &[Blocker::Awaited { pods: vec![0] }][..]));
+        assert_eq!(
+            (removed(&plan), blockers(&plan, 0)),
+            (vec![vec![1]], &[Blocker::Awaited { pods: vec![PodId::new(0)] }][..])
+        );
         assert!(!plan.scale_in.clocks.0.contains_key("n0"));
     }
 }
@@ -52,8 +57,8 @@ fn a_node_that_a_pending_pod_is_bound_for_is_not_idle() {
 #[test]
 fn nothing_is_released_while_young_work_has_no_node_in_view() {
     let plan_with = |created| plan(&when_idle(1, vec![Pod { created, ..pod("job-0", 99_000, 0) }]));
-    assert_eq!(blockers(&plan_with(None), 0), [Blocker::WorkIsWaiting { pod: 0 }]);
-    assert_eq!(blockers(&plan_with(Some(Timestamp(NOW.0 - 599))), 0), [Blocker::WorkIsWaiting { pod: 0 }]);
+    assert_eq!(blockers(&plan_with(None), 0), [Blocker::WorkIsWaiting { pod: PodId::new(0) }]);
+    assert_eq!(blockers(&plan_with(Some(Timestamp(NOW.0 - 599))), 0), [Blocker::WorkIsWaiting { pod: PodId::new(0) }]);
     assert_eq!(removed(&plan_with(Some(Timestamp(NOW.0 - 600)))), [[0]]);
 }
 

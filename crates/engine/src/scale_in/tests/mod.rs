@@ -7,7 +7,8 @@ mod properties;
 mod safeguards;
 
 use crate::model::*;
-use crate::options::{Monitor, Options, Placement};
+use crate::monitor::Monitor;
+use crate::options::{Options, Placement};
 use crate::plan::Plan;
 use crate::removal::Blocker;
 use crate::testing::*;
@@ -41,7 +42,7 @@ fn plan(input: &Input) -> Plan {
 
 /// The nodes of each step.
 fn removed(plan: &Plan) -> Vec<Vec<usize>> {
-    plan.scale_in.steps.iter().map(|step| step.removals.iter().map(|removal| removal.node).collect()).collect()
+    plan.scale_in.steps.iter().map(|step| step.removals.iter().map(|removal| removal.node.index()).collect()).collect()
 }
 
 fn bought<'i>(input: &'i Input, plan: &Plan) -> Vec<&'i str> {

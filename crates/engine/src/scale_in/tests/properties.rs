@@ -64,10 +64,10 @@ fn a_first_step_passes_its_second_look_while_nothing_changes() {
         let Some(step) = plan.scale_in.steps.first().filter(|_| plan.new_nodes.iter().all(|it| it.step != 1)) else {
             continue;
         };
-        let nodes: Vec<usize> = step.removals.iter().map(|removal| removal.node).collect();
+        let nodes: Vec<NodeId> = step.removals.iter().map(|removal| removal.node).collect();
         let moves: Vec<_> =
             step.moves.iter().map(|it| (it.pod, crate::check::position(&input, &plan, it.node))).collect();
-        let evicted = crate::recheck(&input, &options, &nodes, &moves).map(|pods| pods.len());
+        let evicted = crate::recheck(&input, options.scale_in(), &nodes, &moves).map(|pods| pods.len());
         assert_eq!(evicted, Ok(step.moves.len() + step.dropped.len()), "seed {seed}");
         looked += usize::from(!moves.is_empty());
     }

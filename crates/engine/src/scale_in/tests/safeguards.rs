@@ -78,7 +78,10 @@ fn a_replacement_that_needs_every_replica_at_once_is_not_made() {
 fn a_pod_that_runs_to_completion_keeps_its_node_unless_it_is_safe_to_evict() {
     let mut input = beside_a_pinned_node(1, vec![pod("job-0", 500, 1).owned().on("n0")]);
     input.cluster.pods[0].eviction.runs_to_completion = true;
-    assert_eq!(blockers(&guarded(&input, Safeguard::WorkInProgress), 0), [Blocker::WorkInProgress { pod: 0 }]);
+    assert_eq!(
+        blockers(&guarded(&input, Safeguard::WorkInProgress), 0),
+        [Blocker::WorkInProgress { pod: PodId::new(0) }]
+    );
     input.cluster.pods[0].eviction.safe_to_evict = true;
     assert_eq!(removed(&plan(&input)), [[0]]);
 }
@@ -96,11 +99,14 @@ fn memory_is_the_larger_of_request_and_use_on_both_sides() {
 #[test]
 fn a_pod_of_unknown_memory_keeps_its_node() {
     let mut input = beside_a_pinned_node(1, vec![pod("web-0", 0, 0).owned().on("n0")]);
-    assert_eq!(blockers(&guarded(&input, Safeguard::MeasuredMemory), 0), [Blocker::UnknownMemory { pod: 0 }]);
+    assert_eq!(
+        blockers(&guarded(&input, Safeguard::MeasuredMemory), 0),
+        [Blocker::UnknownMemory { pod: PodId::new(0) }]
+    );
     input.cluster.pods[0].eviction.memory_in_use = Some(GIB);
     assert_eq!(removed(&plan(&input)), [[0]]);
     input.cluster.pods.push(pod("web-1", 500, 0).owned().on("n0"));
-    assert_eq!(blockers(&plan(&input), 0), [Blocker::UnknownMemory { pod: 1 }]);
+    assert_eq!(blockers(&plan(&input), 0), [Blocker::UnknownMemory { pod: PodId::new(1) }]);
     input.cluster.pods.remove(0);
     assert_eq!(removed(&plan(&input)), [[0]], "with no metrics at all, its request is all that can be known");
 }
@@ -206,7 +212,7 @@ fn a_protected_pod_keeps_its_node_through_its_grace_period() {
     let facts = &mut input.cluster.pods[0].eviction;
     facts.protection = Some(Arc::new(Protection { annotation: "keep=true".into(), until: None }));
     facts.ends = Some(Timestamp(NOW.0 + 1));
-    assert_eq!(blockers(&plan(&input), 0), [Blocker::PodProtected { pod: 0 }]);
+    assert_eq!(blockers(&plan(&input), 0), [Blocker::PodProtected { pod: PodId::new(0) }]);
     input.now.0 += 1;
     assert_eq!(removed(&plan(&input)), [[0]]);
 }

@@ -2,21 +2,20 @@
 
 use std::sync::OnceLock;
 
+use index_vec::{IndexVec, index_vec};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::draft::Draft;
-use crate::index::{GroupId, HOSTNAME_KEY, MachineId, PodId};
+use crate::index::{CounterId, GroupId, HOSTNAME_KEY, MachineId};
 use crate::market::Offer;
-use crate::model::Money;
+use crate::model::{Money, NodeId, PodId};
 use crate::packing::{Effort, share};
 use crate::scale_out::bundles;
 use crate::scheduler::{Outcome, simulate_until};
-use crate::search::Work;
-use crate::search::tuning::{
-    FORECAST_ORDERS, FULL_RATINGS, MOST_PRICE_OF_WAITING, NEGLIGIBLE_LEFTOVER, PRICE_OF_WAITING,
-};
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
+use crate::tuning::{FORECAST_ORDERS, FULL_RATINGS, MOST_PRICE_OF_WAITING, NEGLIGIBLE_LEFTOVER, PRICE_OF_WAITING};
+use crate::work::Work;
 
 /// Means over some arrival orders.
 #[derive(Debug, Clone, Default)]
@@ -42,7 +41,7 @@ pub(super) struct Forecaster<'f, 'a> {
     /// What an e-fold of leftover pods counts as.
     price_of_waiting: f64,
     /// For each group, the least that a pod's share of a node costs, and the least that a node for it does.
-    prices: Vec<OnceLock<(f64, f64)>>,
+    prices: IndexVec<GroupId, OnceLock<(f64, f64)>>,
 }
 
 impl<'f, 'a> Forecaster<'f, 'a> {
@@ -60,7 +59,7 @@ impl<'f, 'a> Forecaster<'f, 'a> {
                 PRICE_OF_WAITING * cluster.units(),
                 MOST_PRICE_OF_WAITING * exact.cost().units(),
             ),
-            prices: vec![OnceLock::new(); index.groups.len()],
+            prices: index_vec![OnceLock::new(); index.groups.len()],
         };
         // One pod has one order, and the plan shows that it fits.
         let work = Work::default();
@@ -137,7 +136,7 @@ impl<'f, 'a> Forecaster<'f, 'a> {
             let (part, alone) = *self.prices[index.group_id(pod)].get_or_init(|| self.prices_for(pod));
             let profile = index.profile(pod);
             let by_host =
-                |counter: usize| index.counters[counter].key == HOSTNAME_KEY && profile.is_counted_by(counter);
+                |counter: CounterId| index.counters[counter].key == HOSTNAME_KEY && profile.is_counted_by(counter);
             let nodes = apart.entry(index.group_id(pod)).or_default();
             *nodes = if profile.hard_counters().any(by_host) { *nodes + 1.0 } else { 1.0 };
             // No purchase helps a pod whose anchor's node is full, so it counts as no less than a whole node.

@@ -18,14 +18,15 @@ use resize::Resizer;
 use super::repack::{self, PLACING_STEPS, Repack, Room};
 use super::{gap, objective, outlook, room, trim};
 use crate::draft::Draft;
-use crate::index::{HOSTNAME_KEY, MachineId, PodId};
-use crate::model::Money;
+use crate::index::{HOSTNAME_KEY, MachineId};
+use crate::local_search::{Made, Neighbourhood, Objective, Patience, Scored, polish};
+use crate::model::{Money, NodeId, PodId};
 use crate::packing::Effort;
-use crate::rules::spread::Outlook;
+use crate::rules::Rules;
 use crate::scheduler::simulate_until;
-use crate::search::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, FLEET_STAGES, STRANDED_PER_NODE};
-use crate::search::{Budget, Made, Neighbourhood, Objective, Patience, Scored, Work, polish};
-use crate::snapshot::NodeId;
+use crate::snapshot::Outlook;
+use crate::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, FLEET_STAGES, STRANDED_PER_NODE};
+use crate::work::{Budget, Work};
 
 pub(super) fn spreads_by_host(draft: &Draft) -> bool {
     let index = draft.index();
@@ -128,7 +129,7 @@ impl<'f, 'a> Fleets<'f, 'a> {
         if spread.waiting.is_empty() {
             return Some(spread);
         }
-        let comparisons = (draft.waiting.len() * draft.snapshot.next_node()).min(BEST_FIT_COMPARISONS);
+        let comparisons = (draft.waiting.len() * draft.snapshot.id_count()).min(BEST_FIT_COMPARISONS);
         work.spend(PLACING_STEPS * draft.waiting.len() + 30 * comparisons);
         room::fill(&mut draft);
         Some(std::cmp::min_by_key(spread, draft, Draft::shortfall))

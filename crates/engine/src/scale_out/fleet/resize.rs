@@ -8,14 +8,14 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
-use crate::index::{Amounts, HOSTNAME_KEY, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, PodId};
+use crate::index::{CounterId, HOSTNAME_KEY, MEMORY_DIMENSION, MachineId, PODS_DIMENSION};
 use crate::market::Offer;
-use crate::model::Money;
+use crate::model::{Money, PodId};
 use crate::packing::Mix;
-use crate::rules::resources::fit;
-use crate::search::Work;
-use crate::search::tuning::{STRANDED_PER_NODE, UNSCORED_SLACK};
+use crate::tuning::{STRANDED_PER_NODE, UNSCORED_SLACK};
+use crate::work::Work;
 
 /// The nodes of one resizing cost from some least price up to this many times as much.
 const BAND: f64 = 4.0;
@@ -156,15 +156,16 @@ impl<'a> Resizer<'a> {
         }
         let measure = |(mut part, pods): (Part, Vec<PodId>)| {
             (part.load, part.typical) = (vec![0.0; dimensions + 1], vec![0.0; dimensions + 1]);
-            let mut apart = FxHashMap::<usize, f64>::default();
+            let mut apart = FxHashMap::<CounterId, f64>::default();
             for pod in pods {
                 for (dimension, &amount) in index.group(pod).requests.iter().enumerate() {
                     part.load[dimension] += amount as f64;
                     part.typical[dimension] += (amount as f64).powi(2);
                 }
                 let profile = index.profile(pod);
-                let by_host =
-                    |&&counter: &&usize| index.counters[counter].key == HOSTNAME_KEY && profile.is_counted_by(counter);
+                let by_host = |&&counter: &&CounterId| {
+                    index.counters[counter].key == HOSTNAME_KEY && profile.is_counted_by(counter)
+                };
                 profile.avoids.iter().filter(by_host).for_each(|&counter| *apart.entry(counter).or_default() += 1.0);
             }
             part.typical.iter_mut().zip(&part.load).for_each(|(squares, load)| *squares /= load.max(1.0));

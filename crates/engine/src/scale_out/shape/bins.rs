@@ -6,13 +6,13 @@ use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
 
 use super::tokens::TokenTable;
-use crate::cancel::checkpoint;
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{ClassId, Index, MachineId, PodId};
+use crate::index::{ClassId, Index, MachineId};
+use crate::model::{NodeId, PodId};
 use crate::packing::Kind;
-use crate::rules::resources::fit;
 use crate::scale_out::{bundles, room};
-use crate::snapshot::{NodeId, Site};
+use crate::snapshot::Site;
 
 pub(super) struct Bins {
     pub kinds: Vec<Kind>,
@@ -100,18 +100,15 @@ impl Bins {
     /// The families that pass a bundle's rules on nodes and have a kind large enough for it.
     pub fn reach(&self, index: &Index, bundle: &[PodId], requests: &[i64]) -> FixedBitSet {
         let never_preempts = bundle.iter().any(|&pod| index.group(pod).never_preempts);
-        self.those(|family| {
+        let suits = |family: &Family| {
             bundles::admitted(index, bundle, family.class)
                 && !(never_preempts && family.source == Source::Nodes { need_preemption: true })
                 && family.kinds.iter().any(|&kind| fit(requests, &self.kinds[kind].room))
-        })
-    }
-
-    pub fn those(&self, test: impl Fn(&Family) -> bool) -> FixedBitSet {
-        checkpoint();
-        let mut chosen = FixedBitSet::with_capacity(self.families.len());
-        chosen.extend((0..self.families.len()).filter(|&family| test(&self.families[family])));
-        chosen
+        };
+        index.checkpoint();
+        let mut reach = FixedBitSet::with_capacity(self.families.len());
+        reach.extend((0..self.families.len()).filter(|&family| suits(&self.families[family])));
+        reach
     }
 
     pub fn retain(&self, families: &mut FixedBitSet, keep: impl Fn(&Family) -> bool) {
@@ -131,7 +128,7 @@ fn useful_nodes(draft: &Draft) -> Vec<NodeId> {
     smallest_first.reverse();
     let mut nodes = room::roomy_nodes(draft);
     nodes.retain(|&node| {
-        checkpoint();
+        index.checkpoint();
         let (free, class) = (&draft.snapshot.host(node).free, draft.snapshot.machine(node).class);
         smallest_first
             .iter()

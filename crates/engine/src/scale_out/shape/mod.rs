@@ -17,11 +17,10 @@ use rustc_hash::FxBuildHasher;
 use tokens::TokenTable;
 
 use super::bundles::{self, Ties};
-use crate::cancel::checkpoint;
+use crate::amounts::Amounts;
 use crate::draft::Draft;
-use crate::index::Amounts;
 use crate::packing::{self, Effort, Item, Problem, Tokens};
-use crate::search::Work;
+use crate::work::Work;
 
 /// Which priority groups a pod is offered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +45,7 @@ pub(super) fn pack(draft: &mut Draft, (ties, lean, tiers): (Ties, Lean, Tiers), 
     let mut items = Items::default();
     let mut order = Vec::new();
     pins::pin(draft, &bins, &runs, (lean, tiers), |run, bundle, allowed| {
+        index.checkpoint();
         let priority = bundles::priority(index, bundle);
         let rank = priorities.len() - priorities.partition_point(|&other| other >= priority);
         order.push((bundle, items.add(&run.requests, allowed, tokens.of(index, bundle), rank as u32, 1)));
@@ -78,7 +78,6 @@ struct Items {
 
 impl Items {
     fn add(&mut self, size: &Amounts, allowed: &FixedBitSet, tokens: Tokens, rank: u32, count: u32) -> usize {
-        checkpoint();
         let set = self.sets.get_index_of(allowed).unwrap_or_else(|| self.sets.insert_full(allowed.clone()).0);
         let entry = self.counts.entry((size.clone(), set, tokens, rank));
         let item = entry.index();

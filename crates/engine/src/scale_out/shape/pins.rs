@@ -10,10 +10,12 @@ use smallvec::SmallVec;
 use super::Tiers;
 use super::bins::{Bins, Family, Source};
 use crate::draft::Draft;
-use crate::index::{CPU_DIMENSION, HOSTNAME_KEY, Index, KeyId, PodId};
+use crate::index::{CPU_DIMENSION, DomainId, HOSTNAME_KEY, Index, KeyId};
+use crate::model::{NodeId, PodId};
+use crate::rules::Rules;
 use crate::scale_out::bundles::{self, Run};
 use crate::scale_out::contested;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::snapshot::{Site, Snapshot};
 
 /// Which domain a pod takes when its rules leave a choice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -143,7 +145,7 @@ impl Pinner<'_> {
                 (run.rates[family], crowd.sum(), self.load[family])
             }
             Lean::Towards(first) => {
-                let domain = self.index.classes[class].domains[run.keys[0]].unwrap_or(0);
+                let domain = self.index.classes[class].domains[run.keys[0]].map_or(0, DomainId::index);
                 (u32::from(domain < first), domain as u32, 0)
             }
         }

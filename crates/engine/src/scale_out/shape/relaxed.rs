@@ -11,14 +11,14 @@ use smallvec::smallvec;
 use super::Items;
 use super::bins::{Bins, Family, Source};
 use super::tokens::TokenTable;
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{CPU_DIMENSION, CounterId, HOSTNAME_KEY, Index, MEMORY_DIMENSION, PodId, SpreadRule};
-use crate::model::Money;
+use crate::id_set::IdSet;
+use crate::index::{CPU_DIMENSION, CounterId, DomainId, HOSTNAME_KEY, Index, KeyId, MEMORY_DIMENSION, SpreadRule};
+use crate::model::{Money, NodeId, PodId};
 use crate::packing::{self, Effort, Kind, MOST_EXISTING_BINS, Problem};
-use crate::rules::resources::fit;
-use crate::rules::spread::{Coming, Outlook};
 use crate::scale_out::minimums;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::snapshot::{Coming, Outlook, Site, Snapshot};
 
 /// Proves lower bounds, and remembers the last, since a better plan for the same pods seldom needs another proof.
 pub(crate) struct Prover<'p> {
@@ -40,7 +40,7 @@ impl<'p> Prover<'p> {
         }
         let mut start = plan.restarted();
         start.waiting.retain({
-            let left: FixedBitSet = plan.waiting.iter().copied().collect();
+            let left: IdSet<PodId> = plan.waiting.iter().copied().collect();
             move |&pod| !left.contains(pod)
         });
         // Pods that never preempt were first offered the room that is free without it.
@@ -186,12 +186,12 @@ impl Facts<'_> {
     }
 
     /// Every domain that there is or that the policy counts on, with its pods so far.
-    fn domains(&self, rule: &SpreadRule) -> Option<Vec<(usize, u32)>> {
+    fn domains(&self, rule: &SpreadRule) -> Option<Vec<(DomainId, u32)>> {
         let (index, snapshot) = (self.start.index(), &self.start.snapshot);
         let Coming::Domains(coming) = self.outlook.get(&rule.counter)? else { return None };
         let present =
             snapshot.scope_nodes(index.counters[rule.counter].scope?).into_iter().flat_map(|nodes| nodes.domains());
-        let mut domains: Vec<usize> = present.chain(coming.iter().copied()).collect();
+        let mut domains: Vec<DomainId> = present.chain(coming.iter().copied()).collect();
         domains.sort_unstable();
         domains.dedup();
         let counts = domains.into_iter().map(|domain| (domain, snapshot.count(rule.counter, domain)));
@@ -199,7 +199,7 @@ impl Facts<'_> {
     }
 
     /// How many of a run's pods its first wide spread forces into each domain.
-    fn forced_domains(&self, run: &[PodId]) -> Vec<(usize, usize, u32)> {
+    fn forced_domains(&self, run: &[PodId]) -> Vec<(KeyId, DomainId, u32)> {
         let index = self.start.index();
         let forced = |rule: &SpreadRule| {
             let domains = self.domains(rule).filter(|_| self.bound_by(rule).is_some_and(|runs| runs.len() == 1))?;
@@ -225,11 +225,13 @@ impl Facts<'_> {
 
 fn counts_daemons(index: &Index, counter: CounterId) -> bool {
     let first = index.input.cluster.pods.len();
-    (first..first + index.input.cluster.daemons.len()).any(|daemon| index.profile(daemon).is_counted_by(counter))
+    (first..first + index.input.cluster.daemons.len())
+        .map(PodId::new)
+        .any(|daemon| index.profile(daemon).is_counted_by(counter))
 }
 
 /// The highest that the emptiest domain can be raised with so many more pods.
-fn water_level(domains: &[(usize, u32)], pods: u32) -> u32 {
+fn water_level(domains: &[(DomainId, u32)], pods: u32) -> u32 {
     let mut counts: Vec<u64> = domains.iter().map(|&(_, count)| count.into()).collect();
     counts.sort_unstable();
     let sums = counts.iter().scan(u64::from(pods), |sum, count| {
@@ -253,7 +255,7 @@ fn least_ceiling(snapshot: &Snapshot, rule: &SpreadRule, counted: impl Iterator<
             .domain(node, HOSTNAME_KEY)
             .zip(snapshot.scope_nodes(scope))
             .is_some_and(|(host, nodes)| nodes.get(host) == 1);
-        if alone && (host.draining || !counted.clone().any(takes)) {
+        if alone && (host.is_draining() || !counted.clone().any(takes)) {
             ceiling = ceiling.into_iter().chain(snapshot.count_near(rule.counter, Site::Node(node))).min();
             if ceiling == Some(0) {
                 break;

@@ -3,13 +3,13 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::index::{CounterId, HOSTNAME_KEY, Index, PodId, Profile, ProfileId, SpreadRule};
-use crate::model::HostPort;
+use crate::index::{CounterId, HOSTNAME_KEY, Index, Profile, ProfileId, SpreadRule};
+use crate::model::{HostPort, PodId};
 use crate::packing::{Token, Tokens};
 
 /// A counter's token is its id. After them come the ports: one marks each wanted port that it collides with.
 pub(super) struct TokenTable {
-    capped: FxHashSet<CounterId>,
+    capped: FxHashSet<Token>,
     ports: IndexSet<HostPort>,
     first_port: Token,
     by_profile: FxHashMap<ProfileId, Tokens>,
@@ -36,7 +36,7 @@ impl TokenTable {
                 .map(|counter| (counter, 0));
             let spreads = profile.spread.iter().filter_map(|rule| Some((rule.counter, most_beside(rule)?)));
             let with_itself = |(counter, most): (CounterId, u32)| {
-                (counter, most.saturating_add(profile.is_counted_by(counter).into()))
+                (counter.index(), most.saturating_add(profile.is_counted_by(counter).into()))
             };
             let mut tokens = Tokens { caps: exclusions.chain(spreads).map(with_itself).collect(), ..Tokens::default() };
             table.capped.extend(tokens.caps.iter().map(|&(counter, _)| counter));
@@ -80,7 +80,7 @@ impl TokenTable {
         let counters = profile
             .counted_by
             .chunk_by(CounterId::eq)
-            .map(|same| same[0])
+            .map(|same| same[0].index())
             .filter(|counter| self.capped.contains(counter));
         let wanted = self.ports.iter().enumerate().take(if profile.ports.is_empty() { 0 } else { usize::MAX });
         let taken = wanted.filter(|(_, wanted)| profile.ports.iter().any(|port| port.collides_with(wanted)));

@@ -32,7 +32,7 @@ fn without_policies(mut input: Input) -> Input {
 }
 
 fn can_place<'a>(cluster: &mut PlainCluster<'a>, pods: &[&'a Pod]) -> bool {
-    let nodes: Vec<usize> = cluster.nodes().map(|(node, _)| node).collect();
+    let nodes: Vec<NodeId> = cluster.nodes().map(|(node, _)| node).collect();
     // Order matters only to pods that others can unblock.
     let first = pods.iter().all(|pod| pod.rules.affinity.is_empty() && pod.rules.spread.is_empty());
     pods.is_empty()

@@ -1,3 +1,5 @@
+use index_vec::index_vec;
+
 use super::*;
 use crate::model::*;
 use crate::refusal::{Obstacle, Refusal};
@@ -7,7 +9,7 @@ use crate::testing::*;
 fn claimants(pods: usize, sharing: usize, wants: impl Fn(usize) -> Wants) -> Input {
     let equipped = |name, size: i64, hourly| Template {
         volume_limits: resources(&[(DRIVER, 2 * size)]),
-        devices: vec![0; 2 * size as usize],
+        devices: vec![DeviceKind::new(0); 2 * size as usize],
         ..template(name, 8000 * size, 32 * size, hourly)
     };
     let templates = vec![template("bare", 64_000, 256, 0.5), equipped("small", 1, 1.0), equipped("large", 4, 3.0)];
@@ -15,7 +17,7 @@ fn claimants(pods: usize, sharing: usize, wants: impl Fn(usize) -> Wants) -> Inp
         input(vec![pool("general", &["a", "b"], templates)], Vec::new(), replicas(&pod("db", 500, 1), pods));
     input.constraint.pools[0].templates[0].volume_limits = resources(&[(DRIVER, 0)]);
     let Cluster { claims, pods, .. } = &mut input.cluster;
-    claims.device_kinds = vec![Labels::default()];
+    claims.device_kinds = index_vec![Labels::default()];
     for (number, sharers) in pods.chunks_mut(sharing).enumerate() {
         let claim = claims.add(wants(number));
         sharers.iter_mut().for_each(|pod| pod.claims.push(claim));

@@ -135,7 +135,10 @@ fn a_nominated_pod_waits_for_its_victims_instead_of_a_new_node() {
     let victim = Pod { terminating: true, ..pod("victim", 3000, 1).on("old") };
     let nominee = Pod { priority: 5, nominated_node: Some("old".into()), ..pod("web", 3000, 1) };
     let plan = optimal(&input(zonal(), vec![node("old", "a", 4000, 16)], vec![victim, nominee]));
-    assert_eq!((plan.new_nodes.len(), plan.assignments[0].node, plan.preempted), (0, Target::Existing(0), vec![0]));
+    assert_eq!(
+        (plan.new_nodes.len(), plan.assignments[0].node, plan.preempted),
+        (0, Target::Existing(NodeId::new(0)), vec![PodId::new(0)])
+    );
 }
 
 #[test]
@@ -147,7 +150,7 @@ fn an_expendable_pod_yields_only_to_a_pod_that_may_preempt() {
     assert_eq!(plan_for(vec![pod("web", 2000, 1)]).preempted, [0]);
     assert_eq!(plan_for(vec![patient(2000), pod("web", 100, 1)]).new_nodes.len(), 1);
     let both = plan_for(vec![patient(1000), pod("web", 3000, 1)]);
-    assert_eq!((both.new_nodes.len(), both.preempted), (0, vec![0]));
+    assert_eq!((both.new_nodes.len(), both.preempted), (0, vec![PodId::new(0)]));
 }
 
 #[test]

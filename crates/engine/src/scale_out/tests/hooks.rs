@@ -3,7 +3,7 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::advise_with;
-use crate::cancel::{Cancelled, Token};
+use crate::cancel::{CancellationToken, Cancelled};
 use crate::hooks::{Candidate, Hooks};
 use crate::options::Weights;
 use crate::testing::*;
@@ -45,13 +45,18 @@ fn step_zero_is_announced_once_and_then_stays_as_it_is() {
 }
 
 #[test]
-fn cancelled_threads_unwind_and_others_go_on() {
-    let token = Token::default();
-    let governed = token.clone();
-    let pool = rayon::ThreadPoolBuilder::new().start_handler(move |_| governed.govern_this_thread()).build().unwrap();
+fn a_cancelled_plan_unwinds_and_others_on_its_threads_go_on() {
     let plan = || crate::advise(&random_input(1), &Options::default(), &Monitor::default());
-    let before = pool.install(plan);
-    token.cancel();
-    assert!(catch_unwind(AssertUnwindSafe(|| pool.install(plan))).unwrap_err().is::<Cancelled>());
+    let before = plan();
+    for is_under_way in [false, true] {
+        let token = CancellationToken::default();
+        let cancel = |_: &Plan| token.cancel();
+        if !is_under_way {
+            token.cancel();
+        }
+        let hooks = Hooks { on_step_zero: Some(&cancel), ..Hooks::default() };
+        let cancelled = || advise_with(&random_input(1), &Options::default(), hooks, &Monitor::new(token.clone()));
+        assert!(catch_unwind(AssertUnwindSafe(cancelled)).unwrap_err().is::<Cancelled>());
+    }
     assert_eq!(plan(), before);
 }

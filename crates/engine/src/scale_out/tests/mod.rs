@@ -1,12 +1,13 @@
 mod brute_force;
 mod claims;
 mod examples;
-mod groups;
+mod gangs;
 mod hooks;
 mod properties;
 
-use crate::model::{Input, Money};
-use crate::options::{Direction, Monitor, Options, Placement, Strategy};
+use crate::model::{Input, Money, PodId};
+use crate::monitor::Monitor;
+use crate::options::{Direction, Options, Placement, Strategy};
 use crate::plan::Plan;
 
 fn exact(strategy: Strategy) -> Options {
@@ -27,8 +28,8 @@ fn cost(plan: &Plan) -> Money {
     plan.new_nodes.iter().map(|node| node.price.hourly).sum()
 }
 
-fn placed(plan: &Plan) -> Vec<usize> {
-    let mut pods: Vec<usize> = plan.assignments.iter().map(|assignment| assignment.pod).collect();
+fn placed(plan: &Plan) -> Vec<PodId> {
+    let mut pods: Vec<PodId> = plan.assignments.iter().map(|assignment| assignment.pod).collect();
     pods.sort_unstable();
     pods
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Promise, Promised};
+use crate::model::{Ids, Promise, Promised};
 use crate::plan::{Target, Warning};
 use crate::refusal::Obstacle;
 use crate::testing::*;
@@ -50,7 +50,7 @@ fn nothing_is_bought_again_for_pods_that_were_promised_room() {
         let awaited = first.awaited_nodes.iter().enumerate().map(|(at, node)| (Target::Awaited(at), node.offering));
         let bought = first.new_nodes.iter().enumerate().map(|(at, node)| (Target::New(at), node.offering));
         let ordered = awaited.chain(bought).map(|(target, place)| (target, Promised::Ordered(place)));
-        let nodes = input.cluster.nodes.iter().enumerate();
+        let nodes = input.cluster.nodes.iter_enumerated();
         let there = nodes.map(|(at, node)| (Target::Existing(at), Promised::Registered(node.name.clone())));
         input.feedback.promises = ordered.chain(there).map(promise).collect();
         input.feedback.ordered.clear();

@@ -48,7 +48,7 @@ pub fn lower(
         Inventory::new(&selectors, constraints.filter_map(|it| it.match_attribute.as_deref()).collect());
     inventory.stock(objects, nodes, claims)?;
     inventory.equip(declared, nodes, constraint);
-    claims.device_kinds = inventory.matched_attributes();
+    claims.device_kinds = inventory.matched_attributes().into();
 
     let values = inventory.kinds.iter().map(|kind| selectors.value(&kind.looks)).collect();
     let mut judge =
@@ -211,12 +211,12 @@ impl<'a> Judge<'a> {
         if request.capacity.is_some() {
             report("a request for part of a device's capacity");
         }
-        let mut kinds: BTreeSet<DeviceKind> = (0..self.values.len()).collect();
+        let mut kinds: BTreeSet<DeviceKind> = (0..self.values.len()).map(DeviceKind::new).collect();
         for expression in class.spec.selectors.iter().chain(&request.selectors).map(|it| &it.cel.expression) {
             let verdicts =
                 self.verdicts.entry(expression).or_insert_with(|| self.selectors.judge(expression, &self.values));
             let shown = || excerpt(&expression.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned();
-            kinds.retain(|&kind| match &verdicts[kind] {
+            kinds.retain(|&kind| match &verdicts[kind.index()] {
                 Verdict::Accepts(accepts) => *accepts,
                 Verdict::Fails(how) => {
                     report(&format!("the scheduler's error where the selector `{}` {how} on a device", shown()));
@@ -228,8 +228,8 @@ impl<'a> Judge<'a> {
                 }
             });
         }
-        kinds.iter().filter_map(|&kind| self.inventory.kinds[kind].unmodelled).for_each(report);
-        kinds.retain(|&kind| !self.inventory.kinds[kind].is_tainted);
+        kinds.iter().filter_map(|&kind| self.inventory.kinds[kind.index()].unmodelled).for_each(report);
+        kinds.retain(|&kind| !self.inventory.kinds[kind.index()].is_tainted);
         kinds
     }
 }

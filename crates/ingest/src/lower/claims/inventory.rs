@@ -146,7 +146,7 @@ impl<'a> Inventory<'a> {
         };
         *self.numbers.entry(traits).or_insert_with_key(|traits| {
             self.kinds.push(traits.clone());
-            self.kinds.len() - 1
+            DeviceKind::new(self.kinds.len() - 1)
         })
     }
 

@@ -156,7 +156,7 @@ fn report_extended_resources(objects: &Objects, pods: &mut [Pod], notes: &mut No
 
 fn push(claims: &mut Claims, claim: Claim) -> ClaimId {
     claims.all.push(claim);
-    claims.all.len() - 1
+    ClaimId::new(claims.all.len() - 1)
 }
 
 fn plain_claim(name: Name, wants: Wants) -> Claim {

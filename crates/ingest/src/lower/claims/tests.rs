@@ -1,7 +1,8 @@
 //! What the differential test cannot reach: templates, manifests, and what is reported.
 
 use plimsoll_engine::model::Input;
-use plimsoll_engine::options::{Monitor, Options, Placement};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{Options, Placement};
 use plimsoll_import::price_list::PriceList;
 use plimsoll_objects::read::Reader;
 use serde_json::{Value, json};

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use plimsoll_engine::options::{Monitor, Options, Placement, Strategy as Planner};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{Options, Placement, Strategy as Planner};
 use plimsoll_engine::{advise, check};
 use plimsoll_ingest::expand::WhatIf;
 use plimsoll_ingest::lower::Scenario;

@@ -8,6 +8,7 @@ use plimsoll_api::kind::Kind;
 use plimsoll_api::time::{Span, Time};
 use plimsoll_api::wire::disruption::Monthly;
 use plimsoll_api::{Error, Result};
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_objects::Objects;
 use plimsoll_objects::gardener;
 use plimsoll_objects::json::{self, Cursor, Fault};
@@ -116,9 +117,9 @@ pub struct LineDiagnostics {
 
 impl AdviceRequest {
     /// Names match in any case, as Gardener's Go types write them.
-    pub fn parse(text: &str) -> Result<Self> {
-        let request: Self =
-            json::parse(text, 0..text.len(), json::Mode { any_case: true }).map_err(Fault::into_error)?;
+    pub fn parse(text: &str, cancel: &CancellationToken) -> Result<Self> {
+        let cursor = Cursor::new(text, 0).cancelled_by(cancel);
+        let request: Self = json::parse_at(cursor, json::Mode { any_case: true }, None).map_err(Fault::into_error)?;
         for (field, id) in [("id", &request.id), ("correlationID", &request.correlation_id)] {
             if id.chars().count() > MAX_ID_LENGTH {
                 return Err(Error::new(format!("longer than {MAX_ID_LENGTH} characters, which is the limit")).at(field));
@@ -159,9 +160,9 @@ struct Part {
 }
 
 /// Reads the snapshot, the constraint and the feedback as the command line reads three files.
-pub fn objects(text: &str) -> Result<Objects> {
-    let parts = parts(text).map_err(Fault::into_error)?;
-    let mut reader = Reader::default();
+pub fn objects(text: &str, cancel: &CancellationToken) -> Result<Objects> {
+    let parts = parts(text, cancel).map_err(Fault::into_error)?;
+    let mut reader = Reader::cancelled_by(cancel);
     for Part { field, span, keys } in parts {
         let wanted = match field {
             "constraint" => Some(Kind::ScalingConstraint),
@@ -190,8 +191,8 @@ fn check_snapshot(keys: &[String]) -> Result<()> {
     Err(Error::new("this is neither a List with `items` nor Gardener's snapshot").at("snapshot"))
 }
 
-fn parts(text: &str) -> Result<Vec<Part>, Fault> {
-    let (mut cursor, mut parts) = (Cursor::new(text, 0), Vec::new());
+fn parts(text: &str, cancel: &CancellationToken) -> Result<Vec<Part>, Fault> {
+    let (mut cursor, mut parts) = (Cursor::new(text, 0).cancelled_by(cancel), Vec::new());
     cursor.members(|cursor, key| {
         let field = ["snapshot", "constraint", "feedback"].into_iter().find(|field| field.eq_ignore_ascii_case(key));
         let Some(field) = field.filter(|_| cursor.peek() != Some(b'n')) else { return cursor.skip() };

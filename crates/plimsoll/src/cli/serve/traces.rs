@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
 use plimsoll_api::Error;
-use plimsoll_engine::cancel::checkpoint;
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::plan::Plan;
 use plimsoll_ingest::lower::Scenario;
 use plimsoll_report::advice::{self, Detail};
@@ -151,28 +151,30 @@ impl Trace {
     }
 
     /// The longest lists come last, where they are the first to be cut.
-    pub fn plan(&mut self, scenario: &Scenario, plan: &Plan) {
+    pub fn plan(&mut self, scenario: &Scenario, plan: &Plan, cancel: &CancellationToken) {
         let plimsoll_api::advice::Advice { spec, status, .. } =
             advice::build(scenario, plan, Detail { assignments: true, diagnostics: true });
         self.add("planned", json!({"cost": status.cost, "summary": status.summary}));
-        self.add_all("warning", status.warnings);
-        self.add_all("purchase", spec.scale_out_plan.items);
-        self.add_all("unsatisfied", status.unsatisfied);
-        self.add_all("step", status.steps);
-        self.add_all("removal", spec.scale_in_plan.items);
-        self.add_all("kept", status.kept);
-        self.add_all("pass", status.diagnostics.unwrap_or_default().passes);
+        self.add_all("warning", status.warnings, cancel);
+        self.add_all("purchase", spec.scale_out_plan.items, cancel);
+        self.add_all("unsatisfied", status.unsatisfied, cancel);
+        self.add_all("step", status.steps, cancel);
+        self.add_all("removal", spec.scale_in_plan.items, cancel);
+        self.add_all("kept", status.kept, cancel);
+        self.add_all("pass", status.diagnostics.unwrap_or_default().passes, cancel);
         let assignments = spec.assignments.unwrap_or_default();
-        self.add_all("node", assignments.nodes);
-        self.add_all("assignment", assignments.pods);
+        self.add_all("node", assignments.nodes, cancel);
+        self.add_all("assignment", assignments.pods, cancel);
     }
 
-    fn add_all(&mut self, event: &str, all: Vec<impl Serialize>) {
-        all.into_iter().for_each(|data| self.add(event, data));
+    fn add_all(&mut self, event: &str, all: Vec<impl Serialize>, cancel: &CancellationToken) {
+        for data in all {
+            cancel.checkpoint();
+            self.add(event, data);
+        }
     }
 
     fn add(&mut self, event: &str, data: impl Serialize) {
-        checkpoint();
         if self.omitted > 0 || !self.write(event, data) {
             self.omitted += 1;
         }

@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use http::StatusCode;
-use plimsoll_engine::cancel::checkpoint;
+use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_objects::read::decode;
 use tokio::sync::{mpsc, oneshot};
 
@@ -50,14 +50,14 @@ impl Work {
     }
 
     fn answer(&self, body: Vec<u8>, is_packed: bool, progress: &mut Progress) -> Result<Answer, Error> {
-        let advisor = &self.service.advisor;
-        let body = if is_packed { unpack(body, self.service.max_body)? } else { body };
+        let (advisor, cancel) = (&self.service.advisor, self.brake.canceller.token());
+        let body = if is_packed { unpack(body, self.service.max_body, cancel)? } else { body };
         if body.len() > self.service.max_body {
             progress.is_too_large = true;
             return Err(Error::new(ErrorKind::Input, "the body is too large"));
         }
         let text = decode::text(body).map_err(Error::input)?;
-        let request = AdviceRequest::parse(&text).map_err(Error::input)?;
+        let request = AdviceRequest::parse(&text, cancel).map_err(Error::input)?;
         let options = request.options(&advisor.options);
         (progress.reference, progress.wants_diagnostics) = (request.reference(), options.diagnostics);
         progress.trace = self
@@ -66,7 +66,7 @@ impl Work {
             .as_ref()
             .filter(|_| options.diagnostics)
             .map(|traces| traces.begin(self.arrived, &progress.reference, text.len(), &options));
-        let objects = protocol::objects(&text).map_err(Error::input)?;
+        let objects = protocol::objects(&text, cancel).map_err(Error::input)?;
         drop(text);
         let scenario = advisor.scenario(&objects, &options)?;
         drop(objects);
@@ -75,7 +75,7 @@ impl Work {
         self.reply.accept();
         let send = |share: Answer| self.reply.send(&line(&progress.reference, Ok(&share)));
         let plan = advisor.plan(&scenario, &options, &self.brake.canceller.monitor, send);
-        progress.trace.iter_mut().for_each(|trace| trace.plan(&scenario, &plan));
+        progress.trace.iter_mut().for_each(|trace| trace.plan(&scenario, &plan, cancel));
         Ok(Answer::last(&scenario, &plan, &options))
     }
 
@@ -116,11 +116,11 @@ impl Work {
 }
 
 /// Stops just past the limit.
-fn unpack(packed: Vec<u8>, limit: usize) -> Result<Vec<u8>, Error> {
+fn unpack(packed: Vec<u8>, limit: usize, cancel: &CancellationToken) -> Result<Vec<u8>, Error> {
     let (mut decoder, mut bytes) = (MultiGzDecoder::new(&packed[..]).take(limit as u64 + 1), Vec::new());
     let damaged = |error| Error::new(ErrorKind::Input, format!("cannot unpack gzip: {error}"));
     while (&mut decoder).take(1 << 20).read_to_end(&mut bytes).map_err(damaged)? > 0 {
-        checkpoint();
+        cancel.checkpoint();
     }
     Ok(bytes)
 }

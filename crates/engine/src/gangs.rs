@@ -1,4 +1,4 @@
-//! Groups of stand-ins that get room together or not at all.
+//! Gangs: groups of stand-ins that get room together or not at all.
 //!
 //! The planner itself places as many pods as it can. So it is asked, in turn, which groups it can place whole, and
 //! the plan is then made without the others.
@@ -6,38 +6,16 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use fixedbitset::FixedBitSet;
 use indexmap::IndexMap;
 
-use crate::index::{Index, PodId};
+use crate::id_set::IdSet;
+use crate::index::Index;
 use crate::market::Market;
-use crate::model::{Input, Pod, Terms};
-use crate::options::Monitor;
+use crate::model::{Input, Pod, PodId, Terms};
+use crate::monitor::Monitor;
 use crate::plan::{Plan, Unsatisfied};
 use crate::scale_out;
-
-/// The pods of each owner with these terms. Higher priority comes first, and then the older.
-pub(crate) fn on_terms(pods: &[Pod], terms: Terms) -> Vec<Vec<PodId>> {
-    let mut groups = IndexMap::<_, Vec<PodId>>::new();
-    for (id, pod) in pods.iter().enumerate() {
-        if let Some(owner) = pod.stand_in.as_ref().filter(|owner| owner.terms == terms && pod.asks_for_node()) {
-            groups.entry((&pod.namespace, owner)).or_default().push(id);
-        }
-    }
-    let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_cached_key(|ids| (Reverse(ids.iter().map(|&id| pods[id].priority).max()), pods[ids[0]].created));
-    groups
-}
-
-/// One entry for all of a group, with the reasons of the first of `left` that holds any of `culprits`.
-pub(crate) fn refusal(group: &[PodId], would_fit: usize, left: &[Unsatisfied], culprits: &FixedBitSet) -> Unsatisfied {
-    let culprit = |entry: &Unsatisfied| entry.pods.iter().copied().find(|&pod| culprits.contains(pod));
-    let found = left.iter().find_map(|entry| Some((entry, culprit(entry)?)));
-    let (nodes, pools) = found.map(|(entry, _)| (entry.nodes.clone(), entry.pools.clone())).unwrap_or_default();
-    let mut pods = group.to_vec();
-    pods.sort_by_key(|&pod| found.is_none_or(|(_, culprit)| pod != culprit));
-    Unsatisfied { pods, nodes, pools, would_fit: would_fit as u32 }
-}
+use crate::stand_ins::{on_terms, refusal};
 
 /// `try_for` is a quicker `plan_for`, of which only the pods placed matter.
 pub(crate) fn keep_whole(
@@ -72,7 +50,7 @@ pub(crate) fn without_misfits<'a>(input: &'a Input, seen: impl FnOnce() -> Input
         return Cow::Borrowed(input);
     }
     let seat = |input: &Input| {
-        let index = Index::new(input, |_| false);
+        let index = Index::new(input, |_| false, monitor.cancellation());
         scale_out::seat_only(&Market::new(&index).narrowed(|_| false), monitor).0
     };
     let mut input = input.clone();
@@ -82,11 +60,11 @@ pub(crate) fn without_misfits<'a>(input: &'a Input, seen: impl FnOnce() -> Input
     Cow::Owned(input)
 }
 
-fn placed(plan: &Plan) -> FixedBitSet {
+fn placed(plan: &Plan) -> IdSet<PodId> {
     plan.assignments.iter().map(|assignment| assignment.pod).collect()
 }
 
-fn is_whole(group: &[PodId], placed: &FixedBitSet) -> bool {
+fn is_whole(group: &[PodId], placed: &IdSet<PodId>) -> bool {
     group.iter().all(|&pod| placed.contains(pod))
 }
 

@@ -3,14 +3,13 @@
 //! What a move is belongs to a [`Neighbourhood`]. How long the loop goes on belongs to a [`Budget`] of work.
 
 mod objective;
-pub(crate) mod tuning;
-mod work;
 
 pub(crate) use objective::{Objective, Shortfall, shortfall};
 use rayon::prelude::*;
-pub(crate) use work::{Budget, Work};
 
-use crate::options::Monitor;
+use crate::monitor::Monitor;
+use crate::tuning::MOVES_AT_ONCE;
+use crate::work::{Budget, Work};
 
 /// A valid plan and how good it is.
 #[derive(Debug, Clone)]
@@ -102,7 +101,7 @@ impl Patience {
         }
         let first = self.moves;
         if first - self.moves_at_record < most_failures {
-            self.moves += tuning::MOVES_AT_ONCE as u64;
+            self.moves += MOVES_AT_ONCE as u64;
         }
         first..self.moves
     }

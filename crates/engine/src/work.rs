@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::tuning::{CLOSE_ENOUGH, WIDE_GAP};
+use crate::tuning::{CLOSE_ENOUGH, WIDE_GAP};
 
 /// The steps that one move has taken. A step is about a nanosecond of arithmetic.
 #[derive(Debug, Default)]

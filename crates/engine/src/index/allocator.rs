@@ -1,68 +1,19 @@
-//! Dynamic resource allocation.
+//! Dynamic resource allocation: finds devices that meet some claims together.
 //!
 //! Like the scheduler, this takes the first solution in the order of claims, alternatives and devices.
 
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
-use crate::index::{Class, ClassId, Index};
+use super::{Class, Index};
 use crate::model::{ClaimId, Device, DeviceClaim, DeviceKind, DeviceRequest, DeviceSpec, Labels, MOST_DEVICES};
 use crate::refusal::Refusal;
-use crate::snapshot::{Grant, NodeId, Snapshot};
 
 /// A search that takes more steps than this refuses the node, as the scheduler's does when it times out.
 const MOST_STEPS: u32 = 100_000;
 
-pub(super) fn suits(index: &Index, id: ClaimId, claim: &DeviceClaim, class: ClassId) -> bool {
-    let class = &index.classes[class];
-    let afresh = || Search::new(index, class, |_| false).solve(&[&claim.spec]);
-    match &claim.allocation {
-        Some(allocation) if allocation.lasting => class.is_within(&allocation.reach),
-        Some(allocation) if index.claims.facts[id].users > 1 => class.is_within(&allocation.reach) || afresh(),
-        // Its only pod gives the devices back by leaving its node.
-        _ => afresh(),
-    }
-}
-
-/// Devices for each claim that has none yet.
-pub(super) fn grants(snapshot: &Snapshot, ids: &[ClaimId], node: NodeId) -> Result<Vec<(ClaimId, Grant)>, Refusal> {
-    let (index, holdings) = (snapshot.index(), snapshot.holdings());
-    let (claims, class) = (&index.input.cluster.claims, index.class(snapshot.host(node).machine));
-    let (mut open, mut specs) = (SmallVec::<[ClaimId; 2]>::new(), SmallVec::<[&DeviceSpec; 2]>::new());
-    for (id, claim) in ids.iter().filter_map(|&id| Some((id, claims.all[id].devices()?))) {
-        let is_here = match holdings.standing(id) {
-            None => {
-                open.push(id);
-                specs.push(&claim.spec);
-                true
-            }
-            Some(Grant::Devices { node: first, taken, lent }) => taken.iter().chain(lent).all(|device| match *device {
-                Device::Local(_) => *first == node,
-                Device::Network(position) => class.is_within(&claims.network_devices[position].reach),
-            }),
-            Some(_) => claim.allocation.as_ref().is_some_and(|allocation| class.is_within(&allocation.reach)),
-        };
-        if !is_here {
-            return Err(Refusal::ClaimElsewhere { claim: claims.all[id].name.clone() });
-        }
-    }
-    if open.is_empty() {
-        return Ok(Vec::new());
-    }
-
-    let mut search = Search::new(index, class, |device| holdings.device_is_taken(device, node));
-    if !search.solve(&specs) {
-        return Err(search.refusal(&specs));
-    }
-    let given = |claim: usize, admin: bool| {
-        let picks = search.picks.iter().filter(|pick| pick.claim == claim && pick.request.admin == admin);
-        picks.map(|pick| search.stock[pick.position].device).collect()
-    };
-    let grant = |(claim, &id)| (id, Grant::Devices { node, taken: given(claim, false), lent: given(claim, true) });
-    Ok(open.iter().enumerate().map(grant).collect())
-}
-
-struct Search<'a> {
-    attributes: &'a [Labels],
+pub(crate) struct Allocator<'a> {
+    attributes: &'a IndexVec<DeviceKind, Labels>,
     /// The devices that the node can use, its own first.
     stock: SmallVec<[Stocked; 16]>,
     picks: SmallVec<[Pick<'a>; 8]>,
@@ -86,8 +37,8 @@ struct Pick<'a> {
 /// A request and the claim that it is of.
 type Task<'a> = (usize, &'a [DeviceRequest]);
 
-impl<'a> Search<'a> {
-    fn new(index: &Index<'a>, class: &Class, is_taken: impl Fn(Device) -> bool) -> Self {
+impl<'a> Allocator<'a> {
+    pub fn new(index: &Index<'a>, class: &Class, is_taken: impl Fn(Device) -> bool) -> Self {
         let claims = &index.input.cluster.claims;
         let local = index.claims.supplies.equipment(class.equipment).devices.iter().enumerate();
         let network = claims.network_devices.iter().enumerate().filter(|(_, device)| class.is_within(&device.reach));
@@ -97,12 +48,26 @@ impl<'a> Search<'a> {
         Self { attributes: &claims.device_kinds, stock: stock.collect(), picks: SmallVec::new(), steps: 0 }
     }
 
-    fn solve(&mut self, specs: &[&'a DeviceSpec]) -> bool {
+    pub fn solve(&mut self, specs: &[&'a DeviceSpec]) -> bool {
         let tasks =
             specs.iter().enumerate().flat_map(|(claim, spec)| spec.requests.iter().map(move |it| (claim, &it[..])));
         let tasks: SmallVec<[Task; 4]> = tasks.collect();
         let is_plausible = |(_, alternatives): &Task| alternatives.iter().any(|it| self.free(it) >= self.wanted(it));
         tasks.iter().all(is_plausible) && self.meet(&tasks)
+    }
+
+    /// The devices that the solution takes for the claim at this position.
+    pub fn taken(&self, claim: usize) -> Vec<Device> {
+        self.picked(|pick| pick.claim == claim && !pick.request.admin)
+    }
+
+    /// Those that it gives the claim for admin access, and that stay free.
+    pub fn lent(&self, claim: usize) -> Vec<Device> {
+        self.picked(|pick| pick.claim == claim && pick.request.admin)
+    }
+
+    fn picked(&self, is_wanted: impl Fn(&&Pick) -> bool) -> Vec<Device> {
+        self.picks.iter().filter(is_wanted).map(|pick| self.stock[pick.position].device).collect()
     }
 
     fn meet(&mut self, tasks: &[Task<'a>]) -> bool {
@@ -164,7 +129,7 @@ impl<'a> Search<'a> {
     }
 
     /// Names the request that falls shortest, by its best alternative.
-    fn refusal(&self, specs: &[&DeviceSpec]) -> Refusal {
+    pub fn refusal(&self, specs: &[&DeviceSpec]) -> Refusal {
         let spare = |request: &&DeviceRequest| self.free(request) as i64 - self.wanted(request) as i64;
         let requests = specs.iter().flat_map(|spec| &spec.requests);
         let shortest = requests.filter_map(|alternatives| alternatives.iter().max_by_key(spare)).min_by_key(spare);

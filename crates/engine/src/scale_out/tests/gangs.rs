@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::model::{Input, Pod, StandIn, Terms, Timestamp};
-use crate::options::{Direction, Monitor, Options, Placement};
+use crate::model::{Input, NodeId, Pod, StandIn, Terms, Timestamp};
+use crate::monitor::Monitor;
+use crate::options::{Direction, Options, Placement};
 use crate::plan::Plan;
 use crate::refusal::Obstacle;
 use crate::testing::*;
@@ -88,7 +89,11 @@ fn a_group_that_cannot_be_whole_keeps_no_node() {
             check::scale_in(&input, &plan).unwrap();
             assert_eq!(plan.scale_in.steps.is_empty(), is_kept, "{pods} pods, {only:?}");
         }
-        assert_eq!(crate::recheck(&input, &Options::default(), &[0], &[]).is_err(), is_kept, "{pods} pods");
+        assert_eq!(
+            crate::recheck(&input, Options::default().scale_in(), &[NodeId::new(0)], &[]).is_err(),
+            is_kept,
+            "{pods} pods"
+        );
     }
 }
 
