@@ -8,14 +8,14 @@ use crate::Offering;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Action {
-    pub deed: Deed,
+    pub operation: Operation,
     /// A sentence.
     pub reason: String,
 }
 
-/// Deeds are done in order. Doing one twice does no more than doing it once.
+/// Operations are done in order. Doing one twice does no more than doing it once.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Deed {
+pub enum Operation {
     /// Set the group's target to `to`, if it is still `from`. A lower target only cancels orders with no instance.
     Resize { offering: Offering, from: u32, to: u32 },
     /// Delete the instance and lower its group's target by one, unless it is being deleted already.

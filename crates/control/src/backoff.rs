@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_engine::model::{BackoffPolicy, Failure, Input, Name, Timestamp};
 
-use crate::turn::Turn;
+use crate::context::StepContext;
 use crate::{Backoff, Event, Offering, Subject, words};
 
 /// Failures further apart than this are not in a row.
@@ -24,18 +24,24 @@ struct Streak {
 
 impl Backoffs {
     /// Backs the offering off, and says so. What fails while it is backed off belongs to the same failure.
-    pub fn fail(&mut self, input: &Input, offering: &Offering, (event, cause): (Event, String), turn: &mut Turn) {
+    pub fn fail(
+        &mut self,
+        input: &Input,
+        offering: &Offering,
+        (event, cause): (Event, String),
+        context: &mut StepContext,
+    ) {
         let (key, policy) = key_and_policy(input, offering);
-        let earlier = self.0.get(&key).filter(|streak| turn.now < streak.until + MEMORY);
+        let earlier = self.0.get(&key).filter(|streak| context.now < streak.until + MEMORY);
         // Each pool waits by its own policy, so this one may have tried again while another still waits.
-        if earlier.is_some_and(|streak| turn.now < streak.last + policy.after(streak.count)) {
+        if earlier.is_some_and(|streak| context.now < streak.last + policy.after(streak.count)) {
             return;
         }
         let count = earlier.map_or(1, |streak| streak.count.saturating_add(1));
         let wait = policy.after(count);
         let reason = format!("No {offering} is bought for {}, because {cause}.", words::span(wait));
-        turn.report(event, Subject::Offering(offering.clone()), reason);
-        self.0.insert(key, Streak { count, last: turn.now, until: turn.now + wait, cause });
+        context.report(event, Subject::Offering(offering.clone()), reason);
+        self.0.insert(key, Streak { count, last: context.now, until: context.now + wait, cause });
     }
 
     /// Ends a streak, unless its backoff is still in force: part of an order can come while the rest fails.

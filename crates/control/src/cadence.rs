@@ -47,7 +47,7 @@ impl Cadence {
         if earlier == Some(revision) {
             return false;
         }
-        self.stir();
+        self.mark_stale();
         let has_changed = self.constraint != input.constraint;
         if has_changed {
             self.constraint.clone_from(&input.constraint);
@@ -60,11 +60,11 @@ impl Cadence {
     }
 
     /// Notes a change that the last plans did not know of.
-    pub fn stir(&mut self) {
+    pub fn mark_stale(&mut self) {
         (self.buy.is_stale, self.review.is_stale) = (true, true);
     }
 
-    pub fn stir_review(&mut self) {
+    pub fn mark_review_stale(&mut self) {
         self.review.is_stale = true;
     }
 

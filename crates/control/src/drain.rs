@@ -6,10 +6,10 @@ use std::time::Duration;
 use plimsoll_engine::Evictions;
 use plimsoll_engine::model::{BudgetStatus, Controller, Name, Pod, PodId, Role, Timestamp};
 
+use crate::context::StepContext;
 use crate::successors::Successors;
-use crate::turn::Turn;
 use crate::view::View;
-use crate::{Deed, PodName, words};
+use crate::{Operation, PodName, words};
 
 /// A budget's status may take this long to show an eviction.
 const STATUS_LAG: Duration = Duration::from_secs(5);
@@ -64,7 +64,7 @@ impl Drain {
         view: &View,
         nodes: &[Name],
         successors: &mut Successors,
-        turn: &mut Turn,
+        context: &mut StepContext,
     ) -> Result<Vec<Name>, String> {
         let evictions = Evictions::new(view.input);
         if let Some(veto) = nodes.iter().flat_map(|node| view.residents(node)).find_map(|(pod, _)| evictions.veto(pod))
@@ -79,20 +79,21 @@ impl Drain {
 
         let awaited = successors.awaited().count();
         if std::mem::replace(&mut self.progress, (left.len(), awaited)) != self.progress {
-            self.deadline = self.deadline.max(turn.now + view.policy.drain_timeout);
+            self.deadline = self.deadline.max(context.now + view.policy.drain_timeout);
         }
 
         let displaced = view.pending.values().find(|pod| self.has_displaced(pod));
         let late = left.first().map(|&(_, pod)| pod).or(displaced.copied());
         let deadline = self.deadline_now(view, nodes);
         // Successors have deadlines of their own.
-        if let Some(pod) = late.filter(|_| awaited == 0 && turn.has_reached(deadline)) {
+        if let Some(pod) = late.filter(|_| awaited == 0 && context.has_reached(deadline)) {
             return Err(words::late_drain(view, pod));
         }
         // Until the evicted pods have their new homes and are available there, the old ones are kept to fall back on.
         let is_free = |node: &Name| displaced.is_none() && !successors.are_awaited_for(node);
-        let drained = nodes.iter().filter(|node| is_free(node) && self.is_empty(view, node, turn)).cloned().collect();
-        self.evict(view, &evictions, &left, successors, turn);
+        let drained =
+            nodes.iter().filter(|node| is_free(node) && self.is_empty(view, node, context)).cloned().collect();
+        self.evict(view, &evictions, &left, successors, context);
         Ok(drained)
     }
 
@@ -110,17 +111,17 @@ impl Drain {
         evictions: &Evictions,
         pods: &[(PodId, &Pod)],
         successors: &mut Successors,
-        turn: &mut Turn,
+        context: &mut StepContext,
     ) {
         let budgets = &view.input.cluster.budgets;
         let live: BTreeSet<PodName> = pods.iter().map(|(_, pod)| PodName::of(pod)).collect();
-        self.charges.retain(|pod, charge| !live.contains(pod) && !turn.has_reached(charge.at + STATUS_LAG));
+        self.charges.retain(|pod, charge| !live.contains(pod) && !context.has_reached(charge.at + STATUS_LAG));
         let gone = self.charges.clone();
         let mut left = HashMap::<usize, u32>::new();
         for &(id, pod) in pods {
             if !successors.allow(view, pod) {
                 let replicas = view.service_of(pod).map(|(_, replicas)| replicas);
-                replicas.and_then(|it| it.next_available).into_iter().for_each(|at| turn.wake_at(at));
+                replicas.and_then(|it| it.next_available).into_iter().for_each(|at| context.wake_at(at));
                 continue;
             }
             let Ok(charged) = evictions.charge(id) else { continue };
@@ -134,19 +135,20 @@ impl Drain {
                 let left = left.entry(at).or_insert_with(|| evictions.allowed(at).saturating_sub(unseen()));
                 let Some(fewer) = left.checked_sub(1) else { continue };
                 *left = fewer;
-                let charge = budget.status.map(|status| Charge { budget: budget.name.clone(), status, at: turn.now });
+                let charge =
+                    budget.status.map(|status| Charge { budget: budget.name.clone(), status, at: context.now });
                 self.charges.extend(charge.map(|charge| (PodName::of(pod), charge)));
             }
             successors.expect(view, pod);
             let node = pod.node.clone().unwrap_or_default();
             let reason = || format!("Node {node} is being removed, so {} has to move.", pod.key());
-            turn.want(Deed::Evict { pod: PodName::of(pod), node: node.clone() }, reason);
+            context.want(Operation::Evict { pod: PodName::of(pod), node: node.clone() }, reason);
         }
     }
 
-    fn is_empty(&self, view: &View, node: &Name, turn: &mut Turn) -> bool {
+    fn is_empty(&self, view: &View, node: &Name, context: &mut StepContext) -> bool {
         view.residents(node).filter(|(_, pod)| pod.role == Role::Workload).all(|(_, pod)| {
-            pod.terminating && turn.has_reached(pod.eviction.ends.map_or(self.deadline, |end| end + LINGERING))
+            pod.terminating && context.has_reached(pod.eviction.ends.map_or(self.deadline, |end| end + LINGERING))
         })
     }
 }

@@ -2,11 +2,11 @@
 
 use plimsoll_engine::model::{ControlPolicy, DRAINING_TAINT, Node};
 
-use crate::berths::Berths;
+use crate::upcoming_nodes::UpcomingNodes;
 use crate::view::{Condition, View, has_taint};
 use crate::{Health, Status};
 
-pub(crate) fn survey(view: &View, berths: &Berths) -> Status {
+pub(crate) fn survey(view: &View, upcoming_nodes: &UpcomingNodes) -> Status {
     let (input, pools) = (view.input, &view.input.constraint.pools);
     let (mut cluster, mut by_pool) = (Health::default(), vec![Health::default(); pools.len()]);
     let mut count = |pool: Option<usize>, field: fn(&mut Health) -> &mut u32, machines: u32| {
@@ -16,8 +16,8 @@ pub(crate) fn survey(view: &View, berths: &Berths) -> Status {
     };
     input.cluster.nodes.iter().for_each(|node| count(node.pool, field_for(view, node), 1));
     if view.is_acting {
-        for berth in berths.0.iter().filter(|berth| berth.node().is_none()) {
-            count(pools.iter().position(|pool| pool.name == berth.offering.pool), |it| &mut it.unregistered, 1);
+        for upcoming in upcoming_nodes.0.iter().filter(|upcoming| upcoming.node().is_none()) {
+            count(pools.iter().position(|pool| pool.name == upcoming.offering.pool), |it| &mut it.unregistered, 1);
         }
     } else {
         input.feedback.ordered.iter().for_each(|&(at, nodes)| count(Some(at.pool), |it| &mut it.unregistered, nodes));

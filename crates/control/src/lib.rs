@@ -4,23 +4,24 @@
 //! observation. They call it again when anything has changed, when there are replies, and at [`Outcome::wake`].
 //!
 //! Each part says on every step what it still wants done, and `context` spaces out the repeats. So a lost reply or a
-//! stale view needs no case of its own: a deed is asked for until its effect is seen.
+//! stale view needs no case of its own: an operation is asked for until its effect is seen.
 
 mod action;
 mod backoff;
-mod berths;
-mod briefing;
 mod cadence;
+mod context;
 mod drain;
 mod fleet;
 mod health;
+mod input_overlay;
+mod last_review;
+mod maintenance_windows;
 mod observation;
+mod pending_pods;
 mod planning;
-mod purchase;
-mod queue;
-mod reseating;
-mod retirement;
-mod reviewed;
+mod reassignment;
+mod scale_in;
+mod scale_out;
 mod services;
 mod status;
 mod steering;
@@ -28,12 +29,11 @@ mod successors;
 mod taints;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod upcoming_nodes;
 mod view;
-mod windows;
 mod words;
 
-pub use action::{Action, Deed, Event, PodName, Subject};
+pub use action::{Action, Event, Operation, PodName, Subject};
 pub use observation::{Answer, Group, Instance, InstanceState, Observation, Offering, Reply};
 use plimsoll_engine::headroom;
 use plimsoll_engine::model::{Input, Name, Timestamp};
@@ -43,7 +43,7 @@ use plimsoll_engine::plan::Plan;
 pub use services::ServiceName;
 pub use status::{Awaited, Backoff, Health, Status};
 
-use crate::turn::Turn;
+use crate::context::StepContext;
 use crate::view::View;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -61,17 +61,17 @@ pub struct State {
     /// With no provider: the last advice was about pending pods, so it is out of date once they have gone.
     has_advised_buying: bool,
     /// The last plan was set aside for new promises, so the next is followed whatever it says.
-    has_reseated: bool,
-    outbox: turn::Outbox,
+    has_reassigned: bool,
+    outbox: context::Outbox,
     cadence: cadence::Cadence,
     /// Absent unless the last plan was a whole review.
-    reviewed: Option<reviewed::Reviewed>,
-    queue: queue::Queue,
+    reviewed: Option<last_review::LastReview>,
+    queue: pending_pods::PendingPods,
     backoffs: backoff::Backoffs,
     fleet: fleet::Fleet,
-    berths: berths::Berths,
+    upcoming_nodes: upcoming_nodes::UpcomingNodes,
     nominations: steering::Nominations,
-    retirement: retirement::Retirement,
+    scale_in: scale_in::ScaleIn,
 }
 
 impl State {
@@ -82,7 +82,7 @@ impl State {
     /// With the last [`Status::awaited`] of an earlier state. No observation shows that evictions are to blame for a
     /// service's missing pods, so without it scale-in would go on after a restart.
     pub fn resuming(settings: Settings, awaited: Vec<Awaited>) -> Self {
-        Self { retirement: retirement::Retirement::resuming(awaited), ..Self::new(settings) }
+        Self { scale_in: scale_in::ScaleIn::resuming(awaited), ..Self::new(settings) }
     }
 
     /// Has the next review give a decision even if its plan would be the last one's, for a caller with more to say.
@@ -90,10 +90,10 @@ impl State {
         self.reviewed = None;
     }
 
-    /// The nodes for a caller to [restore](Deed::Restore) if it takes no further step, cordoned ones first. Those whose
-    /// deletion has been asked for are left out, since they may be shutting down.
+    /// The nodes for a caller to [restore](Operation::Restore) if it takes no further step, cordoned ones first. Those
+    /// whose deletion has been asked for are left out, since they may be shutting down.
     pub fn nodes_to_restore(&self) -> Vec<Name> {
-        taints::left_behind(&self.retirement, &self.fleet, &self.outbox)
+        taints::left_behind(&self.scale_in, &self.fleet, &self.outbox)
     }
 }
 
@@ -122,72 +122,72 @@ pub fn step(state: &mut State, observation: Observation, now: Timestamp, monitor
     input.now = now;
     headroom::add_stand_ins(&mut input);
     let groups = groups.as_deref();
-    let mut turn = Turn::new(now, std::mem::take(&mut state.outbox));
+    let mut context = StepContext::new(now, std::mem::take(&mut state.outbox));
 
     let view = View::new(&input, groups);
-    let mut status = state.observe(&view, revision, &replies, &mut turn);
+    let mut status = state.observe(&view, revision, &replies, &mut context);
     let mut plan = None;
     if let Some(purpose) = state.purpose(&view) {
-        let briefing = state.briefing(purpose, &view);
+        let input_overlay = state.input_overlay(purpose, &view);
         drop(view);
-        let held = briefing.add_to(&mut input);
+        let held = input_overlay.add_to(&mut input);
         let view = View::new(&input, groups);
-        plan = state.plan(purpose, (&view, &held), monitor, &mut turn);
-        state.act(&view, &mut status, &mut turn);
+        plan = state.plan(purpose, (&view, &held), monitor, &mut context);
+        state.act(&view, &mut status, &mut context);
     } else {
-        state.act(&view, &mut status, &mut turn);
+        state.act(&view, &mut status, &mut context);
     }
 
     let (actions, wake);
-    (actions, wake, state.outbox) = turn.finish();
+    (actions, wake, state.outbox) = context.finish();
     Outcome { actions, wake, status, decision: plan.map(|(options, plan)| Decision { input, options, plan }) }
 }
 
 impl State {
     /// Brings every part up to date with the observation.
-    fn observe(&mut self, view: &View, revision: u64, replies: &[Reply], turn: &mut Turn) -> Status {
+    fn observe(&mut self, view: &View, revision: u64, replies: &[Reply], context: &mut StepContext) -> Status {
         if self.cadence.is_new() {
             // What a lost state knew can only have delayed a removal, so a new one waits as if it had just bought.
-            self.started = turn.now;
-            self.retirement.note_scale_out(turn.now);
+            self.started = context.now;
+            self.scale_in.note_scale_out(context.now);
         }
         if self.cadence.observe(view.input, revision) {
             self.queue.forgive_all();
         }
-        self.queue.observe(view, turn);
+        self.queue.observe(view, context);
         if view.is_acting {
-            let roll = self.fleet.observe(view, replies, &mut self.backoffs, turn);
-            let change = self.berths.observe(view, &roll, turn);
+            let fleet_changes = self.fleet.observe(view, replies, &mut self.backoffs, context);
+            let change = self.upcoming_nodes.observe(view, &fleet_changes, context);
             change.served.iter().for_each(|(pod, node)| self.queue.was_served(pod, node));
-            if change.has_lost_some || roll.has_news {
-                self.cadence.buy_by(turn.now);
-                self.cadence.stir();
+            if change.has_lost_some || fleet_changes.has_news {
+                self.cadence.buy_by(context.now);
+                self.cadence.mark_stale();
             }
         }
-        let status = health::survey(view, &self.berths);
-        self.retirement.observe(view, status.cluster, replies, turn);
+        let status = health::survey(view, &self.upcoming_nodes);
+        self.scale_in.observe(view, status.cluster, replies, context);
         status
     }
 
     /// Asks for all that is still to be done, and says when to look again.
-    fn act(&mut self, view: &View, status: &mut Status, turn: &mut Turn) {
+    fn act(&mut self, view: &View, status: &mut Status, context: &mut StepContext) {
         if view.is_acting {
-            self.fleet.place_orders(turn);
+            self.fleet.place_orders(context);
             let is_steering = self.settings.steering;
             // A loop that has just started has yet to learn which pods the waiting nodes are for.
             if !is_steering || self.cadence.has_bought() || view.pending.is_empty() {
-                self.nominations.steer(view, &self.berths, is_steering, turn);
+                self.nominations.steer(view, &self.upcoming_nodes, is_steering, context);
             }
             let options = self.settings.options_for(planning::Purpose::Review, view.input);
-            self.retirement.advance(view, options.scale_in(), (&self.fleet, &mut self.berths), turn);
-            taints::reconcile(view, &self.retirement, &self.fleet, turn);
+            self.scale_in.advance(view, options.scale_in(), (&self.fleet, &mut self.upcoming_nodes), context);
+            taints::reconcile(view, &self.scale_in, &self.fleet, context);
         }
-        if self.retirement.take_news() {
-            self.cadence.review_by(turn.now);
+        if self.scale_in.take_news() {
+            self.cadence.review_by(context.now);
         }
         let due = self.due(view);
-        [due.buy, due.review].into_iter().flatten().for_each(|at| turn.wake_at(at));
+        [due.buy, due.review].into_iter().flatten().for_each(|at| context.wake_at(at));
         status.backoffs = self.backoffs.in_force(view.input);
-        self.retirement.describe(view, status);
+        self.scale_in.describe(view, status);
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use plimsoll_engine::model::{Constraint, Input, Name, OfferingRef};
 
-use crate::Deed;
+use crate::Operation;
 
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
@@ -14,7 +14,7 @@ pub struct Observation {
     /// Differs from the last one whenever `input` does.
     pub revision: u64,
     /// The provider's view. Groups of size zero can be left out. Absent to advise only: then no action is returned
-    /// but [`Deed::Report`].
+    /// but [`Operation::Report`].
     pub groups: Option<Vec<Group>>,
     /// What came of earlier actions. A reply may come late, or never.
     pub replies: Vec<Reply>,
@@ -89,7 +89,7 @@ pub enum InstanceState {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reply {
-    pub deed: Deed,
+    pub operation: Operation,
     pub answer: Answer,
 }
 
@@ -97,7 +97,7 @@ pub struct Reply {
 pub enum Answer {
     /// It was done, or was so already.
     Done,
-    /// Nothing was done, but it may be later: a disruption budget said 429, or the deed's condition did not hold.
+    /// Nothing was done, but it may be later: a disruption budget said 429, or the operation's condition did not hold.
     NotNow,
     /// Nothing was done, in these words: a stock-out, a quota, a lack of permission.
     Refused(String),

@@ -9,9 +9,9 @@ use plimsoll_engine::options::{Direction, Options, Placement};
 use plimsoll_engine::plan::{Plan, Warning};
 use plimsoll_engine::removal::{Blocker, Kept};
 
-use crate::reviewed::Reviewed;
+use crate::context::StepContext;
+use crate::last_review::LastReview;
 use crate::services::Held;
-use crate::turn::Turn;
 use crate::view::View;
 use crate::{Settings, State};
 
@@ -51,12 +51,12 @@ impl State {
         let policy = view.policy;
         let batch = self.queue.batch_closes(policy);
         // Pods that are left over while nodes still arrive may yet find room on those.
-        let period = if self.berths.are_awaited() { policy.scale_in_interval } else { policy.batch_max };
+        let period = if self.upcoming_nodes.are_awaited() { policy.scale_in_interval } else { policy.batch_max };
         // Pods whose nodes are on their way need no plan until those have come, or are lost.
         let is_wanted =
-            batch.is_none() && (view.pending.len() > self.berths.pods_awaiting() || self.has_advised_buying);
+            batch.is_none() && (view.pending.len() > self.upcoming_nodes.pods_awaiting() || self.has_advised_buying);
         let buy = self.cadence.buy_due(is_wanted.then_some(period)).into_iter().chain(batch).min();
-        let review = self.cadence.review_due(policy.scale_in_interval).filter(|_| !self.retirement.is_under_way());
+        let review = self.cadence.review_due(policy.scale_in_interval).filter(|_| !self.scale_in.is_under_way());
         // An open batch comes first, but a stream of pods must not put off the review for ever.
         let review = review.map(|at| if batch.is_some() { at.max(self.started) + policy.batch_max } else { at });
         Due { buy: buy.filter(|_| self.settings.options.only != Some(Direction::ScaleIn)), review }
@@ -80,9 +80,9 @@ impl State {
         purpose: Purpose,
         (view, held): (&View, &Held),
         monitor: &Monitor,
-        turn: &mut Turn,
+        context: &mut StepContext,
     ) -> Option<(Options, Plan)> {
-        let (input, now) = (view.input, turn.now);
+        let (input, now) = (view.input, context.now);
         if self.does_review_stand(view) {
             self.cadence.confirm_review();
             held.until.into_iter().for_each(|at| self.cadence.review_by(at));
@@ -97,7 +97,7 @@ impl State {
         if options.placement == for_buying.placement || !view.is_acting {
             self.cadence.bought(now);
             self.queue.close_batch();
-            self.follow_step_zero(view, &plan, turn);
+            self.follow_step_zero(view, &plan, context);
             let backoffs = plan.warnings.iter().filter_map(|warning| match warning {
                 Warning::BackedOff { until, .. } => Some(*until),
                 _ => None,
@@ -110,22 +110,22 @@ impl State {
         }
         if purpose == Purpose::Buy {
             if !view.is_acting {
-                self.cadence.stir_review();
+                self.cadence.mark_review_stale();
             }
             return Some((options, plan));
         }
 
         self.cadence.reviewed(now);
-        self.retirement.take_clocks(view, &plan, options.placement, held);
+        self.scale_in.take_clocks(view, &plan, options.placement, held);
         let first_lapse = plan.scale_in.kept.iter().filter_map(|kept| lapses(input, kept)).chain(held.until).min();
         first_lapse.into_iter().for_each(|at| self.cadence.review_by(at));
         if !plan.warnings.contains(&Warning::CutShort) {
-            self.reviewed = Reviewed::of(input, self.retirement.clocks());
+            self.reviewed = LastReview::of(input, self.scale_in.clocks());
         }
         if plan.scale_in.steps.is_empty() {
             return Some((options, plan));
         }
-        if let Some(pause) = self.retirement.pause(view) {
+        if let Some(pause) = self.scale_in.pause(view) {
             pause.until.into_iter().for_each(|at| self.cadence.review_by(at));
             if !view.is_acting && options.only.is_none() {
                 let options = Options { only: Some(Direction::ScaleOut), ..options };
@@ -135,7 +135,7 @@ impl State {
         } else if view.is_acting && (buys || !self.fleet.is_calm() || self.may_replace_twice(&plan)) {
             self.cadence.review_by(now + view.policy.scale_in_interval.max(SOON));
         } else if view.is_acting {
-            self.retirement.begin(view, &plan, (&mut self.fleet, &mut self.berths), turn);
+            self.scale_in.begin(view, &plan, (&mut self.fleet, &mut self.upcoming_nodes), context);
         }
         Some((options, plan))
     }
@@ -146,12 +146,12 @@ impl State {
         self.due(view).buy.is_none_or(|at| now < at)
             && !self.cadence.is_review_set_by(now)
             && self.reviewed.is_some()
-            && self.reviewed == Reviewed::of(view.input, self.retirement.clocks())
+            && self.reviewed == LastReview::of(view.input, self.scale_in.clocks())
     }
 
     /// A node on its way may be the replacement of a step that was undone or forgotten.
     fn may_replace_twice(&self, plan: &Plan) -> bool {
-        self.berths.are_awaited() && plan.new_nodes.iter().any(|node| node.step == 1)
+        self.upcoming_nodes.are_awaited() && plan.new_nodes.iter().any(|node| node.step == 1)
     }
 }
 

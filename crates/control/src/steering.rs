@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 
 use plimsoll_engine::model::{HOSTNAME_LABEL, Name, Node, STEERING_TAINT, Spread};
 
-use crate::berths::{Berth, Berths};
-use crate::turn::Turn;
+use crate::context::StepContext;
+use crate::upcoming_nodes::{UpcomingNode, UpcomingNodes};
 use crate::view::{Condition, View, has_taint};
-use crate::{Deed, PodName};
+use crate::{Operation, PodName};
 
 /// The nominations that the loop has made.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Nominations(BTreeMap<PodName, Name>);
 
 impl Nominations {
-    pub fn steer(&mut self, view: &View, berths: &Berths, is_steering: bool, turn: &mut Turn) {
-        let moored: HashMap<&Name, &Berth> = berths.0.iter().filter_map(|it| Some((it.node()?, it))).collect();
-        self.clear_stale(view, &moored, turn);
+    pub fn steer(&mut self, view: &View, upcoming_nodes: &UpcomingNodes, is_steering: bool, context: &mut StepContext) {
+        let registered: HashMap<&Name, &UpcomingNode> =
+            upcoming_nodes.0.iter().filter_map(|it| Some((it.node()?, it))).collect();
+        self.clear_stale(view, &registered, context);
         for node in view.input.cluster.nodes.iter().filter(|node| view.is_managed(node)) {
             let is_closed = has_taint(node, STEERING_TAINT);
             if is_closed && !is_otherwise_done(view, node) {
@@ -24,18 +25,19 @@ impl Nominations {
             }
             // A failed attempt to schedule a pod clears its nomination, so the taint goes straight after.
             let is_steered = is_steering && node.ready && (is_closed || starts_closed(view, node));
-            if let Some(berth) = moored.get(&node.name).filter(|_| is_steered) {
-                self.nominate(view, berth, &node.name, turn);
+            if let Some(upcoming) = registered.get(&node.name).filter(|_| is_steered) {
+                self.nominate(view, upcoming, &node.name, context);
             }
             if is_closed {
-                turn.want(Deed::Open { node: node.name.clone() }, || format!("Node {} has started.", node.name));
+                context
+                    .want(Operation::Open { node: node.name.clone() }, || format!("Node {} has started.", node.name));
             }
         }
     }
 
-    fn nominate(&mut self, view: &View, berth: &Berth, node: &Name, turn: &mut Turn) {
+    fn nominate(&mut self, view: &View, upcoming: &UpcomingNode, node: &Name, context: &mut StepContext) {
         let mut wave = HashMap::<(&Name, &Spread), u32>::new();
-        let pods = berth.pods.iter().filter_map(|name| Some((name, *view.pending.get(name)?)));
+        let pods = upcoming.pods.iter().filter_map(|name| Some((name, *view.pending.get(name)?)));
         for (name, pod) in pods.filter(|(_, pod)| pod.stand_in.is_none()) {
             // The scheduler counts a node's nominees against each other's spread, so they come a few at a time.
             let spreads = || pod.rules.spread.iter().filter(|spread| &*spread.topology_key != HOSTNAME_LABEL);
@@ -47,22 +49,22 @@ impl Nominations {
             if pod.nominated_node.is_none() {
                 self.0.insert(name.clone(), node.clone());
                 let reason = || format!("Node {node} was bought for {name}.");
-                turn.want(Deed::Nominate { pod: name.clone(), node: Some(node.clone()) }, reason);
+                context.want(Operation::Nominate { pod: name.clone(), node: Some(node.clone()) }, reason);
             }
         }
     }
 
-    fn clear_stale(&mut self, view: &View, moored: &HashMap<&Name, &Berth>, turn: &mut Turn) {
+    fn clear_stale(&mut self, view: &View, registered: &HashMap<&Name, &UpcomingNode>, context: &mut StepContext) {
         self.0.retain(|name, node| {
             let Some(pod) = view.pending.get(name) else { return false };
-            if moored.get(node).is_some_and(|berth| berth.pods.contains(name)) {
+            if registered.get(node).is_some_and(|upcoming| upcoming.pods.contains(name)) {
                 return true;
             }
             let is_still_set = pod.nominated_node.as_ref() == Some(node);
             if is_still_set {
                 let reason =
                     || format!("The scheduler did not place {name} on {node}, so no room is held for it there.");
-                turn.want(Deed::Nominate { pod: name.clone(), node: None }, reason);
+                context.want(Operation::Nominate { pod: name.clone(), node: None }, reason);
             }
             is_still_set
         });

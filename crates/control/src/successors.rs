@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_engine::model::{Name, Pod, Timestamp};
 
+use crate::context::StepContext;
 use crate::services::{Replicas, is_ready};
-use crate::turn::Turn;
 use crate::view::View;
-use crate::{Answer, Awaited, Deed, PodName, Reply, ServiceName};
+use crate::{Answer, Awaited, Operation, PodName, Reply, ServiceName};
 
 /// It outlasts the step that made the evictions, however that ends.
 #[derive(Debug, Clone, Default)]
@@ -69,15 +69,16 @@ impl Successors {
     }
 
     /// Returns such a clause for each service whose successors have just become overdue.
-    pub fn observe(&mut self, view: &View, replies: &[Reply], turn: &mut Turn) -> Vec<String> {
-        let done = replies.iter().filter(|reply| reply.answer == Answer::Done).map(|reply| &reply.deed);
-        let granted: BTreeSet<&PodName> =
-            done.filter_map(|deed| if let Deed::Evict { pod, .. } = deed { Some(pod) } else { None }).collect();
+    pub fn observe(&mut self, view: &View, replies: &[Reply], context: &mut StepContext) -> Vec<String> {
+        let done = replies.iter().filter(|reply| reply.answer == Answer::Done).map(|reply| &reply.operation);
+        let granted: BTreeSet<&PodName> = done
+            .filter_map(|operation| if let Operation::Evict { pod, .. } = operation { Some(pod) } else { None })
+            .collect();
         let mut complaints = Vec::new();
         self.0.retain(|service, batch| {
             batch.asked.iter_mut().for_each(|(pod, request)| request.is_granted |= granted.contains(pod));
             let before = batch.progress;
-            let matters = batch.follow(view, view.replicas(service), turn);
+            let matters = batch.follow(view, view.replicas(service), context);
             if before < Progress::Overdue && batch.progress == Progress::Overdue {
                 complaints.push(batch.complaint(service, view));
             }
@@ -109,21 +110,21 @@ impl Successors {
 
 impl Batch {
     /// Brings it up to date, and says whether it still matters.
-    fn follow(&mut self, view: &View, replicas: Option<&Replicas>, turn: &mut Turn) -> bool {
+    fn follow(&mut self, view: &View, replicas: Option<&Replicas>, context: &mut StepContext) -> bool {
         let has_lost_some = self.strike_off(view, replicas);
         let is_unseen = self.asked.values().any(|request| request.is_granted);
         let is_short = (has_lost_some || self.progress >= Progress::Awaited) && self.is_short(replicas);
         if !is_unseen && !is_short {
             self.progress = Progress::Asked;
-            return !self.asked.is_empty() && turn.now < self.due;
+            return !self.asked.is_empty() && context.now < self.due;
         }
         self.progress = self.progress.max(Progress::Awaited);
-        replicas.and_then(|it| it.next_available).into_iter().for_each(|at| turn.wake_at(at));
-        if self.progress == Progress::Awaited && turn.has_reached(self.due) {
+        replicas.and_then(|it| it.next_available).into_iter().for_each(|at| context.wake_at(at));
+        if self.progress == Progress::Awaited && context.has_reached(self.due) {
             self.progress = Progress::Overdue;
             self.asked.clear();
             // From now on it is judged by other rules, which may already be met.
-            turn.wake_at(turn.now);
+            context.wake_at(context.now);
         }
         true
     }

@@ -8,7 +8,6 @@ use plimsoll_engine::model::{Ids, Input, Timestamp};
 use plimsoll_engine::observed;
 use plimsoll_engine::refusal::Refusal;
 use plimsoll_engine::rules::Rules;
-use plimsoll_engine::snapshot::Snapshot;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::lower::{Settings, lower};
 use plimsoll_objects::read::Reader;

@@ -6,7 +6,6 @@ use plimsoll_engine::cancel::CancellationToken;
 use plimsoll_engine::index::Index;
 use plimsoll_engine::model::{Ids, NodeId};
 use plimsoll_engine::observed;
-use plimsoll_engine::snapshot::Snapshot;
 use plimsoll_testbed::Result;
 use serde_json::Value;
 

@@ -4,14 +4,11 @@
 //! the plan is then made without the others.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
-
-use indexmap::IndexMap;
 
 use crate::id_set::IdSet;
 use crate::index::Index;
 use crate::market::Market;
-use crate::model::{Input, Pod, PodId, Terms};
+use crate::model::{Input, PodId, Terms};
 use crate::monitor::Monitor;
 use crate::plan::{Plan, Unsatisfied};
 use crate::scale_out;
@@ -49,12 +46,12 @@ pub(crate) fn without_misfits<'a>(input: &'a Input, seen: impl FnOnce() -> Input
     if groups.is_empty() {
         return Cow::Borrowed(input);
     }
-    let seat = |input: &Input| {
+    let placement = |input: &Input| {
         let index = Index::new(input, |_| false, monitor.cancellation());
-        scale_out::seat_only(&Market::new(&index).narrowed(|_| false), monitor).0
+        scale_out::plan_without_buying(&Market::new(&index).narrowed(|_| false), monitor).0
     };
     let mut input = input.clone();
-    for refusal in Round::hold(&seen(), &groups, &seat).refused {
+    for refusal in Round::hold(&seen(), &groups, &placement).refused {
         refusal.pods.iter().for_each(|&pod| input.cluster.pods[pod].gated = true);
     }
     Cow::Owned(input)

@@ -97,7 +97,7 @@ fn plan(input: &Input, options: &Options, hooks: Hooks, monitor: &Monitor) -> Pl
     let market = Market::new(&index);
     let no_market = market.narrowed(|_| false);
     let (mut plan, after) = if options.only == Some(Direction::ScaleIn) {
-        scale_out::seat_only(&no_market, monitor)
+        scale_out::plan_without_buying(&no_market, monitor)
     } else {
         scale_out::plan(&market, options.scale_out(), hooks, monitor)
     };

@@ -53,7 +53,7 @@ pub(crate) const REMOVING_STEPS_PER_POD: u64 = 1_000_000;
 /// What lifting a pod, asking its rules and binding it again takes.
 pub(crate) const STEPS_PER_MOVE: usize = 4_000;
 /// For trying nodes one at a time. The most promising come first, so a large cluster loses little by stopping.
-pub(crate) const GLEANING_STEPS: u64 = 100_000_000;
+pub(crate) const SINGLE_REMOVAL_STEPS: u64 = 100_000_000;
 /// So many of the appraisal's most doubtful verdicts are tried both ways, which for a tiny cluster is every choice.
 pub(crate) const MOST_REVERSALS: usize = 3;
 /// The nodes with room that a pod chooses among. More pack no better.

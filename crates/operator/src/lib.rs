@@ -1,16 +1,16 @@
 //! Plimsoll's control loop, run against a real API server. This crate is internal and has no stable API.
 //!
 //! Every decision is [`plimsoll_control::step`]'s. This is the shell around it: watches fill the `mirror`, `observe`
-//! lowers it, a `round` calls the step, `deeds` carries out its actions, and `publish` tells the cluster. All that
+//! lowers it, a `round` calls the step, `operations` carries out its actions, and `publish` tells the cluster. All that
 //! writes belongs to a `term` of leadership, and passes that term's gate.
 
 pub mod api;
-mod deeds;
 mod lease;
 pub mod loopback;
 mod metrics;
 mod mirror;
 mod observe;
+mod operations;
 mod overview;
 mod publish;
 mod round;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use plimsoll_api::advice::Advice;
 use plimsoll_api::time::Time;
-use plimsoll_control::{Deed, Event};
+use plimsoll_control::{Event, Operation};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -72,17 +72,17 @@ impl Metrics {
         self.errors.get_or_create(&[("type", r#type.into())]).inc();
     }
 
-    pub fn count_done(&self, deed: &Deed) {
-        match deed {
-            Deed::Resize { from, to, .. } => self.scaled_up.inc_by(to.saturating_sub(*from).into()),
-            Deed::Delete { node: Some(_), .. } => self.scaled_down.inc(),
-            Deed::Evict { .. } => self.evictions.get_or_create(&[("eviction_result", "succeeded".into())]).inc(),
+    pub fn count_done(&self, operation: &Operation) {
+        match operation {
+            Operation::Resize { from, to, .. } => self.scaled_up.inc_by(to.saturating_sub(*from).into()),
+            Operation::Delete { node: Some(_), .. } => self.scaled_down.inc(),
+            Operation::Evict { .. } => self.evictions.get_or_create(&[("eviction_result", "succeeded".into())]).inc(),
             _ => 0,
         };
     }
 
-    pub fn count_failure(&self, deed: &Deed) {
-        if let Deed::Evict { .. } = deed {
+    pub fn count_failure(&self, operation: &Operation) {
+        if let Operation::Evict { .. } = operation {
             self.evictions.get_or_create(&[("eviction_result", "failed".into())]).inc();
         }
     }

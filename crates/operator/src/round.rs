@@ -18,10 +18,10 @@ use tokio::time::timeout;
 
 use crate::Shared;
 use crate::api::gate::Gate;
-use crate::deeds::{self, Hands, is_providers};
 use crate::metrics::CONFIGURATION_ERROR;
 use crate::mirror::Pulse;
 use crate::observe::{Observed, Observer, View};
+use crate::operations::{self, Hands, is_providers};
 use crate::overview::Overview;
 use crate::publish::events::Recorder;
 use crate::publish::reservations::Answers;
@@ -128,13 +128,13 @@ impl Rounds {
             metrics: &self.shared.metrics,
         };
         self.replies = hands.carry_out(&actions).await;
-        next.used_provider = self.replies.iter().any(|reply| is_providers(&reply.deed));
+        next.used_provider = self.replies.iter().any(|reply| is_providers(&reply.operation));
         Next { wake, has_replies: !self.replies.is_empty(), ..next }
     }
 
     /// Leaves the cluster fit to be without an operator.
     pub async fn wind_up(self) {
-        tokio::join!(deeds::restore(&self.client, self.state.nodes_to_restore()), self.publisher.hand_over());
+        tokio::join!(operations::restore(&self.client, self.state.nodes_to_restore()), self.publisher.hand_over());
     }
 
     /// Says whether the advice answers the cluster as it is.

@@ -118,7 +118,7 @@ impl Term {
         Self { shared: Arc::clone(shared), rounds, supply }
     }
 
-    /// A round's deeds are never cut short: a cordon could land after its node has been restored.
+    /// A round's operations are never cut short: a cordon could land after its node has been restored.
     async fn run(mut self) {
         let shared = Arc::clone(&self.shared);
         while shared.unless_stopping(self.await_watches()).await.is_some() {

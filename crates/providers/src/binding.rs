@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_api::Notice;
 use plimsoll_api::text::some_of;
-use plimsoll_control::{Answer, Deed, Group, Offering};
+use plimsoll_control::{Answer, Group, Offering, Operation};
 use plimsoll_engine::check::new_node;
 use plimsoll_engine::model::{Constraint, Input, Name, Node, OfferingRef, Pool, Price, Taint};
 
@@ -22,7 +22,7 @@ pub struct Binding {
     input: Input,
 }
 
-/// Where a deed is done.
+/// Where an operation is done.
 #[derive(Debug, Clone)]
 pub struct Place {
     pub offering: Offering,
@@ -85,14 +85,14 @@ impl Survey {
 }
 
 impl Binding {
-    /// Carries out a [`Deed::Resize`] or a [`Deed::Delete`].
-    pub async fn perform(&self, provider: &dyn Provider, deed: &Deed) -> Answer {
-        let (Deed::Resize { offering, .. } | Deed::Delete { offering, .. }) = deed else {
+    /// Carries out an [`Operation::Resize`] or an [`Operation::Delete`].
+    pub async fn perform(&self, provider: &dyn Provider, operation: &Operation) -> Answer {
+        let (Operation::Resize { offering, .. } | Operation::Delete { offering, .. }) = operation else {
             return Answer::Refused("a provider only resizes groups and deletes machines".into());
         };
-        match (self.place(offering), deed) {
-            (Some(place), Deed::Resize { from, to, .. }) => provider.resize(&place, *from, *to).await,
-            (Some(place), Deed::Delete { instance, .. }) => provider.delete(&place, instance).await,
+        match (self.place(offering), operation) {
+            (Some(place), Operation::Resize { from, to, .. }) => provider.resize(&place, *from, *to).await,
+            (Some(place), Operation::Delete { instance, .. }) => provider.delete(&place, instance).await,
             _ => Answer::Refused(format!("no group delivers {offering}")),
         }
     }

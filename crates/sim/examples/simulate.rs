@@ -10,7 +10,7 @@ use plimsoll_api::time::Span;
 use plimsoll_control::Action;
 use plimsoll_engine::model::Role;
 use plimsoll_sim::check::{Verdict, judge, scenario};
-use plimsoll_sim::world::{Witness, World, the_loop};
+use plimsoll_sim::world::{Observer, World, the_loop};
 use rayon::prelude::*;
 
 /// More failures than this are only counted.
@@ -55,7 +55,8 @@ fn main() -> io::Result<ExitCode> {
 fn summarise(verdicts: &[(u64, Verdict)], out: &mut impl Write) -> io::Result<()> {
     let (mut totals, mut violations) = (BTreeMap::<String, u64>::new(), BTreeMap::new());
     for (_, Verdict { history, violations: own }) in verdicts {
-        let bought = history.leases.iter().filter(|lease| lease.from.is_some()).count() as u64;
+        let bought =
+            history.billing_periods.iter().filter(|billing_period| billing_period.from.is_some()).count() as u64;
         let work = [
             ("steps", history.steps),
             ("plans", history.plans),
@@ -95,7 +96,7 @@ struct Diary {
     states: BTreeMap<String, String>,
 }
 
-impl Witness for Diary {
+impl Observer for Diary {
     fn decided(&mut self, world: &World, actions: &[Action]) {
         let flags = |flags: &[(bool, &str)]| -> String {
             flags.iter().filter(|(is_set, _)| *is_set).map(|(_, word)| format!(", {word}")).collect()
@@ -123,14 +124,14 @@ impl Witness for Diary {
         let gone = self.states.keys().filter(|name| !states.contains_key(*name));
         let news =
             changed.map(|(name, state)| format!("  {name}: {state}")).chain(gone.map(|name| format!("  {name}: gone")));
-        let deeds = actions.iter().map(|action| format!("{:?}: {}", action.deed, action.reason));
+        let operations = actions.iter().map(|action| format!("{:?}: {}", action.operation, action.reason));
         let lag = world.now().since(world.view().time);
         let time = if lag.is_zero() {
             Span(world.elapsed()).to_string()
         } else {
             format!("{} (-{})", Span(world.elapsed()), Span(lag))
         };
-        self.lines.extend(news.chain(deeds).map(|line| format!("{time:<9} {line}")));
+        self.lines.extend(news.chain(operations).map(|line| format!("{time:<9} {line}")));
         self.states = states;
     }
 }

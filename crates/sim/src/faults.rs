@@ -21,11 +21,11 @@ pub enum Fault {
     /// One zone's nodes are unreachable, and nothing starts there.
     ZoneOutage,
     FailedEviction,
-    /// Deeds may or may not be done, and their replies are late, vague or missing.
+    /// Operations may or may not be done, and their replies are late, vague or missing.
     LostReply,
     /// The loop's view of the cluster stands still for minutes.
     StaleObservation,
-    /// The loop dies between any two deeds, and restarts with only what the operator stores.
+    /// The loop dies between any two operations, and restarts with only what the operator stores.
     Crash,
     /// The new pods of half of the services do not become Ready, as with a readiness gate that nobody opens.
     NeverReady,

@@ -10,9 +10,9 @@ use plimsoll_engine::model::{DRAINING_TAINT, Name, Timestamp};
 use wait::Wait;
 
 use crate::backoff::Backoffs;
-use crate::turn::Turn;
+use crate::context::StepContext;
 use crate::view::{Condition, View, has_taint};
-use crate::{Deed, Event, Group, Instance, InstanceState, Offering, Reply, words};
+use crate::{Event, Group, Instance, InstanceState, Offering, Operation, Reply, words};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Fleet {
@@ -23,7 +23,7 @@ pub(crate) struct Fleet {
     /// Instances that are given up, and why.
     condemned: BTreeMap<Name, String>,
     /// One for each machine that is given up and still counts towards a target.
-    doomed: Vec<Offering>,
+    abandoned: Vec<Offering>,
     /// The nodes of instances that are given up, since when, and why.
     closing: BTreeMap<Name, (Timestamp, String)>,
 }
@@ -39,7 +39,7 @@ struct Record {
 
 /// Who is coming, as of this step.
 #[derive(Debug, Default)]
-pub(crate) struct Roll {
+pub(crate) struct FleetChanges {
     /// How many machines are expected to register.
     pub awaited: BTreeMap<Offering, u32>,
     /// The nodes that have registered since the last step.
@@ -52,18 +52,18 @@ pub(crate) struct Roll {
 struct Survey<'s, 'a> {
     view: &'s View<'a>,
     backoffs: &'s mut Backoffs,
-    turn: &'s mut Turn,
-    roll: Roll,
+    context: &'s mut StepContext,
+    fleet_changes: FleetChanges,
 }
 
 impl Survey<'_, '_> {
     fn fail(&mut self, offering: &Offering, event: Event, cause: String) {
-        self.backoffs.fail(self.view.input, offering, (event, cause), self.turn);
-        self.roll.has_news = true;
+        self.backoffs.fail(self.view.input, offering, (event, cause), self.context);
+        self.fleet_changes.has_news = true;
     }
 
     fn is_overdue(&mut self, since: Timestamp) -> bool {
-        self.turn.has_reached(since + self.view.policy.provisioning_timeout)
+        self.context.has_reached(since + self.view.policy.provisioning_timeout)
     }
 
     fn timeout(&self) -> String {
@@ -72,8 +72,8 @@ impl Survey<'_, '_> {
 }
 
 impl Fleet {
-    pub fn doomed(&self) -> &[Offering] {
-        &self.doomed
+    pub fn abandoned(&self) -> &[Offering] {
+        &self.abandoned
     }
 
     /// The nodes that should be cordoned.
@@ -82,53 +82,59 @@ impl Fleet {
     }
 
     pub fn is_calm(&self) -> bool {
-        self.orders.is_empty() && self.doomed.is_empty()
+        self.orders.is_empty() && self.abandoned.is_empty()
     }
 
-    pub fn observe(&mut self, view: &View, replies: &[Reply], backoffs: &mut Backoffs, turn: &mut Turn) -> Roll {
-        let mut survey = Survey { view, backoffs, turn, roll: Roll::default() };
+    pub fn observe(
+        &mut self,
+        view: &View,
+        replies: &[Reply],
+        backoffs: &mut Backoffs,
+        context: &mut StepContext,
+    ) -> FleetChanges {
+        let mut survey = Survey { view, backoffs, context, fleet_changes: FleetChanges::default() };
         self.settle_orders(&mut survey, replies);
-        let mut strangers = self.note_nodes(view);
+        let mut unowned = self.note_nodes(view);
 
         let listed: BTreeSet<&Offering> = view.groups.iter().map(|group| &group.offering).collect();
         let unlisted = self.orders.keys().filter(|offering| !listed.contains(offering));
         let empty: Vec<Group> =
             unlisted.map(|offering| Group { offering: offering.clone(), target: 0, instances: Vec::new() }).collect();
         let (mut waits, mut condemned) = (std::mem::take(&mut self.waits), std::mem::take(&mut self.condemned));
-        self.doomed.clear();
+        self.abandoned.clear();
         for group in view.groups.iter().chain(&empty) {
             let wait = waits.remove(&group.offering).unwrap_or_default();
-            let strangers = strangers.remove(&group.offering).unwrap_or_default();
-            self.survey_group(&mut survey, group, (wait, strangers), &mut condemned);
+            let unowned = unowned.remove(&group.offering).unwrap_or_default();
+            self.survey_group(&mut survey, group, (wait, unowned), &mut condemned);
         }
         let is_condemned = |node: &Name| view.owner(node).is_some_and(|(_, it)| self.condemned.contains_key(&it.id));
         self.closing.retain(|node, _| is_condemned(node));
-        survey.roll
+        survey.fleet_changes
     }
 
     /// Returns the nodes that look like an offering's and have never been any instance's, with when they came.
     fn note_nodes(&mut self, view: &View) -> BTreeMap<Offering, Vec<(Name, Timestamp)>> {
         self.nodes.retain(|name, _| view.position(name).is_some());
-        let mut strangers = BTreeMap::<Offering, Vec<_>>::new();
+        let mut unowned = BTreeMap::<Offering, Vec<_>>::new();
         for node in &view.input.cluster.nodes {
             // A view that lagged can show a node for the first time when its machine has long gone.
             let came = node.created.map_or(view.input.now, |created| created.min(view.input.now));
             let fresh = || Record { came, ..Record::default() };
             let record = self.nodes.entry(node.name.clone()).or_insert_with(fresh);
             record.was_owned |= view.owner(&node.name).is_some();
-            let is_stranger = !record.was_owned && !node.deleting && !has_taint(node, DRAINING_TAINT);
-            if let Some(offering) = is_stranger.then(|| view.likeness(node)).flatten() {
-                strangers.entry(offering).or_default().push((node.name.clone(), record.came));
+            let is_unowned = !record.was_owned && !node.deleting && !has_taint(node, DRAINING_TAINT);
+            if let Some(offering) = is_unowned.then(|| view.likeness(node)).flatten() {
+                unowned.entry(offering).or_default().push((node.name.clone(), record.came));
             }
         }
-        strangers
+        unowned
     }
 
     fn survey_group(
         &mut self,
         survey: &mut Survey,
         group: &Group,
-        (earlier, strangers): (Wait, Vec<(Name, Timestamp)>),
+        (earlier, unowned): (Wait, Vec<(Name, Timestamp)>),
         condemned: &mut BTreeMap<Name, String>,
     ) {
         let (view, offering) = (survey.view, &group.offering);
@@ -144,7 +150,7 @@ impl Fleet {
             let timeout = view.policy.provisioning_timeout;
             anonymous.first().is_some_and(|&oldest| came > oldest || view.input.now >= oldest + timeout)
         };
-        let presumed: Vec<&Name> = strangers
+        let presumed: Vec<&Name> = unowned
             .iter()
             .filter(|(_, came)| could_be_ours(*came))
             .map(|(name, _)| name)
@@ -175,10 +181,10 @@ impl Fleet {
             awaited -= self.cancel_overdue(survey, group, &wait);
         }
         let cancelled = self.orders.get(offering).map_or(0, |order| order.from.saturating_sub(order.to));
-        self.doomed.extend((0..cancelled).map(|_| offering.clone()));
+        self.abandoned.extend((0..cancelled).map(|_| offering.clone()));
 
         if awaited > presumed.len() {
-            survey.roll.awaited.insert(offering.clone(), (awaited - presumed.len()) as u32);
+            survey.fleet_changes.awaited.insert(offering.clone(), (awaited - presumed.len()) as u32);
         }
         if !wait.instances.is_empty() || !wait.unlaunched.is_empty() {
             self.waits.insert(offering.clone(), wait);
@@ -188,7 +194,7 @@ impl Fleet {
     fn count_node(&mut self, survey: &mut Survey, offering: &Offering, node: &Name) {
         if let Some(record) = self.nodes.get_mut(node).filter(|record| !record.is_counted) {
             record.is_counted = true;
-            survey.roll.arrivals.push((offering.clone(), node.clone()));
+            survey.fleet_changes.arrivals.push((offering.clone(), node.clone()));
         }
     }
 
@@ -221,7 +227,7 @@ impl Fleet {
         let has_not_started = was_unproven || (node.was_never_ready && node.protection.is_none());
         match condition {
             Condition::Usable => survey.backoffs.succeed(view.input, offering),
-            Condition::Starting => survey.turn.wake_at(node.created? + view.policy.provisioning_timeout),
+            Condition::Starting => survey.context.wake_at(node.created? + view.policy.provisioning_timeout),
             Condition::Unusable if has_not_started && !node.deleting => {
                 let cause = format!("node {} was not usable within {}", node.name, survey.timeout());
                 return Some((Event::ScaleUpTimedOut, cause));
@@ -234,12 +240,15 @@ impl Fleet {
     fn delete(&mut self, survey: &mut Survey, offering: &Offering, instance: &Instance, cause: String) {
         let reason = format!("Machine {} is given up, because {cause}.", instance.id);
         if self.close(survey, instance, &reason) && self.is_settled(offering) {
-            let deed =
-                Deed::Delete { offering: offering.clone(), instance: instance.id.clone(), node: instance.node.clone() };
-            survey.turn.want(deed, || reason);
+            let operation = Operation::Delete {
+                offering: offering.clone(),
+                instance: instance.id.clone(),
+                node: instance.node.clone(),
+            };
+            survey.context.want(operation, || reason);
         }
         if instance.node.as_ref().is_none_or(|node| survey.view.position(node).is_none()) {
-            self.doomed.push(offering.clone());
+            self.abandoned.push(offering.clone());
         }
         self.condemned.insert(instance.id.clone(), cause);
     }
@@ -250,6 +259,6 @@ impl Fleet {
         let node = instance.node.as_ref().and_then(|node| view.node(node));
         let Some(node) = node.filter(|node| view.is_managed(node)) else { return true };
         let (since, _) = self.closing.entry(node.name.clone()).or_insert_with(|| (view.input.now, reason.into()));
-        has_taint(node, DRAINING_TAINT) || survey.turn.has_reached(*since + view.policy.drain_timeout)
+        has_taint(node, DRAINING_TAINT) || survey.context.has_reached(*since + view.policy.drain_timeout)
     }
 }

@@ -7,9 +7,9 @@ use plimsoll_engine::model::Timestamp;
 
 use super::wait::Wait;
 use super::{Fleet, Survey};
-use crate::turn::Turn;
+use crate::context::StepContext;
 use crate::view::View;
-use crate::{Answer, Deed, Event, Group, InstanceState, Offering, Reply, words};
+use crate::{Answer, Event, Group, InstanceState, Offering, Operation, Reply, words};
 
 #[derive(Debug, Clone)]
 pub(super) struct Order {
@@ -36,23 +36,23 @@ impl Fleet {
         !self.orders.contains_key(offering)
     }
 
-    pub fn place_orders(&self, turn: &mut Turn) {
+    pub fn place_orders(&self, context: &mut StepContext) {
         for (offering, order) in self.orders.iter().filter(|(_, order)| !order.is_accepted) {
-            turn.want(order.deed(offering), || order.reason.clone());
+            context.want(order.operation(offering), || order.reason.clone());
         }
     }
 
     pub(super) fn settle_orders(&mut self, survey: &mut Survey, replies: &[Reply]) {
         self.orders.retain(|offering, order| {
-            let deed = order.deed(offering);
+            let operation = order.operation(offering);
             let target = survey.view.target(offering);
             let mut is_open = target == order.from;
             // The provider's time runs from when it has the order, which may have taken several tries.
             if let Some(wait) = self.waits.get_mut(offering).filter(|_| target == order.to) {
                 let ordered = wait.unlaunched.iter_mut().rev().take(order.to.saturating_sub(order.from) as usize);
-                ordered.for_each(|since| *since = survey.turn.now);
+                ordered.for_each(|since| *since = survey.context.now);
             }
-            for reply in replies.iter().filter(|reply| reply.deed == deed) {
+            for reply in replies.iter().filter(|reply| reply.operation == operation) {
                 match &reply.answer {
                     Answer::Done => order.is_accepted = true,
                     Answer::Refused(words) if is_open && !order.is_accepted && order.to > order.from => {
@@ -70,7 +70,7 @@ impl Fleet {
             // An instance that has come after all makes the cancellation moot.
             is_open &= order.to > order.from || launched(survey.view, offering) <= order.to;
             if !is_open {
-                survey.turn.forget(&deed);
+                survey.context.forget(&operation);
             }
             is_open
         });
@@ -84,16 +84,18 @@ impl Fleet {
             let reason = format!("The order for {} is cancelled, because {cause}.", words::count(late, "node"));
             survey.fail(&group.offering, Event::ScaleUpTimedOut, cause);
             let (from, to) = (group.target, group.target.saturating_sub(late as u32));
-            self.orders
-                .insert(group.offering.clone(), Order { from, to, since: survey.turn.now, is_accepted: false, reason });
+            self.orders.insert(
+                group.offering.clone(),
+                Order { from, to, since: survey.context.now, is_accepted: false, reason },
+            );
         }
         late
     }
 }
 
 impl Order {
-    fn deed(&self, offering: &Offering) -> Deed {
-        Deed::Resize { offering: offering.clone(), from: self.from, to: self.to }
+    fn operation(&self, offering: &Offering) -> Operation {
+        Operation::Resize { offering: offering.clone(), from: self.from, to: self.to }
     }
 }
 

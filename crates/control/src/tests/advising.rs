@@ -25,7 +25,7 @@ fn with_no_provider_the_advice_follows_the_cluster_and_nothing_is_done() {
     assert_eq!(latest(&stage), (0, 0), "scale-in waits after a scale-out");
     stage.run(10 * 60);
     assert_eq!(latest(&stage), (0, 1));
-    assert!(stage.deeds().is_empty());
+    assert!(stage.operations().is_empty());
 }
 
 #[test]

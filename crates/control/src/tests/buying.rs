@@ -8,8 +8,8 @@ use crate::*;
 
 const MINUTE: i64 = 60;
 
-fn is_small_order(deed: &Deed) -> bool {
-    matches!(deed, Deed::Resize { offering, .. } if &*offering.template == "small")
+fn is_small_order(operation: &Operation) -> bool {
+    matches!(operation, Operation::Resize { offering, .. } if &*offering.template == "small")
 }
 
 #[test]
@@ -19,9 +19,9 @@ fn pods_that_come_close_together_share_one_purchase() {
         stage.add_pod(&format!("web-{number}"), 4, None);
         stage.run(1);
     }
-    assert!(stage.deeds().is_empty());
+    assert!(stage.operations().is_empty());
     stage.run(1);
-    assert_eq!(stage.deeds(), ["resize large 0>1"]);
+    assert_eq!(stage.operations(), ["resize large 0>1"]);
     assert_eq!(stage.reports(Event::TriggeredScaleUp).len(), 4);
 }
 
@@ -29,7 +29,7 @@ fn pods_that_come_close_together_share_one_purchase() {
 fn a_stream_of_pods_does_not_keep_a_batch_open() {
     let mut stage = Stage::new();
     for number in 0..10 {
-        assert!(stage.deeds().is_empty());
+        assert!(stage.operations().is_empty());
         stage.add_pod(&format!("web-{number}"), 1, None);
         stage.run(1);
     }
@@ -56,7 +56,7 @@ fn a_machine_counts_once_at_every_stage_and_after_a_restart() {
     assert_eq!(counts(&mut stage), (0, 1), "the provider has yet to name the node");
     stage.group("small").instances[0].node = Some("n0".into());
     assert_eq!(counts(&mut stage), (0, 1));
-    assert_eq!(stage.deeds(), ["resize small 0>1"]);
+    assert_eq!(stage.operations(), ["resize small 0>1"]);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_lost_node_that_the_view_shows_late_is_not_taken_for_the_machine_that_replac
     stage.add_pod("web-0", 4, Some("n0"));
     stage.add_pod("web-1", 4, None);
     stage.run(MINUTE);
-    assert_eq!((stage.status.cluster.unregistered, stage.deeds()), (1, Vec::new()));
+    assert_eq!((stage.status.cluster.unregistered, stage.operations()), (1, Vec::new()));
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn pods_change_places_on_the_nodes_that_are_coming_if_that_saves_a_purchase() {
     stage.add_pod("db-0", 2, None);
     stage.pod("db-0").rules = Arc::new(PodRules { node_selector, ..PodRules::default() });
     stage.run(MINUTE);
-    assert_eq!(stage.deeds(), ["resize small 0>1", "resize large 0>1"]);
+    assert_eq!(stage.operations(), ["resize small 0>1", "resize large 0>1"]);
 }
 
 #[test]
@@ -110,16 +110,16 @@ fn an_unanswered_order_is_repeated_and_not_added_to() {
     stage.run(10);
     stage.hindrance = |_| None;
     stage.run(MINUTE);
-    assert_eq!(stage.deeds(), ["resize small 0>1"; 3]);
+    assert_eq!(stage.operations(), ["resize small 0>1"; 3]);
 }
 
 #[test]
 fn a_stock_out_falls_back_at_once_and_backs_off_for_longer_each_time() {
     let mut stage = Stage::new();
-    stage.hindrance = |deed| is_small_order(deed).then(|| Answer::Refused("sold out".into()));
+    stage.hindrance = |operation| is_small_order(operation).then(|| Answer::Refused("sold out".into()));
     stage.add_pod("web-0", 4, None);
     stage.run(2);
-    assert_eq!(stage.deeds(), ["resize small 0>1", "resize large 0>1"]);
+    assert_eq!(stage.operations(), ["resize small 0>1", "resize large 0>1"]);
 
     let mut stage = Stage::new();
     stage.hindrance = |_| Some(Answer::Refused("sold out".into()));
@@ -143,7 +143,7 @@ fn a_pool_with_a_short_backoff_backs_off_again_while_another_still_waits() {
     stage.add_pod("web-0", 4, None);
     stage.run(4 * MINUTE);
     // At once, and after waits of 30, 60 and 120 seconds.
-    assert_eq!(stage.deeds(), ["resize small 0>1"; 4]);
+    assert_eq!(stage.operations(), ["resize small 0>1"; 4]);
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn the_rest_of_an_order_is_still_awaited_when_part_of_it_fails() {
     stage.launch();
     stage.group("small").instances[2].state = InstanceState::Failed("no capacity".into());
     stage.run(MINUTE);
-    assert_eq!(stage.deeds(), ["resize small 0>3", "delete n2", "resize large 0>1"]);
+    assert_eq!(stage.operations(), ["resize small 0>3", "delete n2", "resize large 0>1"]);
 }
 
 #[test]
@@ -174,9 +174,9 @@ fn a_machine_that_never_comes_is_given_up_whatever_stage_it_is_stuck_at() {
         stage.run(5);
         get_stuck(&mut stage);
         stage.run(14 * MINUTE);
-        assert_eq!(stage.deeds().len(), 1);
+        assert_eq!(stage.operations().len(), 1);
         stage.run(MINUTE + 5);
-        assert!(stage.has_done(undoing), "{:?}", stage.deeds());
+        assert!(stage.has_done(undoing), "{:?}", stage.operations());
         assert_eq!((stage.targets(), stage.reports(Event::ScaleUpTimedOut).len()), (vec![0, 1], 1));
     }
 }
@@ -190,14 +190,14 @@ fn a_node_that_never_started_is_given_up_after_a_restart_too() {
         // The loop first sees the node when it is too old to be starting.
         stage.input.now.0 += 60 * MINUTE;
         stage.run(20 * MINUTE);
-        assert_eq!(stage.has_done("delete n0"), was_never_ready, "{:?}", stage.deeds());
+        assert_eq!(stage.has_done("delete n0"), was_never_ready, "{:?}", stage.operations());
     }
 }
 
 #[test]
 fn a_late_node_is_deleted_only_once_its_cordon_shows_and_stays_if_it_has_come_up() {
     let mut stage = Stage::new();
-    stage.hindrance = |deed| matches!(deed, Deed::Cordon { .. }).then_some(Answer::Done);
+    stage.hindrance = |operation| matches!(operation, Operation::Cordon { .. }).then_some(Answer::Done);
     stage.add_pod("web-0", 4, None);
     stage.run(5);
     stage.boot();
@@ -206,7 +206,7 @@ fn a_late_node_is_deleted_only_once_its_cordon_shows_and_stays_if_it_has_come_up
     assert!(stage.has_done("cordon n0"));
     stage.node("n0").ready = true;
     stage.run(5);
-    assert!(!stage.has_done("delete n0"), "{:?}", stage.deeds());
+    assert!(!stage.has_done("delete n0"), "{:?}", stage.operations());
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn a_machine_whose_node_the_view_has_yet_to_show_is_not_given_up() {
     stage.run(14 * MINUTE);
     stage.group("small").instances[0].node = Some("n0".into());
     stage.run(14 * MINUTE);
-    assert_eq!(stage.deeds().len(), 1);
+    assert_eq!(stage.operations().len(), 1);
     stage.run(2 * MINUTE);
     assert!(stage.has_done("delete n0"));
 }
@@ -227,7 +227,7 @@ fn a_machine_whose_node_the_view_has_yet_to_show_is_not_given_up() {
 fn a_failed_machine_counts_against_a_maximum_until_it_has_gone() {
     let mut stage = Stage::new();
     stage.input.constraint.limits.max_nodes = Some(1);
-    stage.hindrance = |deed| matches!(deed, Deed::Delete { .. }).then_some(Answer::Unknown);
+    stage.hindrance = |operation| matches!(operation, Operation::Delete { .. }).then_some(Answer::Unknown);
     stage.add_pod("web-0", 4, None);
     stage.run(5);
     stage.launch();
@@ -265,7 +265,7 @@ fn a_pod_that_fits_and_is_not_scheduled_is_told_so() {
     stage.add_pod("web-0", 4, None);
     stage.add_pod("huge-0", 64, None);
     stage.run(6 * MINUTE);
-    assert!(stage.deeds().is_empty());
+    assert!(stage.operations().is_empty());
     assert!(stage.reports(Event::NotHelped)[0].contains("it fits n0"));
     let reasons = ["No node can be bought for it: pool main has no type with enough cpu."];
     assert_eq!(stage.reports(Event::NotTriggerScaleUp), reasons);
@@ -278,7 +278,7 @@ fn headroom_is_bought_kept_and_topped_up() {
     stage.run(5);
     stage.boot();
     stage.run(60 * MINUTE);
-    assert_eq!(stage.deeds(), ["resize small 0>1"]);
+    assert_eq!(stage.operations(), ["resize small 0>1"]);
     assert!(stage.reports(Event::TriggeredScaleUp).is_empty() && stage.reports(Event::NotHelped).is_empty());
     stage.add_pod("web-0", 1, Some("n0"));
     stage.run(5);
@@ -301,12 +301,12 @@ fn pods_are_nominated_once_their_node_is_otherwise_ready_and_not_for_ever() {
     let mut stage = steered(vec![pod("web-0", 2), pod("web-1", 2)]);
     stage.node("n0").ready = false;
     stage.run(MINUTE);
-    assert!(stage.deeds().is_empty());
+    assert!(stage.operations().is_empty());
     stage.node("n0").ready = true;
     stage.run(1);
     stage.pod("web-0").node = Some("n0".into());
     stage.run(MINUTE);
-    assert_eq!(stage.deeds(), ["nominate web-0 n0", "nominate web-1 n0", "open n0", "nominate web-1 -"]);
+    assert_eq!(stage.operations(), ["nominate web-0 n0", "nominate web-1 n0", "open n0", "nominate web-1 -"]);
 }
 
 #[test]
@@ -322,7 +322,7 @@ fn pods_that_spread_over_zones_are_nominated_in_waves() {
     let rules = Arc::new(PodRules { spread: vec![spread], ..PodRules::default() });
     let mut stage = steered(["web-0", "web-1"].map(|name| Pod { rules: rules.clone(), ..pod(name, 2) }).into());
     stage.run(1);
-    assert_eq!(stage.deeds(), ["nominate web-0 n0", "open n0"]);
+    assert_eq!(stage.operations(), ["nominate web-0 n0", "open n0"]);
     stage.pod("web-0").node = Some("n0".into());
     stage.run(1);
     assert!(stage.has_done("nominate web-1 n0"));
@@ -334,6 +334,6 @@ fn the_taint_is_lifted_after_a_restart_and_without_steering() {
         let mut stage = steered(vec![pod("web-0", 2)]);
         stage.state = State::new(Settings { steering, ..Settings::default() });
         stage.run(5);
-        assert_eq!(stage.deeds(), ["nominate web-0 n0", "open n0"][usize::from(!steering)..]);
+        assert_eq!(stage.operations(), ["nominate web-0 n0", "open n0"][usize::from(!steering)..]);
     }
 }

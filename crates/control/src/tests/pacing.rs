@@ -33,7 +33,7 @@ fn describe(stage: &mut Stage, service: &Service) {
 }
 
 fn evictions(stage: &Stage) -> usize {
-    stage.deeds().iter().filter(|deed| deed.starts_with("evict web")).count()
+    stage.operations().iter().filter(|operation| operation.starts_with("evict web")).count()
 }
 
 fn evicting(web: &Service) -> Stage {
@@ -90,12 +90,12 @@ fn a_service_never_loses_all_its_pods_at_once() {
 
 #[test]
 fn an_eviction_that_the_view_does_not_show_yet_counts() {
-    for answer in [|_: &Deed| Some(Answer::Done), |_: &Deed| Some(Answer::Unknown)] {
+    for answer in [|_: &Operation| Some(Answer::Done), |_: &Operation| Some(Answer::Unknown)] {
         let mut stage = shop(&service("web", 4));
         stage.run_until(60 * MINUTE, |stage| stage.has_done("cordon"));
         stage.hindrance = answer;
         stage.run(5 * MINUTE);
-        let mut evicted = stage.deeds().split_off(2);
+        let mut evicted = stage.operations().split_off(2);
         evicted.dedup();
         assert_eq!(evicted.len(), 1, "{evicted:?}");
     }
@@ -115,12 +115,12 @@ fn a_successor_that_is_never_ready_stops_scale_in_until_it_is_even_across_a_rest
 
     stage.state = State::resuming(Settings::default(), stage.status.awaited.clone());
     stage.run(120 * MINUTE);
-    assert_eq!(stage.deeds()[3..], ["restore n0"]);
+    assert_eq!(stage.operations()[3..], ["restore n0"]);
     assert_eq!(stage.status.scale_in_stopped, Some(Event::SuccessorsNotReady));
 
     make_ready(&mut stage, "web-a");
     stage.run(MINUTE);
-    assert!(stage.status.scale_in_stopped.is_none() && stage.has_done("cordon n1"), "{:?}", stage.deeds());
+    assert!(stage.status.scale_in_stopped.is_none() && stage.has_done("cordon n1"), "{:?}", stage.operations());
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn a_service_that_is_short_or_rolling_out_holds_only_the_nodes_of_its_ready_pods
         stage.pod("web-a").eviction.unready = true;
         describe(&mut stage, &troubled);
         stage.run(60 * MINUTE);
-        assert!(stage.has_done("delete n1") && !stage.has_done("cordon n0"), "{:?}", stage.deeds());
+        assert!(stage.has_done("delete n1") && !stage.has_done("cordon n0"), "{:?}", stage.operations());
         assert_eq!(stage.status.scale_in_paused, None);
         let sentence = stage.decisions.last().unwrap().input.cluster.nodes[0].protection.clone().unwrap();
         assert!(sentence.ends_with(words), "{sentence}");
@@ -206,7 +206,7 @@ fn neither_our_marks_nor_a_pod_that_becomes_ready_nor_a_node_on_its_way_cause_a_
     stage.run(3 * MINUTE);
     make_ready(&mut stage, "other-0");
     stage.run(3 * MINUTE);
-    assert_eq!((stage.deeds(), stage.decisions.len()), (vec!["mark n0".into()], 1));
+    assert_eq!((stage.operations(), stage.decisions.len()), (vec!["mark n0".into()], 1));
 
     let mut stage = Stage::new();
     stage.add_pod("web-0", 1, None);

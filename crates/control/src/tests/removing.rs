@@ -29,7 +29,7 @@ fn until(word: &str) -> Stage {
 
 fn assert_undone(stage: &mut Stage, cause: &str) {
     stage.run(MINUTE);
-    assert!(!stage.has_done("delete") && !stage.node("n1").unschedulable, "{:?}", stage.deeds());
+    assert!(!stage.has_done("delete") && !stage.node("n1").unschedulable, "{:?}", stage.operations());
     assert_eq!(stage.reports(Event::ScaleDownFailed), [format!("Node n1 stays, because {cause}.")]);
 }
 
@@ -37,9 +37,9 @@ fn assert_undone(stage: &mut Stage, cause: &str) {
 fn a_node_is_marked_held_cordoned_drained_and_deleted() {
     let mut stage = two_nodes();
     stage.run(9 * MINUTE);
-    assert_eq!((stage.deeds(), stage.status.unneeded.len()), (vec!["mark n1".into()], 1));
+    assert_eq!((stage.operations(), stage.status.unneeded.len()), (vec!["mark n1".into()], 1));
     stage.run(2 * MINUTE);
-    assert_eq!(stage.deeds(), ["mark n1", "cordon n1", "evict web-0", "evict web-1", "delete n1"]);
+    assert_eq!(stage.operations(), ["mark n1", "cordon n1", "evict web-0", "evict web-1", "delete n1"]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_drained_node_is_kept_for_an_evicted_pod_that_finds_no_room() {
 #[test]
 fn a_drain_that_is_refused_ends_at_its_deadline() {
     let mut stage = until("cordon");
-    stage.hindrance = |deed| matches!(deed, Deed::Evict { .. }).then_some(Answer::NotNow);
+    stage.hindrance = |operation| matches!(operation, Operation::Evict { .. }).then_some(Answer::NotNow);
     stage.run(9 * MINUTE + 30);
     assert!(stage.node("n1").unschedulable);
     assert_undone(&mut stage, "shop/web-0 could not be evicted within 10 minutes");
@@ -126,10 +126,10 @@ fn nothing_is_cordoned_until_its_replacement_is_ready() {
     stage.boot();
     stage.node("n1").ready = false;
     stage.run(MINUTE);
-    assert_eq!(stage.deeds(), ["mark n0", "resize small 0>1"]);
+    assert_eq!(stage.operations(), ["mark n0", "resize small 0>1"]);
     stage.node("n1").ready = true;
     stage.run_until(MINUTE, |stage| stage.has_done("delete"));
-    assert_eq!(stage.deeds()[2..], ["cordon n0", "evict web-0", "delete n0"]);
+    assert_eq!(stage.operations()[2..], ["cordon n0", "evict web-0", "delete n0"]);
 }
 
 #[test]
@@ -137,12 +137,13 @@ fn a_node_that_the_provider_does_not_own_or_will_not_delete_is_left_in_service()
     let mut stage = two_nodes();
     (stage.group("small").target, _) = (1, stage.group("small").instances.pop());
     stage.run(60 * MINUTE);
-    assert!(stage.deeds().is_empty());
+    assert!(stage.operations().is_empty());
 
     let mut stage = until("evict");
-    stage.hindrance = |deed| matches!(deed, Deed::Delete { .. }).then(|| Answer::Refused("locked".into()));
+    stage.hindrance =
+        |operation| matches!(operation, Operation::Delete { .. }).then(|| Answer::Refused("locked".into()));
     stage.run(50 * MINUTE);
-    assert_eq!(stage.deeds()[4..], ["delete n1", "restore n1"]);
+    assert_eq!(stage.operations()[4..], ["delete n1", "restore n1"]);
 }
 
 #[test]
@@ -163,7 +164,7 @@ fn scale_in_stops_while_too_many_nodes_are_unready() {
     stage.input.now.0 += 60 * MINUTE;
     stage.input.cluster.nodes[..4].iter_mut().for_each(|node| node.ready = false);
     stage.run(60 * MINUTE);
-    assert!(stage.deeds().is_empty() && stage.status.pools["main"].is_unhealthy);
+    assert!(stage.operations().is_empty() && stage.status.pools["main"].is_unhealthy);
     assert_eq!(stage.reports(Event::ClusterUnhealthy), ["Scale-in has stopped, because 4 of 8 nodes are unready."]);
     stage.node("n0").ready = true;
     stage.run_until(MINUTE, |stage| stage.has_done("delete"));
@@ -179,7 +180,7 @@ fn a_short_job_restarts_the_clock_of_an_idle_node() {
     stage.run(1);
     stage.input.cluster.pods.clear();
     stage.run(9 * MINUTE);
-    assert!(stage.deeds().is_empty());
+    assert!(stage.operations().is_empty());
     stage.run(3 * MINUTE);
     assert!(stage.has_done("delete n0"));
 }
@@ -194,7 +195,7 @@ fn a_restart_does_not_buy_a_replacement_that_is_still_starting_again() {
     stage.node("n1").ready = false;
     stage.state = crate::State::default();
     stage.run(3600);
-    assert_eq!(stage.targets(), [1, 1], "{:?}", stage.deeds());
+    assert_eq!(stage.targets(), [1, 1], "{:?}", stage.operations());
 }
 
 #[test]
@@ -215,9 +216,9 @@ fn a_replacement_that_an_expendable_pod_took_is_not_bought_again_until_that_pod_
     (small.target, small.instances) = (0, Vec::new());
     stage.pod("filler-0").node = None;
     stage.run(4 * 3600);
-    assert_eq!(stage.targets(), [0, 1], "{:?}", stage.deeds());
+    assert_eq!(stage.targets(), [0, 1], "{:?}", stage.operations());
 
     stage.input.cluster.pods.pop();
     stage.run_until(3600, |stage| stage.targets() == [1, 1]);
-    assert_eq!(stage.targets(), [1, 1], "{:?}", stage.deeds());
+    assert_eq!(stage.targets(), [1, 1], "{:?}", stage.operations());
 }

@@ -10,8 +10,8 @@ pub struct Stage {
     pub state: State,
     pub input: Input,
     pub groups: Option<Vec<Group>>,
-    /// The answers to deeds that are not to be done.
-    pub hindrance: fn(&Deed) -> Option<Answer>,
+    /// The answers to operations that are not to be done.
+    pub hindrance: fn(&Operation) -> Option<Answer>,
     pub log: Vec<Action>,
     pub status: Status,
     pub decisions: Vec<Decision>,
@@ -162,9 +162,9 @@ impl Stage {
         assert!(outcome.wake.is_none_or(|wake| wake > self.input.now));
         for action in outcome.actions {
             assert!(action.reason.ends_with('.'), "{action:?}");
-            if !matches!(action.deed, Deed::Report { .. }) {
-                let answer = (self.hindrance)(&action.deed).unwrap_or_else(|| self.perform(&action.deed));
-                self.replies.push(Reply { deed: action.deed.clone(), answer });
+            if !matches!(action.operation, Operation::Report { .. }) {
+                let answer = (self.hindrance)(&action.operation).unwrap_or_else(|| self.perform(&action.operation));
+                self.replies.push(Reply { operation: action.operation.clone(), answer });
             }
             self.log.push(action);
         }
@@ -173,56 +173,61 @@ impl Stage {
         outcome.wake
     }
 
-    fn perform(&mut self, deed: &Deed) -> Answer {
-        match deed {
-            Deed::Resize { offering, from, to } => match self.group(&offering.template) {
+    fn perform(&mut self, operation: &Operation) -> Answer {
+        match operation {
+            Operation::Resize { offering, from, to } => match self.group(&offering.template) {
                 group if [*from, *to].contains(&group.target) => group.target = *to,
                 _ => return Answer::NotNow,
             },
-            Deed::Delete { offering, instance, node } => {
+            Operation::Delete { offering, instance, node } => {
                 let group = self.group(&offering.template);
                 group.target -= group.instances.extract_if(.., |it| it.id == *instance).count() as u32;
                 self.input.cluster.nodes.retain(|it| Some(&it.name) != node.as_ref());
             }
-            Deed::Mark { node } => self.node(node).taints.push(taint(CANDIDATE_TAINT, TaintEffect::PreferNoSchedule)),
-            Deed::Cordon { node } => {
+            Operation::Mark { node } => {
+                self.node(node).taints.push(taint(CANDIDATE_TAINT, TaintEffect::PreferNoSchedule))
+            }
+            Operation::Cordon { node } => {
                 self.node(node).taints.push(taint(DRAINING_TAINT, TaintEffect::NoSchedule));
                 self.node(node).unschedulable = true;
             }
-            Deed::Restore { node } => {
+            Operation::Restore { node } => {
                 self.node(node).taints.retain(|it| ![CANDIDATE_TAINT, DRAINING_TAINT].contains(&&*it.key));
                 self.node(node).unschedulable = false;
             }
-            Deed::Evict { pod, .. } => self.input.cluster.pods.retain(|it| it.name != pod.name),
-            Deed::Nominate { pod, node } => self.pod(&pod.name).nominated_node.clone_from(node),
-            Deed::Open { node } => self.node(node).taints.retain(|it| &*it.key != STEERING_TAINT),
-            Deed::Report { .. } => {}
+            Operation::Evict { pod, .. } => self.input.cluster.pods.retain(|it| it.name != pod.name),
+            Operation::Nominate { pod, node } => self.pod(&pod.name).nominated_node.clone_from(node),
+            Operation::Open { node } => self.node(node).taints.retain(|it| &*it.key != STEERING_TAINT),
+            Operation::Report { .. } => {}
         }
         Answer::Done
     }
 
-    /// The deeds so far, reports aside, each as a word and its subject.
-    pub fn deeds(&self) -> Vec<String> {
-        let word = |action: &Action| match &action.deed {
-            Deed::Resize { offering, from, to } => Some(format!("resize {} {from}>{to}", offering.template)),
-            Deed::Delete { instance, .. } => Some(format!("delete {instance}")),
-            Deed::Mark { node } => Some(format!("mark {node}")),
-            Deed::Cordon { node } => Some(format!("cordon {node}")),
-            Deed::Restore { node } => Some(format!("restore {node}")),
-            Deed::Evict { pod, .. } => Some(format!("evict {}", pod.name)),
-            Deed::Nominate { pod, node } => Some(format!("nominate {} {}", pod.name, node.as_deref().unwrap_or("-"))),
-            Deed::Open { node } => Some(format!("open {node}")),
-            Deed::Report { .. } => None,
+    /// The operations so far, reports aside, each as a word and its subject.
+    pub fn operations(&self) -> Vec<String> {
+        let word = |action: &Action| match &action.operation {
+            Operation::Resize { offering, from, to } => Some(format!("resize {} {from}>{to}", offering.template)),
+            Operation::Delete { instance, .. } => Some(format!("delete {instance}")),
+            Operation::Mark { node } => Some(format!("mark {node}")),
+            Operation::Cordon { node } => Some(format!("cordon {node}")),
+            Operation::Restore { node } => Some(format!("restore {node}")),
+            Operation::Evict { pod, .. } => Some(format!("evict {}", pod.name)),
+            Operation::Nominate { pod, node } => {
+                Some(format!("nominate {} {}", pod.name, node.as_deref().unwrap_or("-")))
+            }
+            Operation::Open { node } => Some(format!("open {node}")),
+            Operation::Report { .. } => None,
         };
         self.log.iter().filter_map(word).collect()
     }
 
     pub fn has_done(&self, word: &str) -> bool {
-        self.deeds().iter().any(|deed| deed.starts_with(word))
+        self.operations().iter().any(|operation| operation.starts_with(word))
     }
 
     pub fn reports(&self, wanted: Event) -> Vec<&str> {
-        let is_wanted = |action: &&Action| matches!(action.deed, Deed::Report { event, .. } if event == wanted);
+        let is_wanted =
+            |action: &&Action| matches!(action.operation, Operation::Report { event, .. } if event == wanted);
         self.log.iter().filter(is_wanted).map(|action| &*action.reason).collect()
     }
 }

@@ -10,15 +10,15 @@ use crate::model::{
 };
 
 #[derive(Debug, Clone)]
-pub(super) struct Given {
+pub(super) struct Grant {
     pub claim: ClaimId,
     /// The node of the pod that it was given for, or whose devices these are.
     pub node: Option<Name>,
-    pub what: Gift,
+    pub what: Granted,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Gift {
+pub(super) enum Granted {
     FreeVolume(usize),
     NewVolume {
         zone: Option<Name>,
@@ -29,9 +29,9 @@ pub(super) enum Gift {
     Observed(Vec<Device>),
 }
 
-pub(super) fn observed(claims: &Claims, claim: ClaimId) -> Option<Given> {
+pub(super) fn observed(claims: &Claims, claim: ClaimId) -> Option<Grant> {
     let allocation = claims.all[claim].devices()?.allocation.clone()?;
-    Some(Given { claim, node: allocation.node, what: Gift::Observed(allocation.devices) })
+    Some(Grant { claim, node: allocation.node, what: Granted::Observed(allocation.devices) })
 }
 
 pub(super) fn judge(cluster: &PlainCluster, pod: &Pod, host: &PlainNode) -> Result<(), Rule> {
@@ -68,15 +68,15 @@ fn reaches(reach: &Reach, node: &Node) -> bool {
 }
 
 /// What a claim has already. A DaemonSet's own claim is a different one on each node.
-fn given<'c>(cluster: &'c PlainCluster, claim: ClaimId, pod: &Pod) -> Option<&'c Given> {
+fn given<'c>(cluster: &'c PlainCluster, claim: ClaimId, pod: &Pod) -> Option<&'c Grant> {
     let is_own = cluster.input.cluster.claims.all[claim].per_pod && cluster.is_daemon_set(pod);
     cluster.given.iter().find(|given| given.claim == claim && !is_own)
 }
 
-pub(super) fn give_volumes(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Result<Vec<Given>, Rule> {
+pub(super) fn give_volumes(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Result<Vec<Grant>, Rule> {
     let claims = &cluster.input.cluster.claims;
     let zone = node.labels.get(ZONE_LABEL).cloned();
-    let mut gifts: Vec<Given> = Vec::new();
+    let mut gifts: Vec<Grant> = Vec::new();
     for &claim in &pod.claims {
         let Some(unbound) = claims.all[claim].volume().and_then(|volume| volume.unbound.as_deref()) else { continue };
         let Unbound { candidates, provisioning, many_nodes } = unbound;
@@ -84,25 +84,26 @@ pub(super) fn give_volumes(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Re
             provisioning.as_ref().is_some_and(|it| reaches(&it.allowed, node) && reaches(&it.with_capacity, node));
         if let Some(given) = given(cluster, claim, pod) {
             let is_usable = match &given.what {
-                Gift::FreeVolume(volume) => reaches(&claims.free_volumes[*volume], node),
+                Granted::FreeVolume(volume) => reaches(&claims.free_volumes[*volume], node),
                 what => {
                     given.node.as_ref() == Some(&node.name)
-                        || *many_nodes && can_provision && *what == Gift::NewVolume { zone: zone.clone() }
+                        || *many_nodes && can_provision && *what == Granted::NewVolume { zone: zone.clone() }
                 }
             };
             require(is_usable, Rule::ClaimElsewhere)?;
             continue;
         }
-        let is_free = |volume| cluster.given.iter().chain(&gifts).all(|given| given.what != Gift::FreeVolume(volume));
+        let is_free =
+            |volume| cluster.given.iter().chain(&gifts).all(|given| given.what != Granted::FreeVolume(volume));
         let free = candidates.iter().copied().find(|&it| reaches(&claims.free_volumes[it], node) && is_free(it));
         require(free.is_some() || can_provision, Rule::VolumeBinding)?;
-        let what = free.map_or(Gift::NewVolume { zone: zone.clone() }, Gift::FreeVolume);
-        gifts.push(Given { claim, node: Some(node.name.clone()), what });
+        let what = free.map_or(Granted::NewVolume { zone: zone.clone() }, Granted::FreeVolume);
+        gifts.push(Grant { claim, node: Some(node.name.clone()), what });
     }
     Ok(gifts)
 }
 
-pub(super) fn give_devices(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Result<Vec<Given>, Rule> {
+pub(super) fn give_devices(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Result<Vec<Grant>, Rule> {
     let claims = &cluster.input.cluster.claims;
     let (mut open, mut requests) = (Vec::new(), Vec::new());
     for (claim, wanted) in pod.claims.iter().filter_map(|&id| Some((id, claims.all[id].devices()?))) {
@@ -112,7 +113,7 @@ pub(super) fn give_devices(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Re
             continue;
         };
         let is_usable = match &given.what {
-            Gift::Devices(devices) => devices.iter().all(|&(device, _)| match device {
+            Granted::Devices(devices) => devices.iter().all(|&(device, _)| match device {
                 Device::Local(_) => given.node.as_ref() == Some(&node.name),
                 Device::Network(position) => reaches(&claims.network_devices[position].reach, node),
             }),
@@ -130,23 +131,23 @@ pub(super) fn give_devices(cluster: &PlainCluster, pod: &Pod, node: &Node) -> Re
     let mut in_use = Vec::new();
     for given in &cluster.given {
         let held = match &given.what {
-            Gift::Devices(devices) => devices.iter().filter(|(_, lent)| !lent).map(|&(device, _)| device).collect(),
-            Gift::Observed(devices) => devices.clone(),
+            Granted::Devices(devices) => devices.iter().filter(|(_, lent)| !lent).map(|&(device, _)| device).collect(),
+            Granted::Observed(devices) => devices.clone(),
             _ => Vec::new(),
         };
         let is_here = |it: &Device| matches!(it, Device::Network(_)) || given.node.as_ref() == Some(&node.name);
         in_use.extend(held.into_iter().filter(is_here));
     }
 
-    let chosen = Shelf { claims, usable, in_use }.first_solution(&requests, Vec::new()).ok_or(Rule::Devices)?;
-    let gift = |claim| {
+    let chosen = Inventory { claims, usable, in_use }.first_solution(&requests, Vec::new()).ok_or(Rule::Devices)?;
+    let granted = |claim| {
         let devices = chosen.iter().filter(|it| it.claim == claim).map(|it| (it.device, it.request.admin));
-        Given { claim, node: Some(node.name.clone()), what: Gift::Devices(devices.collect()) }
+        Grant { claim, node: Some(node.name.clone()), what: Granted::Devices(devices.collect()) }
     };
-    Ok(open.into_iter().map(gift).collect())
+    Ok(open.into_iter().map(granted).collect())
 }
 
-struct Shelf<'a> {
+struct Inventory<'a> {
     claims: &'a Claims,
     usable: Vec<(Device, DeviceKind)>,
     in_use: Vec<Device>,
@@ -162,7 +163,7 @@ struct Choice<'a> {
 
 type Requests<'r, 'a> = &'r [(ClaimId, &'a [DeviceRequest])];
 
-impl<'a> Shelf<'a> {
+impl<'a> Inventory<'a> {
     fn first_solution(&self, requests: Requests<'_, 'a>, chosen: Vec<Choice<'a>>) -> Option<Vec<Choice<'a>>> {
         let Some((&(claim, alternatives), later)) = requests.split_first() else { return Some(chosen) };
         alternatives.iter().find_map(|request| {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use index_vec::IndexVec;
 
-use super::claims::{self, Given};
+use super::claims::{self, Grant};
 use super::{nodes, rules};
 use crate::model::{Ids, Input, Node, NodeId, Operator, PODS, Pod, Role, Taint, TaintEffect};
 
@@ -13,7 +13,7 @@ use crate::model::{Ids, Input, Node, NodeId, Operator, PODS, Pod, Role, Taint, T
 pub struct PlainCluster<'a> {
     pub(super) input: &'a Input,
     nodes: IndexVec<NodeId, Option<PlainNode<'a>>>,
-    pub(super) given: Vec<Given>,
+    pub(super) given: Vec<Grant>,
 }
 
 #[derive(Debug, Clone)]

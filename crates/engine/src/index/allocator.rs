@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::{Class, Index};
-use crate::model::{ClaimId, Device, DeviceClaim, DeviceKind, DeviceRequest, DeviceSpec, Labels, MOST_DEVICES};
+use crate::model::{Device, DeviceKind, DeviceRequest, DeviceSpec, Labels, MOST_DEVICES};
 use crate::refusal::Refusal;
 
 /// A search that takes more steps than this refuses the node, as the scheduler's does when it times out.

@@ -100,7 +100,7 @@ pub(super) fn admitted(
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Look {
+struct Signature {
     name: Name,
     /// One for each key that rules look at.
     values: Vec<Option<Name>>,
@@ -115,7 +115,7 @@ pub(super) struct Classifier<'a> {
     /// Some rule compares hostnames as numbers, so all of them matter.
     compares_names: bool,
     unmentioned: Name,
-    looks: IndexSet<Look>,
+    signatures: IndexSet<Signature>,
 }
 
 impl<'a> Classifier<'a> {
@@ -125,7 +125,7 @@ impl<'a> Classifier<'a> {
             names: HashSet::new(),
             compares_names: false,
             unmentioned: UNMENTIONED.into(),
-            looks: IndexSet::new(),
+            signatures: IndexSet::new(),
         }
     }
 
@@ -179,14 +179,14 @@ impl<'a> Classifier<'a> {
             _ => label(key),
         };
         let values = self.keys.iter().map(|key| value(key)).collect();
-        let look = Look { name: blur(name.cloned()), values, taints, state, equipment };
-        ClassId::new(self.looks.insert_full(look).0)
+        let signature = Signature { name: blur(name.cloned()), values, taints, state, equipment };
+        ClassId::new(self.signatures.insert_full(signature).0)
     }
 
     pub fn finish(self, topology_keys: &IndexVec<KeyId, Name>, cluster: &Cluster) -> IndexVec<ClassId, Class> {
         let mut values: IndexVec<KeyId, IndexSet<Name>> = index_vec![IndexSet::new(); topology_keys.len()];
-        let build = |look: Look| {
-            let pairs = self.keys.iter().zip(look.values).filter_map(|(&key, value)| Some((key.clone(), value?)));
+        let build = |signature: Signature| {
+            let pairs = self.keys.iter().zip(signature.values).filter_map(|(&key, value)| Some((key.clone(), value?)));
             let labels: Labels = pairs.collect();
             let number = |(id, key): (KeyId, &Name)| {
                 labels
@@ -195,7 +195,7 @@ impl<'a> Classifier<'a> {
                     .map(|value| DomainId::new(values[id].insert_full(value.clone()).0))
             };
             let domains = topology_keys.iter_enumerated().map(number).collect();
-            let Look { name, taints, state, equipment, .. } = look;
+            let Signature { name, taints, state, equipment, .. } = signature;
             let mut class = Class { name, labels, taints, state, equipment, domains, daemons: Vec::new() };
             let lands =
                 |&daemon: &usize| NodeRules::of(&cluster.daemons[daemon].rules).breach(&class.facts()).is_none();
@@ -205,6 +205,6 @@ impl<'a> Classifier<'a> {
                 .collect();
             class
         };
-        self.looks.into_iter().map(build).collect()
+        self.signatures.into_iter().map(build).collect()
     }
 }

@@ -1,10 +1,9 @@
 //! What volume claims and device claims have in common.
 
 use super::volumes;
-use crate::index::{ClassId, Index};
-use crate::model::{ClaimId, NodeId, PodId, Wants};
+use crate::model::{NodeId, PodId};
 use crate::refusal::Refusal;
-use crate::snapshot::{Grant, Site, Snapshot, device_allocation, volume_binding};
+use crate::snapshot::{Site, Snapshot, device_allocation, volume_binding};
 
 /// Whether what other pods hold leaves the pod its claims.
 pub(super) fn can_be_met(snapshot: &Snapshot, pod: PodId, site: Site) -> bool {

@@ -26,12 +26,12 @@ pub trait Rules {
     fn fits(&self, pod: PodId, node: NodeId) -> bool;
 
     /// The rules that depend on the pods already placed, resources aside.
-    fn gets_along(&self, pod: PodId, site: Site) -> bool;
+    fn passes_pod_rules(&self, pod: PodId, site: Site) -> bool;
 
-    /// Whether [`gets_along`](Self::gets_along) holds on every node, whatever is placed.
-    fn is_easygoing(&self, pod: PodId) -> bool;
+    /// Whether [`passes_pod_rules`](Self::passes_pod_rules) holds on every node, whatever is placed.
+    fn has_no_pod_rules(&self, pod: PodId) -> bool;
 
-    /// Whether [`gets_along`](Self::gets_along) can differ between two nodes of one class.
+    /// Whether [`passes_pod_rules`](Self::passes_pod_rules) can differ between two nodes of one class.
     fn tells_hosts_apart(&self, pod: PodId) -> bool;
 
     /// As [`fits`](Self::fits), with the first rule that refuses, in the scheduler's order.
@@ -44,10 +44,10 @@ impl Rules for Snapshot<'_> {
         fit(&index.group(pod).requests, &host.free)
             && !host.is_draining()
             && index.admitted(index.profile(pod)).contains(index.machines[host.machine].class)
-            && self.gets_along(pod, Site::Node(node))
+            && self.passes_pod_rules(pod, Site::Node(node))
     }
 
-    fn gets_along(&self, pod: PodId, site: Site) -> bool {
+    fn passes_pod_rules(&self, pod: PodId, site: Site) -> bool {
         let profile = self.index().profile(pod);
         ports::breach(self, profile, site).is_none()
             && spread::breach(self, profile, site).is_none()
@@ -55,7 +55,7 @@ impl Rules for Snapshot<'_> {
             && (!profile.has_contested_claims || claims::can_be_met(self, pod, site))
     }
 
-    fn is_easygoing(&self, pod: PodId) -> bool {
+    fn has_no_pod_rules(&self, pod: PodId) -> bool {
         let profile = self.index().profile(pod);
         profile.ports.is_empty() && !profile.has_contested_claims && profile.hard_counters().next().is_none()
     }

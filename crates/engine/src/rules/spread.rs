@@ -1,8 +1,6 @@
 //! Topology spread constraints with `DoNotSchedule`.
 
-use rustc_hash::FxHashMap;
-
-use crate::index::{CounterId, Index, Profile, SpreadRule};
+use crate::index::{Index, Profile, SpreadRule};
 use crate::refusal::Refusal;
 use crate::snapshot::{Coming, Site, Snapshot};
 
@@ -27,7 +25,7 @@ fn least(snapshot: &Snapshot, rule: &SpreadRule) -> u32 {
     let Some(tally) = snapshot.tally(rule.counter) else { return 0 };
     let scope = snapshot.index().counters[rule.counter].scope;
     let domains = scope.and_then(|scope| snapshot.scope_nodes(scope)).map_or(0, |nodes| nodes.occupied());
-    let empty_one_to_come = || match snapshot.outlook().get(&rule.counter) {
+    let empty_one_to_come = || match snapshot.future_domains().get(&rule.counter) {
         Some(Coming::Hosts) => true,
         Some(Coming::Domains(domains)) => domains.iter().any(|&domain| tally.get(domain) == 0),
         None => false,

@@ -95,7 +95,7 @@ fn own_volumes_share_a_group_and_use_up_slots() {
         (&index.group(PodId::new(0)).requests[3..], &snapshot.host(NodeId::new(0)).free[3..]),
         (&[1][..], &[2][..])
     );
-    assert!(snapshot.is_easygoing(PodId::new(0)));
+    assert!(snapshot.has_no_pod_rules(PodId::new(0)));
     let wanted = Some(Requirement::equals(ZONE_LABEL, "a"));
     let out_of_reach = Refusal::VolumeOutOfReach { claim: "claim0".into(), wanted, found: Some("b".into()) };
     assert_eq!(snapshot.check(PodId::new(0), NodeId::new(1)), Err(out_of_reach));

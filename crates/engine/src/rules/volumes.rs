@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use crate::index::{Class, ClassId, Index, Slot};
-use crate::model::{Claim, ClaimId, Node, NodeId, Reach, Unbound, VolumeClaim, ZONE_LABEL};
+use crate::index::{Class, Index, Slot};
+use crate::model::{ClaimId, NodeId};
 use crate::refusal::Refusal;
-use crate::snapshot::{Grant, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// All but the binding of unbound claims.
 pub(super) fn refusal(snapshot: &Snapshot, ids: &[ClaimId], node: NodeId) -> Option<Refusal> {

@@ -27,7 +27,7 @@ pub(super) struct Appraisal {
 }
 
 /// Some of a layout's nodes, whose pods are taken to be free to move among them.
-pub(super) struct District {
+pub(super) struct Partition {
     /// Those that the search may remove.
     nodes: Vec<NodeId>,
     /// One for each of them. The last dimension is the pods that keeping it leaves alone.
@@ -37,7 +37,7 @@ pub(super) struct District {
     demand: Vector,
 }
 
-impl District {
+impl Partition {
     pub fn new(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]) -> Self {
         let (mut demand, mut spare) = (problem.demand([]), problem.demand([]));
         let (mut removable, mut supplies) = (Vec::new(), Vec::new());
@@ -160,8 +160,8 @@ fn on_sale(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]
     supplies
 }
 
-pub(super) fn whole_cluster(problem: &Problem, (layout, room): (&Layout, &Room)) -> District {
-    District::new(problem, (layout, room), &layout.snapshot.nodes().map(|(node, _)| node).collect::<Vec<_>>())
+pub(super) fn whole_cluster(problem: &Problem, (layout, room): (&Layout, &Room)) -> Partition {
+    Partition::new(problem, (layout, room), &layout.snapshot.nodes().map(|(node, _)| node).collect::<Vec<_>>())
 }
 
 /// How many more pods may be evicted.
@@ -180,15 +180,15 @@ pub(super) fn appraise(problem: &Problem, (layout, room): (&Layout, &Room), by_z
         let whole = whole_cluster(problem, (layout, room));
         whole.evicted_by(&whole.cover(Some(left))).collect()
     });
-    let mut districts = BTreeMap::<_, Vec<NodeId>>::new();
+    let mut partitions = BTreeMap::<_, Vec<NodeId>>::new();
     for (node, host) in layout.snapshot.nodes() {
         let pool = problem.market.membership(host.machine).0;
-        districts.entry((problem.index.machines[host.machine].zone, pool)).or_default().push(node);
+        partitions.entry((problem.index.machines[host.machine].zone, pool)).or_default().push(node);
     }
-    districts.retain(|_, nodes| nodes.iter().any(|&node| layout.may_remove(problem, node)));
+    partitions.retain(|_, nodes| nodes.iter().any(|&node| layout.may_remove(problem, node)));
     let appraise = |nodes: Vec<NodeId>| {
         let most = allotted.as_ref().map(|allotted| nodes.iter().filter_map(|node| allotted.get(node)).sum());
-        District::new(problem, (layout, room), &nodes).appraise(problem, layout, most)
+        Partition::new(problem, (layout, room), &nodes).appraise(problem, layout, most)
     };
-    districts.into_values().map(appraise).collect()
+    partitions.into_values().map(appraise).collect()
 }

@@ -27,7 +27,7 @@ pub(super) fn least_cost(problem: &Problem, plan: &Plan, evictions: u32) -> Mone
     };
     let none = || -> Amounts { (0..index.resources).map(|_| 0).collect() };
     let (mut demand, mut fixed_room, mut fixed_cost) = (none(), none(), Money::ZERO);
-    problem.seated.iter().for_each(|&(pod, _)| add(&mut demand, &present(pod)));
+    problem.assigned.iter().for_each(|&(pod, _)| add(&mut demand, &present(pod)));
 
     let mut single = Vec::new();
     for node in (0..nodes + plan.awaited_nodes.len()).map(NodeId::new) {

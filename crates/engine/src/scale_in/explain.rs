@@ -5,7 +5,7 @@ use super::drain::{Drain, Drained};
 use super::footprint::{Footprint, Quota};
 use super::layout::Layout;
 use super::problem::Problem;
-use super::repack::{Reach, Setback};
+use super::repack::{Reach, RepackError, Zones};
 use super::room::Slack;
 use super::staging::{Staged, StagedStep};
 use super::sweep::Sweep;
@@ -16,7 +16,7 @@ use crate::model::{Money, NodeId, PodId, Safeguard};
 use crate::options::Placement;
 use crate::removal::{Blocker, Kept};
 use crate::rules::Rules;
-use crate::tuning::{GLEANING_STEPS, STEPS_PER_MOVE};
+use crate::tuning::{SINGLE_REMOVAL_STEPS, STEPS_PER_MOVE};
 use crate::work::Work;
 
 pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> {
@@ -27,7 +27,7 @@ pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> 
         let guests = layout.movers(problem, node).filter(|&pod| problem.source(pod) != node).count() as u32;
         if guests > 0 && (blockers.is_empty() || matches!(blockers[0], Blocker::Busy { .. })) {
             blockers.push(Blocker::Receives { pods: guests });
-        } else if blockers.is_empty() && work.spent() < GLEANING_STEPS {
+        } else if blockers.is_empty() && work.spent() < SINGLE_REMOVAL_STEPS {
             let trial = trial.get_or_insert_with(|| Trial::new(problem, layout, &work));
             blockers.push(trial.remove(node).err().unwrap_or(match problem.options.placement {
                 Placement::Scheduler => Blocker::NeedsSteering,
@@ -74,10 +74,10 @@ impl<'t, 'a> Trial<'t, 'a> {
     pub fn remove(&mut self, node: NodeId) -> Result<(), Blocker> {
         let problem = self.problem;
         let spend = if problem.may_replace(node) { problem.node_price(node) - Money(1) } else { Money::ZERO };
-        let Drained { layout, bought, moves } = match self.sweep.consider(&[node], Reach { same_zone: false, spend }) {
+        let Drained { layout, bought, moves } = match self.sweep.consider(&[node], Reach { zones: Zones::Any, spend }) {
             Ok(drained) => drained,
-            Err(Setback::Blocked(blocker)) => return Err(blocker),
-            Err(Setback::Homeless(pod)) => {
+            Err(RepackError::Blocked(blocker)) => return Err(blocker),
+            Err(RepackError::Homeless(pod)) => {
                 return Err(match self.why_homeless(node, pod, spend)? {
                     no_room @ Blocker::NoRoom { .. } => self.held_by_presence(node).unwrap_or(no_room),
                     other => other,
@@ -87,7 +87,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         is_worth_evicting(problem, node, self.sweep.layout.bill - layout.bill)?;
         let step = StagedStep { batch: Batch { removed: vec![node], bought }, moves };
         let staged = Staged { layout, steps: vec![step], arrivals: Vec::new() };
-        self.work.spend(STEPS_PER_MOVE * problem.seated.len());
+        self.work.spend(STEPS_PER_MOVE * problem.assigned.len());
         staged.verify(problem, &self.sweep.layout, self.work)
     }
 
@@ -106,8 +106,8 @@ impl<'t, 'a> Trial<'t, 'a> {
         let services = services.filter(|(_, hosts)| hosts.len() > 1 && hosts.iter().all(could_go));
         let (pod, hosts) = services.min_by_key(|(_, hosts)| hosts.len())?;
         let spend = problem.allowed_cost(&hosts) - hosts.iter().map(|&host| problem.loads[host].eviction_cost).sum();
-        let setback = self.sweep.consider(&hosts, Reach { same_zone: false, spend }).err()?;
-        let is_held = matches!(setback, Setback::Blocked(Blocker::SmallSaving { .. }))
+        let error = self.sweep.consider(&hosts, Reach { zones: Zones::Any, spend }).err()?;
+        let is_held = matches!(error, RepackError::Blocked(Blocker::SmallSaving { .. }))
             && Footprint::of(problem, &hosts).overdrawn(problem).all(|quota| matches!(quota, Quota::Presence { .. }))
             && problem.guards.presence_quota(pod, node).is_some();
         is_held.then_some(Blocker::Safeguarded { pod, safeguard: Safeguard::Presence })

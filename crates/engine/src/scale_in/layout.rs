@@ -1,6 +1,5 @@
 //! The cluster as some removals and purchases leave it: the state that the search changes.
 
-use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
 
 use super::blockers::is_evicted;

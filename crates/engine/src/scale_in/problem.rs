@@ -21,7 +21,7 @@ use crate::model::{
 };
 use crate::monitor::Monitor;
 use crate::options::{Placement, ScaleInOptions};
-use crate::plan::{Plan, Target};
+use crate::plan::Plan;
 use crate::removal::{Blocker, Reason};
 use crate::scale_out::{node_of, room};
 use crate::snapshot::Snapshot;
@@ -35,7 +35,7 @@ pub(super) struct Problem<'a> {
     /// Nodes that cannot be counted on to take evicted pods are sealed.
     pub start: Snapshot<'a>,
     /// The pending pods that step 0 gives a node, in order.
-    pub seated: Vec<(PodId, NodeId)>,
+    pub assigned: Vec<(PodId, NodeId)>,
     /// One for each node of the cluster.
     pub loads: IndexVec<NodeId, Load>,
     /// For each node of the cluster, what keeps it.
@@ -92,12 +92,12 @@ impl<'a> Problem<'a> {
     ) -> Self {
         let (index, cluster) = (market.index, &market.index.input.cluster);
         start.assume(Arc::default());
-        let seated: Vec<_> = plan.assignments.iter().map(|it| (it.pod, node_of(index, plan, it.node))).collect();
+        let assigned: Vec<_> = plan.assignments.iter().map(|it| (it.pod, node_of(index, plan, it.node))).collect();
         let mut origins: IndexVec<PodId, Option<NodeId>> = cluster.pods.ids().map(|pod| index.home(pod)).collect();
         plan.preempted.iter().for_each(|&pod| origins[pod] = None);
-        seated.iter().for_each(|&(pod, node)| origins[pod] = Some(node));
+        assigned.iter().for_each(|&(pod, node)| origins[pod] = Some(node));
 
-        let stopovers = stopovers(index, plan, options.placement, &seated);
+        let stopovers = stopovers(index, plan, options.placement, &assigned);
         let mut residents = index_vec![Vec::new(); cluster.nodes.len()];
         for (pod, node) in origins.iter_enumerated().filter_map(|(pod, node)| Some((pod, (*node)?))) {
             if index.home(pod).is_some() || stopovers.contains(node) {
@@ -124,7 +124,7 @@ impl<'a> Problem<'a> {
             options,
             monitor,
             start,
-            seated,
+            assigned,
             blockers,
             budgets,
             guards,
@@ -162,7 +162,7 @@ impl<'a> Problem<'a> {
         let destinations = Destinations::new(index);
         let pending = cluster.pods.iter_enumerated().filter(|(_, pod)| is_pending(pod));
         let bound_for = pending.flat_map(|(id, pod)| destinations.of(pod).into_iter().map(move |node| (id, node)));
-        let settled = self.seated.iter().copied().filter(|&(_, node)| !stopovers.contains(node));
+        let settled = self.assigned.iter().copied().filter(|&(_, node)| !stopovers.contains(node));
         let mut awaited: Vec<_> = settled.chain(displaced).chain(bound_for).collect();
         awaited.retain(|&(_, node)| node < cluster.nodes.len());
         awaited.sort_unstable_by_key(|&(pod, node)| (node, pod));
@@ -313,7 +313,7 @@ impl<'a> Problem<'a> {
 /// The nodes that may go although step 0 gives them pending pods, which are then evicted like any others.
 ///
 /// A burst that reaches most of a large cluster would otherwise keep all of it. A steered pod has only its one node.
-fn stopovers(index: &Index, plan: &Plan, placement: Placement, seated: &[(PodId, NodeId)]) -> IdSet<NodeId> {
+fn stopovers(index: &Index, plan: &Plan, placement: Placement, assigned: &[(PodId, NodeId)]) -> IdSet<NodeId> {
     let (nodes, pools) = (&index.input.cluster.nodes, &index.input.constraint.pools);
     let consolidates = |node: NodeId| {
         nodes
@@ -321,7 +321,7 @@ fn stopovers(index: &Index, plan: &Plan, placement: Placement, seated: &[(PodId,
             .and_then(|node| node.pool)
             .is_some_and(|it| pools[it].scale_in.mode == ScaleInMode::Consolidate)
     };
-    let mut hosts: IdSet<NodeId> = seated.iter().map(|&(_, node)| node).filter(|&node| consolidates(node)).collect();
+    let mut hosts: IdSet<NodeId> = assigned.iter().map(|&(_, node)| node).filter(|&node| consolidates(node)).collect();
 
     plan.preempted.iter().filter_map(|&pod| index.home(pod)).for_each(|node| hosts.remove(node));
     if placement == Placement::Exact || hosts.len() <= MOST_KEPT_FOR_PENDING { IdSet::new() } else { hosts }

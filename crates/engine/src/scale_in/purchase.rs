@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::drain::Drain;
 use super::problem::{Problem, add};
-use super::repack::Reach;
+use super::repack::{Reach, Zones};
 use super::room::{Room, Slack};
 use crate::amounts::{Amounts, fit};
 use crate::index::{ClassId, ZoneId};
@@ -68,7 +68,7 @@ fn candidates<'a>(drain: &Drain<'_, 'a>, pod: PodId, reach: Reach, slack: Slack)
         |offer: &Offer| problem.index.machines[offer.machine].zone != problem.index.machine_of_node(source).zone;
     let (need, keeps_zones) = (problem.need(pod), problem.policy(source).safeguards.has(Safeguard::Zones));
     let suitable = problem.offers.all.iter().filter(|offer| {
-        !(keeps_zones && reach.same_zone && is_away(offer))
+        !(keeps_zones && reach.zones == Zones::Own && is_away(offer))
             && fit(&need, offer.room)
             && admits(problem, offer, pod)
             && drain.may_buy(offer.machine).is_ok()
@@ -86,7 +86,7 @@ fn candidates<'a>(drain: &Drain<'_, 'a>, pod: PodId, reach: Reach, slack: Slack)
     if drain.unmet_minimum().is_some() && candidates.iter().any(|it| helps_a_minimum(drain, it.offer)) {
         candidates.retain(|candidate| helps_a_minimum(drain, candidate.offer));
     }
-    if keeps_zones && !reach.same_zone {
+    if keeps_zones && reach.zones == Zones::Any {
         candidates.sort_by_key(|Candidate { offer, .. }| (offer.tier, offer.cost, is_away(offer)));
     }
     candidates

@@ -7,7 +7,7 @@ use super::drain::{Drain, Drained};
 use super::footprint::Footprint;
 use super::layout::Layout;
 use super::problem::Problem;
-use super::repack::{Reach, Setback, fill, largest_first};
+use super::repack::{Reach, RepackError, Zones, fill, largest_first};
 use super::room::{Room, Slack};
 use super::spare_room;
 use super::staging::{Staged, StagedStep, arrivals};
@@ -36,22 +36,22 @@ pub fn recheck(
     let closed = with_cordons(input, nodes, true);
     let index = Index::new(&closed, is_evicted, monitor.cancellation());
     let market = Market::new(&index).narrowed(|_| false);
-    let (mut seating, mut start) = scale_out::seat_only(&market, &monitor);
-    if seating.assignments.len() < input.cluster.pods.iter().filter(|pod| pod.asks_for_node()).count() {
+    let (mut step_zero, mut start) = scale_out::plan_without_buying(&market, &monitor);
+    if step_zero.assignments.len() < input.cluster.pods.iter().filter(|pod| pod.asks_for_node()).count() {
         let open = with_cordons(input, nodes, false);
         let index = Index::new(&open, |_| false, monitor.cancellation());
         let market = Market::new(&index).narrowed(|_| false);
-        let seated = scale_out::seat_only(&market, &monitor).0.assignments;
-        if seated.len() > seating.assignments.len() {
-            let is_left_out = |&pod: &PodId| seating.assignments.iter().all(|kept| kept.pod != pod);
+        let assigned = scale_out::plan_without_buying(&market, &monitor).0.assignments;
+        if assigned.len() > step_zero.assignments.len() {
+            let is_left_out = |&pod: &PodId| step_zero.assignments.iter().all(|kept| kept.pod != pod);
             return Err(Blocker::Awaited {
-                pods: seated.iter().map(|it| it.pod).find(is_left_out).into_iter().collect(),
+                pods: assigned.iter().map(|it| it.pod).find(is_left_out).into_iter().collect(),
             });
         }
     }
 
-    spare_room::gather(&mut seating, &mut start);
-    let problem = Problem::new(&market, (&seating, start), options, &monitor);
+    spare_room::gather(&mut step_zero, &mut start);
+    let problem = Problem::new(&market, (&step_zero, start), options, &monitor);
     if let Some(blocker) = nodes.iter().find_map(|&node| problem.blockers[node].first()) {
         return Err(blocker.clone());
     }
@@ -97,10 +97,10 @@ fn drain_again<'a>(
 
     largest_first(problem, &mut waiting);
     let mut room = Room::new(problem, &drain.layout, Slack::default());
-    let anywhere = Reach { same_zone: false, spend: Money::ZERO };
+    let anywhere = Reach { zones: Zones::Any, spend: Money::ZERO };
     match (fill(&mut drain, &mut waiting, anywhere, (&mut room, work)), waiting.first()) {
-        (Err(Setback::Blocked(blocker)), _) => Err(blocker),
-        (Err(Setback::Homeless(pod)), _) | (Ok(()), Some(&pod)) => Err(Blocker::NoRoom { pod, refusal: None }),
+        (Err(RepackError::Blocked(blocker)), _) => Err(blocker),
+        (Err(RepackError::Homeless(pod)), _) | (Ok(()), Some(&pod)) => Err(Blocker::NoRoom { pod, refusal: None }),
         (Ok(()), None) => Ok((drain.finish()?, is_as_planned)),
     }
 }

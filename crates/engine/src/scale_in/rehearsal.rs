@@ -5,7 +5,6 @@
 
 use std::cmp::Reverse;
 
-use fixedbitset::FixedBitSet;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;

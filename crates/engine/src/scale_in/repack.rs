@@ -16,21 +16,27 @@ use crate::work::Work;
 /// Where evicted pods may be sent.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Reach {
-    /// Each pod stays in its zone, which keeps every rule between zones as it is.
-    pub same_zone: bool,
+    pub zones: Zones,
     /// The most that new nodes may cost.
     pub spend: Money,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Zones {
+    /// Each pod stays in its zone, which keeps every rule between zones as it is.
+    Own,
+    Any,
+}
+
 /// Why nodes could not be emptied.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Setback {
+pub(super) enum RepackError {
     /// No node was found for the pod. Why not is worked out only for an explanation.
     Homeless(PodId),
     Blocked(Blocker),
 }
 
-impl From<Blocker> for Setback {
+impl From<Blocker> for RepackError {
     fn from(blocker: Blocker) -> Self {
         Self::Blocked(blocker)
     }
@@ -42,7 +48,7 @@ pub(super) fn repack<'a>(
     nodes: &[NodeId],
     reach: Reach,
     (room, work): (&mut Room, &Work),
-) -> Result<Drained<'a>, Setback> {
+) -> Result<Drained<'a>, RepackError> {
     let mut waiting: Vec<PodId> = nodes.iter().flat_map(|&node| layout.movers(problem, node)).collect();
     largest_first(problem, &mut waiting);
     work.spend(STEPS_PER_MOVE * (nodes.len() + waiting.len() / 8));
@@ -54,7 +60,7 @@ pub(super) fn repack<'a>(
         let left = reach.spend - (drain.layout.bill - bill);
         let could_pay = problem.offers.worth(&problem.demand(&waiting)) < left.0 as f64;
         if !(could_pay && purchase::buy_for(&mut drain, &mut waiting, Reach { spend: left, ..reach }, (room, work))) {
-            return Err(Setback::Homeless(largest));
+            return Err(RepackError::Homeless(largest));
         }
         // Only a spread or an affinity can come to allow what it refused.
         let can_be_unblocked = |pod: PodId| problem.index.profile(pod).can_be_unblocked();
@@ -84,7 +90,7 @@ pub(super) fn fill(
     waiting: &mut Vec<PodId>,
     reach: Reach,
     (room, work): (&mut Room, &Work),
-) -> Result<(), Setback> {
+) -> Result<(), RepackError> {
     let problem = drain.problem;
     let can_be_unblocked = |pod: PodId| problem.index.profile(pod).can_be_unblocked();
     let (mut left, mut least_cost) = (Vec::new(), 0.0);
@@ -93,7 +99,7 @@ pub(super) fn fill(
             left.push(pod);
             least_cost += if can_be_unblocked(pod) { 0.0 } else { problem.offers.worth(&problem.need(pod)).max(1.0) };
             if least_cost > reach.spend.0 as f64 {
-                return Err(Setback::Homeless(left[0]));
+                return Err(RepackError::Homeless(left[0]));
             }
         }
     }
@@ -107,7 +113,7 @@ pub(super) fn fill(
 fn place(drain: &mut Drain, pod: PodId, reach: Reach, (room, work): (&mut Room, &Work)) -> bool {
     let problem = drain.problem;
     let home = problem.index.machine_of_node(problem.source(pod)).zone;
-    let others = (0..problem.index.zones).map(ZoneId::new).filter(|&zone| zone != home && !reach.same_zone);
+    let others = (0..problem.index.zones).map(ZoneId::new).filter(|&zone| zone != home && reach.zones == Zones::Any);
     [home].into_iter().chain(others).any(|zone| {
         room.place(problem, (pod, zone), work, |nodes| {
             drain.move_to_first(pod, nodes).inspect(|_| work.spend(STEPS_PER_MOVE))

@@ -7,7 +7,7 @@ use super::problem::Problem;
 use crate::amounts::{Amounts, fit};
 use crate::index::{CPU_DIMENSION, ClassId, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, ZoneId};
 use crate::model::{NodeId, PodId};
-use crate::scheduler::score::liking;
+use crate::scheduler::score::node_preference;
 use crate::tuning::{FIT_CHOICES, SLACK_ON_NEW_NODES};
 use crate::work::Work;
 
@@ -120,7 +120,7 @@ impl Room {
             for vacancy in positions.by_ref().map(|at| &vacancies[at]) {
                 looked += 1;
                 if vacancy.is_open && fit(&need, &vacancy.free) && admitted.contains(vacancy.class) {
-                    let dislike = -liking(index, pod, vacancy.class);
+                    let dislike = -node_preference(index, pod, vacancy.class);
                     choices.push((dislike, misfit(problem, &need, &vacancy.free), vacancy.node));
                     if choices.len() == FIT_CHOICES {
                         break;

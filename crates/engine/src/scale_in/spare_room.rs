@@ -1,7 +1,5 @@
 //! Room that is kept for pods that do not exist. The scheduler knows nothing of it, and any node's will do.
 
-use fixedbitset::FixedBitSet;
-
 use super::blockers::is_evicted;
 use super::problem::Problem;
 use crate::index::CPU_DIMENSION;
@@ -16,23 +14,23 @@ fn is_loose(snapshot: &Snapshot, pod: PodId) -> bool {
     let index = snapshot.index();
     index.pod(pod).stand_in.as_ref().is_some_and(|owner| owner.terms == Terms::BestEffort)
         && index.pod(pod).claims.is_empty()
-        && snapshot.is_easygoing(pod)
+        && snapshot.has_no_pod_rules(pod)
         && index.profile(pod).counted_by.is_empty()
 }
 
 /// Moves stand-ins to the nodes that are least likely to go. Step 0 spreads them out, where they would keep the emptiest.
 pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
     let (index, input) = (start.index(), start.index().input);
-    let seats = plan.assignments.iter().enumerate().filter_map(|(at, assignment)| match assignment.node {
+    let placements = plan.assignments.iter().enumerate().filter_map(|(at, assignment)| match assignment.node {
         Target::Existing(node) if is_loose(start, assignment.pod) => Some((at, assignment.pod, node)),
         _ => None,
     });
-    let seats: Vec<(usize, PodId, NodeId)> = seats.collect();
-    if seats.is_empty() || !plan.preempted.is_empty() {
+    let placements: Vec<(usize, PodId, NodeId)> = placements.collect();
+    if placements.is_empty() || !plan.preempted.is_empty() {
         return;
     }
     let mut gathered = start.fork();
-    seats.iter().for_each(|&(_, pod, node)| gathered.unbind(pod, node));
+    placements.iter().for_each(|&(_, pod, node)| gathered.unbind(pod, node));
     let mut nodes: Vec<NodeId> = input.cluster.nodes.ids().collect();
     let pool_sizes = input.pool_sizes();
     let can_shrink = |pool: usize| {
@@ -48,9 +46,9 @@ pub(super) fn gather(plan: &mut Plan, start: &mut Snapshot) {
         // Of empty nodes the roomiest come first, so that few are kept.
         (may_go, is_empty, if is_empty { -host.free[CPU_DIMENSION] } else { (1e6 * free_share) as i64 })
     });
-    let pods: Vec<PodId> = seats.iter().map(|&(_, pod, _)| pod).collect();
+    let pods: Vec<PodId> = placements.iter().map(|&(_, pod, _)| pod).collect();
     if let Some(homes) = first_fit(&mut gathered, &pods, &nodes) {
-        seats.iter().zip(homes).for_each(|(&(at, ..), node)| plan.assignments[at].node = Target::Existing(node));
+        placements.iter().zip(homes).for_each(|(&(at, ..), node)| plan.assignments[at].node = Target::Existing(node));
         start.commit(gathered);
     }
 }
@@ -61,16 +59,16 @@ pub(super) fn survives(problem: &Problem, world: &Snapshot, pods: &[PodId], seed
     let is_kept = |&&(pod, node): &&(PodId, NodeId)| {
         is_loose(world, pod) && is_open(node) && world.host(node).pods.contains(&pod)
     };
-    let mut seats: Vec<_> = problem.seated.iter().filter(is_kept).copied().collect();
-    if seats.is_empty() || pods.is_empty() {
+    let mut placements: Vec<_> = problem.assigned.iter().filter(is_kept).copied().collect();
+    if placements.is_empty() || pods.is_empty() {
         return true;
     }
     let mut world = world.fork();
-    seats.iter().for_each(|&(pod, node)| world.unbind(pod, node));
+    placements.iter().for_each(|&(pod, node)| world.unbind(pod, node));
     simulate(&world, pods, seed).placed.into_iter().for_each(|(pod, node)| world.bind(pod, node));
-    seats.retain(|&(pod, node)| first_fit(&mut world, &[pod], &[node]).is_none());
+    placements.retain(|&(pod, node)| first_fit(&mut world, &[pod], &[node]).is_none());
     let (ousted, nodes): (Vec<_>, Vec<_>) =
-        (seats.iter().map(|seat| seat.0).collect(), world.nodes().map(|it| it.0).collect());
+        (placements.iter().map(|placement| placement.0).collect(), world.nodes().map(|it| it.0).collect());
     first_fit(&mut world, &ousted, &nodes).is_some()
 }
 

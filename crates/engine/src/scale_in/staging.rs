@@ -241,12 +241,12 @@ pub(super) fn arrivals(problem: &Problem, staged: &Staged) -> Result<Moves, Move
         return Ok(Vec::new());
     }
     let (index, mut snapshot) = (problem.index, staged.layout.snapshot.fork());
-    let settled = problem.seated.iter().copied().filter(|&(_, node)| snapshot.contains(node));
+    let settled = problem.assigned.iter().copied().filter(|&(_, node)| snapshot.contains(node));
     let all: Moves = settled.chain(staged.moves()).collect();
     // Sizes and the rules on nodes are as they were, so only the rules between pods can differ.
     let asked: IdSet<CounterId> = all.iter().flat_map(|&(pod, _)| index.profile(pod).hard_counters()).collect();
     let is_plain = |&(pod, _): &(PodId, NodeId)| {
-        snapshot.is_easygoing(pod)
+        snapshot.has_no_pod_rules(pod)
             && index.pod(pod).claims.is_empty()
             && !index.profile(pod).counted_by.iter().any(|&counter| asked.contains(counter))
     };
@@ -255,7 +255,7 @@ pub(super) fn arrivals(problem: &Problem, staged: &Staged) -> Result<Moves, Move
     while !waiting.is_empty() {
         let before = waiting.len();
         waiting.retain(|&(pod, node)| {
-            let fits = snapshot.gets_along(pod, Site::Node(node));
+            let fits = snapshot.passes_pod_rules(pod, Site::Node(node));
             if fits {
                 snapshot.bind(pod, node);
                 order.push((pod, node));

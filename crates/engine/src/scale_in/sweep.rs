@@ -11,13 +11,13 @@ use super::drain::Drained;
 use super::footprint::Footprint;
 use super::layout::Layout;
 use super::problem::Problem;
-use super::repack::{Reach, Setback, repack};
+use super::repack::{Reach, RepackError, Zones, repack};
 use super::room::{Room, Slack};
 use crate::index::ProfileId;
 use crate::model::{Money, NodeId, PodId};
 use crate::removal::Blocker;
 use crate::rules::Rules;
-use crate::tuning::{GLEANING_STEPS, GROUP_PODS};
+use crate::tuning::{GROUP_PODS, SINGLE_REMOVAL_STEPS};
 use crate::work::Work;
 
 /// How a sweep departs from the plain one.
@@ -27,6 +27,13 @@ pub(super) struct Variant {
     pub across_zones: bool,
     /// A bit for each of the most doubtful verdicts, set to reverse it.
     pub reversals: u32,
+}
+
+/// Whether nodes may be bought for the pods that a removal evicts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Purchases {
+    Allowed,
+    Forbidden,
 }
 
 pub(super) struct Sweep<'s, 'a> {
@@ -51,8 +58,8 @@ impl<'s, 'a> Sweep<'s, 'a> {
     }
 
     pub fn run(mut self, variant: Variant) -> (Layout<'a>, Vec<Batch>) {
-        let mut districts = appraise(self.problem, (&self.layout, &self.room), !variant.across_zones);
-        let mut all: Vec<&mut Appraisal> = districts.iter_mut().flatten().collect();
+        let mut partitions = appraise(self.problem, (&self.layout, &self.room), !variant.across_zones);
+        let mut all: Vec<&mut Appraisal> = partitions.iter_mut().flatten().collect();
         self.work.spend(2_000 * all.len() + 500 * self.problem.offers.all.len());
         all.sort_by(|a, b| a.waste.abs().total_cmp(&b.waste.abs()));
         for (appraisal, bit) in all.iter_mut().filter(|it| !self.problem.must_go(it.node)).zip(0..u32::BITS) {
@@ -61,32 +68,31 @@ impl<'s, 'a> Sweep<'s, 'a> {
         all.sort_by(|a, b| b.merit.total_cmp(&a.merit));
         let by_merit: Vec<NodeId> = all.iter().map(|appraisal| appraisal.node).collect();
 
-        districts.iter_mut().for_each(|district| district.retain(|appraisal| appraisal.goes));
-        districts.iter().flatten().for_each(|appraisal| _ = self.room.set_open(appraisal.node, false));
-        let same_zone = !variant.across_zones;
-        let left: Vec<Vec<NodeId>> =
-            districts.into_iter().map(|going| self.drain_each(going.into(), same_zone)).collect();
+        partitions.iter_mut().for_each(|partition| partition.retain(|appraisal| appraisal.goes));
+        partitions.iter().flatten().for_each(|appraisal| _ = self.room.set_open(appraisal.node, false));
+        let zones = if variant.across_zones { Zones::Any } else { Zones::Own };
+        let left: Vec<Vec<NodeId>> = partitions.into_iter().map(|going| self.drain_each(going.into(), zones)).collect();
         for may_exceed in [false, true] {
             self.may_exceed = may_exceed;
-            left.iter().for_each(|nodes| self.replace_in_groups(nodes, same_zone));
+            left.iter().for_each(|nodes| self.replace_in_groups(nodes, zones));
         }
         self.may_exceed = false;
-        self.glean(by_merit);
+        self.remove_singly(by_merit);
         (self.layout, self.batches)
     }
 
     /// Empties nodes into the room on those that stay, and returns the ones that do not fit.
-    fn drain_each(&mut self, mut going: VecDeque<Appraisal>, same_zone: bool) -> Vec<NodeId> {
+    fn drain_each(&mut self, mut going: VecDeque<Appraisal>, zones: Zones) -> Vec<NodeId> {
         let mut left = Vec::new();
-        self.put_loners_first(going.make_contiguous());
+        self.put_anti_affine_first(going.make_contiguous());
         while let Some(Appraisal { node, .. }) = going.pop_front() {
-            if self.accept(&[node], (same_zone, false)) {
+            if self.accept(&[node], zones, Purchases::Forbidden) {
                 continue;
             }
             // Pods pack less well than a liquid, and one more old node may be cheaper room than a new one.
             if let Some(&Appraisal { node: spared, .. }) = going.back().filter(|last| last.is_good_value) {
                 self.room.set_open(spared, true);
-                if self.accept(&[node], (same_zone, false)) {
+                if self.accept(&[node], zones, Purchases::Forbidden) {
                     going.pop_back();
                     continue;
                 }
@@ -98,44 +104,44 @@ impl<'s, 'a> Sweep<'s, 'a> {
     }
 
     /// Like pods that keep apart each need a host of their own. The nodes that stay are many hosts, while they have room.
-    fn put_loners_first(&self, going: &mut [Appraisal]) {
+    fn put_anti_affine_first(&self, going: &mut [Appraisal]) {
         let (problem, layout) = (self.problem, &self.layout);
-        let loners = |node: NodeId| {
+        let anti_affine = |node: NodeId| {
             let keeps_apart =
                 |&pod: &PodId| layout.snapshot.tells_hosts_apart(pod) || problem.guards.keeps_apart(problem, pod);
             layout.movers(problem, node).filter(keeps_apart).map(|pod| problem.index.group(pod).profile)
         };
         let mut alike = FxHashMap::<ProfileId, usize>::default();
-        going.iter().flat_map(|it| loners(it.node)).for_each(|profile| *alike.entry(profile).or_default() += 1);
+        going.iter().flat_map(|it| anti_affine(it.node)).for_each(|profile| *alike.entry(profile).or_default() += 1);
         going.sort_by_cached_key(|it| {
-            let crowds = loners(it.node).map(|profile| (alike[&profile] - 1).pow(2));
+            let crowds = anti_affine(it.node).map(|profile| (alike[&profile] - 1).pow(2));
             Reverse((problem.must_go(it.node), crowds.sum::<usize>()))
         });
     }
 
     /// Replaces many nodes at a time, since many pods pack better than few.
-    fn replace_in_groups(&mut self, nodes: &[NodeId], same_zone: bool) {
+    fn replace_in_groups(&mut self, nodes: &[NodeId], zones: Zones) {
         let mut left = nodes.to_vec();
         left.retain(|&node| self.layout.snapshot.contains(node));
         left.iter().for_each(|&node| _ = self.room.set_open(node, !self.problem.may_replace(node)));
         left.retain(|&node| self.problem.may_replace(node));
         let pods: usize = left.iter().map(|&node| self.layout.movers(self.problem, node).count()).sum();
         let groups = pods.div_ceil(GROUP_PODS).max(1);
-        left.chunks(left.len().div_ceil(groups).max(1)).for_each(|group| self.replace(group, same_zone));
+        left.chunks(left.len().div_ceil(groups).max(1)).for_each(|group| self.replace(group, zones));
     }
 
     /// A group that fails is split: into what single steps could drain or, if one could drain it all, in two.
-    fn replace(&mut self, group: &[NodeId], same_zone: bool) {
+    fn replace(&mut self, group: &[NodeId], zones: Zones) {
         // A node alone is within any budget, so it has been tried already.
-        if !(self.may_exceed && group.len() == 1) && self.accept(group, (same_zone, true)) {
+        if !(self.may_exceed && group.len() == 1) && self.accept(group, zones, Purchases::Allowed) {
             return;
         }
         let mut left = group.to_vec();
         let parts: Vec<Vec<NodeId>> = std::iter::from_fn(|| self.take_step(&mut left)).collect();
         match (group, &parts[..]) {
             (&[node], _) => _ = self.room.set_open(node, true),
-            (_, [_]) => group.chunks(group.len().div_ceil(2)).for_each(|half| self.replace(half, same_zone)),
-            _ => parts.iter().for_each(|part| self.replace(part, same_zone)),
+            (_, [_]) => group.chunks(group.len().div_ceil(2)).for_each(|half| self.replace(half, zones)),
+            _ => parts.iter().for_each(|part| self.replace(part, zones)),
         }
     }
 
@@ -153,19 +159,21 @@ impl<'s, 'a> Sweep<'s, 'a> {
     }
 
     /// Tries every node that is left on its own, with the whole cluster open to its pods, until none goes.
-    fn glean(&mut self, mut nodes: Vec<NodeId>) {
-        let deadline = self.work.spent() + GLEANING_STEPS;
+    fn remove_singly(&mut self, mut nodes: Vec<NodeId>) {
+        let deadline = self.work.spent() + SINGLE_REMOVAL_STEPS;
         loop {
             nodes.retain(|&node| self.layout.snapshot.contains(node));
             let before = nodes.len();
-            nodes.retain(|&node| !(self.work.spent() < deadline && self.accept(&[node], (false, true))));
+            nodes.retain(|&node| {
+                !(self.work.spent() < deadline && self.accept(&[node], Zones::Any, Purchases::Allowed))
+            });
             if nodes.len() == before {
                 return;
             }
         }
     }
 
-    fn accept(&mut self, nodes: &[NodeId], (same_zone, buys): (bool, bool)) -> bool {
+    fn accept(&mut self, nodes: &[NodeId], zones: Zones, purchases: Purchases) -> bool {
         let problem = self.problem;
         let evicts = nodes.iter().any(|&node| self.layout.movers(problem, node).next().is_some());
         if evicts && problem.monitor.should_stop() {
@@ -186,12 +194,12 @@ impl<'s, 'a> Sweep<'s, 'a> {
             )
         };
         let margin = if self.may_exceed { nodes.iter().map(least_saving).sum() } else { Money::ZERO };
-        let buys = buys && nodes.iter().all(|&node| problem.may_replace(node));
+        let buys = purchases == Purchases::Allowed && nodes.iter().all(|&node| problem.may_replace(node));
         let spend = if buys { (gain - margin - Money(1)).max(Money::ZERO) } else { Money::ZERO };
         if gain <= Money::ZERO {
             return false;
         }
-        let Ok(change) = self.propose(nodes, Reach { same_zone, spend }) else { return false };
+        let Ok(change) = self.propose(nodes, Reach { zones, spend }) else { return false };
         if change.drained.layout.objective() >= self.layout.objective() {
             self.room.revert();
             return false;
@@ -205,7 +213,7 @@ impl<'s, 'a> Sweep<'s, 'a> {
     }
 
     /// What removing the nodes would come to, without changing anything.
-    pub fn consider(&mut self, nodes: &[NodeId], reach: Reach) -> Result<Drained<'a>, Setback> {
+    pub fn consider(&mut self, nodes: &[NodeId], reach: Reach) -> Result<Drained<'a>, RepackError> {
         self.may_exceed = true;
         let change = self.propose(nodes, reach)?;
         self.room.revert();
@@ -220,7 +228,7 @@ impl<'s, 'a> Sweep<'s, 'a> {
     }
 
     /// If it succeeds, the room is left for the caller to commit or revert.
-    fn propose(&mut self, nodes: &[NodeId], reach: Reach) -> Result<Change<'a>, Setback> {
+    fn propose(&mut self, nodes: &[NodeId], reach: Reach) -> Result<Change<'a>, RepackError> {
         let were_open: Vec<bool> = nodes.iter().map(|&node| self.room.set_open(node, false)).collect();
         let drained = repack((self.problem, &self.layout), nodes, reach, (&mut self.room, self.work));
         nodes.iter().zip(were_open).for_each(|(&node, was_open)| _ = self.room.set_open(node, was_open));

@@ -77,7 +77,7 @@ pub(super) fn total(index: &Index, pods: &[PodId]) -> Amounts {
 pub(super) fn bound<'a>(snapshot: &Snapshot<'a>, bundle: &[PodId], node: NodeId) -> Option<Snapshot<'a>> {
     let mut fork = snapshot.fork();
     for &pod in bundle {
-        fork.gets_along(pod, crate::snapshot::Site::Node(node)).then(|| fork.bind(pod, node))?;
+        fork.passes_pod_rules(pod, crate::snapshot::Site::Node(node)).then(|| fork.bind(pod, node))?;
     }
     Some(fork)
 }

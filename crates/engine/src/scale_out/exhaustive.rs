@@ -50,19 +50,19 @@ pub(super) fn cheaper<'a>(start: &Draft<'a>, plan: &Draft<'a>, steps: u64, work:
         .filter(|offer| offer.tier == tier)
         .for_each(|offer| families.entry(offer.class).or_default().push(offer));
 
-    let mut seated = start.clone();
-    room::seat_nominated(&mut seated);
-    let pods: Vec<PodId> = seated.waiting.iter().copied().filter(|pod| !plan.waiting.contains(pod)).collect();
+    let mut assigned = start.clone();
+    room::place_nominated(&mut assigned);
+    let pods: Vec<PodId> = assigned.waiting.iter().copied().filter(|pod| !plan.waiting.contains(pod)).collect();
     let mut tree = Tree {
         start,
         families: families.into_values().collect(),
         nodes: room::roomy_nodes(start),
-        placed: seated.placed,
+        placed: assigned.placed,
         to_beat: plan.cost(),
         best: None,
         branches: steps / BRANCH_STEPS,
     };
-    tree.descend(&seated.snapshot, &[], &pods);
+    tree.descend(&assigned.snapshot, &[], &pods);
     work.spend((steps - tree.branches * BRANCH_STEPS) as usize);
     tree.best
 }
@@ -98,7 +98,7 @@ impl<'a> Tree<'_, 'a> {
         for (at, new) in opened.iter().enumerate().filter(|(_, new)| admitted.contains(new.offer.class)) {
             let load: Amounts = new.load.iter().zip(requests).map(|(load, amount)| load + amount).collect();
             if let Some(offer) =
-                self.cheapest(new.family, &load).filter(|_| snapshot.gets_along(pod, Site::Node(new.node)))
+                self.cheapest(new.family, &load).filter(|_| snapshot.passes_pod_rules(pod, Site::Node(new.node)))
             {
                 let mut opened = opened.to_vec();
                 opened[at] = Opened { load, offer, ..*new };
@@ -109,7 +109,7 @@ impl<'a> Tree<'_, 'a> {
             let Some(offer) = self.cheapest(family, requests).filter(|offer| admitted.contains(offer.class)) else {
                 continue;
             };
-            if self.branches > 0 && snapshot.gets_along(pod, Site::Fresh(offer.machine)) {
+            if self.branches > 0 && snapshot.passes_pod_rules(pod, Site::Fresh(offer.machine)) {
                 let mut fork = snapshot.fork();
                 let node = fork.add_node(offer.machine);
                 self.place(

@@ -118,7 +118,7 @@ fn nearness(plan: &Draft, pod: PodId, machine: MachineId, offering: &Offering) -
         (1, -cheapness)
     } else if !fit(requests, &offering.room) {
         (2, -(share(requests, &offering.room) * 1e6) as i64)
-    } else if !plan.snapshot.gets_along(pod, Site::Fresh(machine)) {
+    } else if !plan.snapshot.passes_pod_rules(pod, Site::Fresh(machine)) {
         (3, cheapness)
     } else if plan.market.backed_off(offering.place).is_some() {
         (4, cheapness)

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::bundles::{self, Ties};
-use super::{judge, room};
+use super::{custom_scoring, room};
 use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
@@ -104,7 +104,7 @@ impl Greedy<'_> {
 
     fn winner(&self, draft: &Draft, outcomes: &mut [Outcome]) -> usize {
         if self.hooks.have_a_say() {
-            return judge::winner(draft, self.goal, self.hooks, outcomes);
+            return custom_scoring::winner(draft, self.goal, self.hooks, outcomes);
         }
         let better = |best: usize, next: usize| if outcomes[next].merit > outcomes[best].merit { next } else { best };
         (0..outcomes.len()).fold(0, better)
@@ -160,7 +160,7 @@ fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
         let is_blocked = is_alone && profile.can_be_unblocked();
         Run {
             units: units.of(&bundles.requests),
-            plain: is_alone && snapshot.is_easygoing(pod) && profile.counted_by.is_empty(),
+            plain: is_alone && snapshot.has_no_pod_rules(pod) && profile.counted_by.is_empty(),
             blocked_on: if is_blocked { roomy.iter().copied().filter(has_room).collect() } else { Vec::new() },
             bundles,
         }
@@ -192,7 +192,7 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
                     // Room that is paid for comes first, once this node's pods have opened it.
                     let is_open = |&other: &NodeId| !placed.is_empty() && fork.fits(bundle[0], other);
                     let is_allowed = || {
-                        fork.gets_along(bundle[0], Site::Node(node))
+                        fork.passes_pod_rules(bundle[0], Site::Node(node))
                             && (bundle.len() == 1 || bundles::bound(fork, bundle, node).is_some())
                     };
                     let elsewhere = run.blocked_on.iter().copied().find(is_open);

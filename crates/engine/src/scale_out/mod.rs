@@ -1,29 +1,29 @@
 //! Which nodes to add for the pods that ask for one.
 
 mod bundles;
+mod custom_scoring;
 mod exhaustive;
 mod explain;
 mod fleet;
+mod formulation;
+pub(crate) mod future_domains;
 mod greedy;
-mod judge;
-mod memory;
 pub(crate) mod minimums;
-pub(crate) mod outlook;
+mod promises;
+mod provisioning_requests;
 mod repack;
 mod restart;
 pub(crate) mod room;
 pub(crate) mod search;
-mod shape;
 pub(crate) mod start;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trim;
-mod unbought;
 
 use minimums::Margins;
+use provisioning_requests::BookingOrder;
 use search::Found;
 use start::Start;
-use unbought::Turn;
 
 use crate::draft::Draft;
 use crate::hooks::Hooks;
@@ -46,11 +46,11 @@ pub(crate) fn plan<'a>(
     hooks: Hooks,
     monitor: &Monitor,
 ) -> (Plan, Snapshot<'a>) {
-    let (plan, end) = plan_from(Start::new(market, Turn::First), options, hooks, monitor);
-    if unbought::bookings_hold(&plan, &end) {
+    let (plan, end) = plan_from(Start::new(market, BookingOrder::First), options, hooks, monitor);
+    if provisioning_requests::bookings_hold(&plan, &end) {
         return (plan, end);
     }
-    plan_from(Start::new(market, Turn::LastIfFragile), options, hooks, monitor)
+    plan_from(Start::new(market, BookingOrder::LastIfFragile), options, hooks, monitor)
 }
 
 fn plan_from<'a>(
@@ -61,7 +61,7 @@ fn plan_from<'a>(
 ) -> (Plan, Snapshot<'a>) {
     let index = start.draft.index();
     let mut placed = std::mem::take(&mut start.promised);
-    placed.extend(start.seat_patient_pods());
+    placed.extend(start.place_non_preempting());
     let Found { draft, passes, lower_bound, exact_cost, expected_leftover } =
         search::run(&start.draft, options, hooks, monitor);
     let exact_cost = (options.placement == Placement::Scheduler).then_some(exact_cost);
@@ -71,8 +71,8 @@ fn plan_from<'a>(
     plan.awaited_nodes = start.awaited.iter().map(|&offering| AwaitedNode { name: names.next(), offering }).collect();
     let mut names = NodeNames::new(index, "new");
     plan.new_nodes = draft.new_nodes().map(|(node, _)| new_node(&draft.snapshot, node, names.next(), 0)).collect();
-    let (mut last, not_helped) = memory::seat_unhelped(&draft, &start.unhelped);
-    let not_found = unbought::seat_last(&mut last, &start.put_off);
+    let (mut last, not_helped) = promises::place_unhelped(&draft, &start.unhelped);
+    let not_found = provisioning_requests::place_last(&mut last, &start.put_off);
     placed.extend(draft.placed.iter().chain(&last.placed));
     plan.assignments = placed.iter().map(|&(pod, node)| Assignment { pod, node: target(index, &plan, node) }).collect();
     plan.unsatisfied = explain::unsatisfied(&draft, monitor.cut_short());
@@ -85,7 +85,7 @@ fn plan_from<'a>(
 
 /// The bound alone.
 pub(crate) fn lower_bound<'a>(market: &'a Market<'a>, monitor: &Monitor) -> Money {
-    search::lower_bound(&Start::new(market, Turn::First).draft, monitor)
+    search::lower_bound(&Start::new(market, BookingOrder::First).draft, monitor)
 }
 
 fn objective(draft: &Draft) -> Objective {
@@ -104,7 +104,7 @@ fn gap(plan: &Draft, bound: Money) -> f64 {
 }
 
 /// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.
-pub(crate) fn seat_only<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+pub(crate) fn plan_without_buying<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
     let exact = ScaleOutOptions { placement: Placement::Exact, ..ScaleOutOptions::default() };
     let (Plan { awaited_nodes, assignments, preempted, .. }, after) = plan(no_market, exact, Hooks::default(), monitor);
     (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::bundles::Ties;
+use super::formulation::{self, DomainChoice, Tiers};
 use super::greedy::{Goal, Greedy};
-use super::shape::{self, Lean, Tiers};
 use super::{minimums, room, trim};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
@@ -16,7 +16,7 @@ use crate::packing::Effort;
 use crate::plan::Pass;
 use crate::rules::Rules;
 use crate::scheduler::simulate_until;
-use crate::snapshot::{Coming, Outlook};
+use crate::snapshot::{Coming, FutureDomains};
 use crate::work::Work;
 
 /// The decisions that are taken before packing, and that packing cannot undo.
@@ -28,10 +28,10 @@ pub(super) struct Repack<'r> {
     pub weights: Weights,
     pub hooks: Hooks<'r>,
     pub diagnostics: bool,
-    pub outlook: Arc<Outlook>,
+    pub future_domains: Arc<FutureDomains>,
     pub minimums: Minimums,
     pub room: Room,
-    pub lean: Lean,
+    pub domain_choice: DomainChoice,
     pub tiers: Tiers,
     /// If present, each priority is served by itself, and within it these groups of pods first.
     pub favoured: Option<IdSet<GroupId>>,
@@ -65,10 +65,10 @@ impl<'r> Repack<'r> {
             weights: Weights::default(),
             hooks: Hooks::default(),
             diagnostics: false,
-            outlook: Arc::default(),
+            future_domains: Arc::default(),
             minimums: Minimums::First,
             room: Room::BestFit,
-            lean: Lean::Even,
+            domain_choice: DomainChoice::Even,
             tiers: Tiers::Best,
             favoured: None,
         }
@@ -77,7 +77,7 @@ impl<'r> Repack<'r> {
     /// A draft that is valid as it stands, and with diagnostics the greedy passes that led to it.
     pub fn run<'a>(&self, start: &Draft<'a>, work: &Work) -> (Draft<'a>, Vec<Pass>) {
         let (mut draft, mut passes) = (start.clone(), Vec::new());
-        draft.snapshot.assume(self.outlook.clone());
+        draft.snapshot.assume(self.future_domains.clone());
         match self.minimums {
             Minimums::First => minimums::buy(&mut draft),
             Minimums::Sized => minimums::buy_sized(&mut draft),
@@ -90,14 +90,14 @@ impl<'r> Repack<'r> {
         let mut best = finish(draft);
 
         // Some pod may wait only for a domain that was counted on and did not come, or for room freed by the replay.
-        if best.waiting.iter().any(|&pod| !best.snapshot.is_easygoing(pod)) {
-            let mut hosts = Outlook::clone(&self.outlook);
+        if best.waiting.iter().any(|&pod| !best.snapshot.has_no_pod_rules(pod)) {
+            let mut hosts = FutureDomains::clone(&self.future_domains);
             hosts.retain(|_, coming| *coming == Coming::Hosts);
-            let mut outlooks = vec![self.outlook.clone(), hosts.into(), Arc::default()];
-            outlooks.dedup();
-            for outlook in outlooks {
+            let mut policies = vec![self.future_domains.clone(), hosts.into(), Arc::default()];
+            policies.dedup();
+            for future_domains in policies {
                 let (mut again, mut more) = (best.clone(), passes.clone());
-                again.snapshot.assume(outlook);
+                again.snapshot.assume(future_domains);
                 self.serve(&mut again, &mut more, work);
                 if again.waiting.len() < best.waiting.len() {
                     let again = finish(again);
@@ -122,7 +122,7 @@ impl<'r> Repack<'r> {
     }
 
     pub fn serve(&self, draft: &mut Draft, passes: &mut Vec<Pass>, work: &Work) {
-        room::seat_nominated(draft);
+        room::place_nominated(draft);
         if self.room == Room::Scheduler {
             let outcome =
                 simulate_until(&draft.snapshot, &draft.waiting, None, &draft.cleared, self.effort.monitor, work);
@@ -155,7 +155,7 @@ impl<'r> Repack<'r> {
             }
             let (waiting, bought) = (draft.waiting.len(), draft.bought.len());
             if waiting > 0 {
-                shape::pack(draft, (ties, self.lean, self.tiers), self.effort, work);
+                formulation::pack(draft, (ties, self.domain_choice, self.tiers), self.effort, work);
             }
             let spent_a_maximum = draft.bought.len() > bought && !draft.market.maximums.is_empty() && round < 64;
             if draft.waiting.len() == waiting && !spent_a_maximum {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::formulation::{DomainChoice, Prover, Tiers};
 use super::greedy::Goal;
 use super::minimums::Margins;
 use super::repack::{self, Minimums, Repack, Room};
-use super::shape::{Lean, Prover, Tiers};
-use super::{contested, exhaustive, gap, objective, outlook, room};
+use super::{contested, exhaustive, future_domains, gap, objective, room};
 use crate::draft::Draft;
 use crate::id_set::IdSet;
 use crate::index::{GroupId, HOSTNAME_KEY};
@@ -15,7 +15,7 @@ use crate::model::{Money, PodId};
 use crate::packing::MOST_EXISTING_BINS;
 use crate::plan::Pass;
 use crate::rules::Rules;
-use crate::snapshot::Outlook;
+use crate::snapshot::FutureDomains;
 use crate::tuning::{MOST_STAGE_STEPS, MOVES_AT_ONCE};
 use crate::work::{Budget, Work};
 
@@ -23,7 +23,7 @@ use crate::work::{Budget, Work};
 const GREEDY_STEPS: u64 = 20;
 /// About how many kinds of restart there are, and how many domains are tried as the first: a region has three zones.
 const RESTARTS: u64 = 8;
-const LEANS: usize = 3;
+const FIRST_DOMAINS: usize = 3;
 
 /// A plan, and how it came about.
 pub(super) struct Attempt<'r, 'a> {
@@ -37,28 +37,28 @@ pub(super) struct Task<'t, 'a> {
     /// With nothing bought or placed.
     pub start: &'t Draft<'a>,
     /// The last is the most lenient.
-    outlooks: Vec<Arc<Outlook>>,
+    policies: Vec<Arc<FutureDomains>>,
 }
 
 impl<'t, 'a> Task<'t, 'a> {
     /// `unbought` is what best fit makes of `start` without any purchase.
     pub fn new(start: &'t Draft<'a>, unbought: &Draft) -> Self {
-        let strict = outlook::of(start);
-        let lenient = outlook::for_purchases_only(&strict, unbought);
-        Self { start, outlooks: [strict].into_iter().chain(lenient).map(Arc::new).collect() }
+        let strict = future_domains::of(start);
+        let lenient = future_domains::for_purchases_only(&strict, unbought);
+        Self { start, policies: [strict].into_iter().chain(lenient).map(Arc::new).collect() }
     }
 
     /// The spread domains that every plan must reckon with.
-    pub fn policy(&self) -> Arc<Outlook> {
-        self.outlooks.last().cloned().unwrap_or_default()
+    pub fn policy(&self) -> Arc<FutureDomains> {
+        self.policies.last().cloned().unwrap_or_default()
     }
 
     /// The first plan, after the moves that decide who is served. Those are made whatever they cost.
     pub fn first<'r>(&self, usual: &Repack<'r>, work: &Work) -> Scored<Attempt<'r, 'a>> {
         let ways = if Margins::are_met_by(self.start) { 1 } else { 2 + usize::from(usual.goal.is_none()) };
-        let mut readings = self.outlooks.iter().flat_map(|outlook| {
+        let mut readings = self.policies.iter().flat_map(|future_domains| {
             let minimums = [Minimums::First, Minimums::Last, Minimums::Sized].into_iter().take(ways);
-            minimums.map(|minimums| Repack { outlook: outlook.clone(), minimums, ..usual.clone() })
+            minimums.map(|minimums| Repack { future_domains: future_domains.clone(), minimums, ..usual.clone() })
         });
         let mut best = self.attempt(readings.next().unwrap_or_else(|| usual.clone()), work);
         let make_all = |moves: Vec<Repack<'r>>, best| {
@@ -104,10 +104,10 @@ impl<'t, 'a> Task<'t, 'a> {
         }
         let has_choice =
             contested(index, &start.waiting).iter().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
-        if has_choice && LEANS as u64 * first.spent() <= steps {
-            moves.extend(
-                (0..LEANS).map(|first| Move::Repack(Repack { lean: Lean::Towards(first), room, ..usual.clone() })),
-            );
+        if has_choice && FIRST_DOMAINS as u64 * first.spent() <= steps {
+            moves.extend((0..FIRST_DOMAINS).map(|first| {
+                Move::Repack(Repack { domain_choice: DomainChoice::Towards(first), room, ..usual.clone() })
+            }));
         }
         if moves.is_empty() {
             return best;
@@ -201,7 +201,7 @@ impl<'r, 'a> Neighbourhood for Restart<'_, 'r, 'a> {
             }
             Move::Exhaustive => {
                 let (mut start, repack) = (self.task.start.clone(), best.state.repack.clone());
-                start.snapshot.assume(Arc::new(outlook::without_hosts(&self.task.policy())));
+                start.snapshot.assume(Arc::new(future_domains::without_hosts(&self.task.policy())));
                 let draft =
                     exhaustive::cheaper(&start, &best.state.draft, repack.effort.steps, work).map(repack::finish);
                 draft.map(|draft| Scored {

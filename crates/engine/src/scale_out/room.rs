@@ -6,7 +6,7 @@ use crate::draft::Draft;
 use crate::index::{ClassId, PODS_DIMENSION};
 use crate::model::{NodeId, PodId};
 use crate::rules::Rules;
-use crate::scheduler::score::liking;
+use crate::scheduler::score::node_preference;
 use crate::snapshot::Site;
 use crate::tuning::BEST_FIT_COMPARISONS;
 
@@ -20,15 +20,15 @@ struct Vacancy {
 }
 
 /// Places each nominated pod on its node, where the scheduler holds room for it.
-pub(crate) fn seat_nominated(draft: &mut Draft) {
+pub(crate) fn place_nominated(draft: &mut Draft) {
     let index = draft.index();
-    let seat = |&pod: &PodId| Some((pod, index.node_named(index.pod(pod).nominated_node.as_ref()?)?));
-    let seats = draft
+    let placement = |&pod: &PodId| Some((pod, index.node_named(index.pod(pod).nominated_node.as_ref()?)?));
+    let placements = draft
         .waiting
         .iter()
-        .filter_map(seat)
+        .filter_map(placement)
         .filter(|&(pod, node)| draft.snapshot.contains(node) && draft.may_use(pod, node));
-    draft.place_all(seats.collect());
+    draft.place_all(placements.collect());
 }
 
 /// Best fit, largest pods first. Pods that must share a host go together where they can.
@@ -131,7 +131,7 @@ fn tightest(
 ) -> Option<usize> {
     draft.index().checkpoint();
     let (index, pod) = (draft.index(), bundle[0]);
-    let (admitted, easygoing) = (index.admitted(index.profile(pod)), draft.snapshot.is_easygoing(pod));
+    let (admitted, has_no_pod_rules) = (index.admitted(index.profile(pod)), draft.snapshot.has_no_pod_rules(pod));
     let takes_the_rest = |vacancy: &Vacancy| {
         bundles::admitted(index, bundle, vacancy.class)
             && bundle.iter().all(|&pod| draft.may_use(pod, vacancy.node))
@@ -142,11 +142,11 @@ fn tightest(
         fit(requests, &vacancy.free)
             && admitted.contains(vacancy.class)
             && draft.may_use(pod, vacancy.node)
-            && (easygoing || draft.snapshot.gets_along(pod, Site::Node(vacancy.node)))
+            && (has_no_pod_rules || draft.snapshot.passes_pod_rules(pod, Site::Node(vacancy.node)))
             && (bundle.len() == 1 || takes_the_rest(vacancy))
     };
     let slack = |vacancy: &Vacancy| misfit(requests, &vacancy.free, scale);
-    let merit = |&at: &usize| (-liking(index, pod, vacancies[at].class), slack(&vacancies[at]).to_bits());
+    let merit = |&at: &usize| (-node_preference(index, pod, vacancies[at].class), slack(&vacancies[at]).to_bits());
     (start..vacancies.len()).chain(0..start).filter(takes).take(window).min_by_key(merit)
 }
 

@@ -1,11 +1,11 @@
 //! The stages of the search for a purchase, in order.
 
 use super::fleet::{self, Forecast};
+use super::formulation::Prover;
 use super::greedy::Goal;
 use super::minimums::Margins;
 use super::repack::Repack;
 use super::restart::{Attempt, Task};
-use super::shape::Prover;
 use super::{objective, room, trim};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
@@ -92,7 +92,7 @@ pub(super) fn lower_bound(start: &Draft, monitor: &Monitor) -> Money {
 
 fn without_buying<'a>(start: &Draft<'a>) -> Draft<'a> {
     let mut draft = start.clone();
-    room::seat_nominated(&mut draft);
+    room::place_nominated(&mut draft);
     room::fill(&mut draft);
     draft
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{memory, room, unbought};
+use super::{promises, provisioning_requests, room};
 use crate::amounts::fit;
 use crate::draft::Draft;
 use crate::id_set::IdSet;
@@ -34,7 +34,7 @@ pub(crate) struct Start<'a> {
 }
 
 impl<'a> Start<'a> {
-    pub(super) fn new(market: &'a Market<'a>, bookings: unbought::Turn) -> Self {
+    pub(super) fn new(market: &'a Market<'a>, bookings: provisioning_requests::BookingOrder) -> Self {
         let index = market.index;
         let mut base = observed::snapshot(index);
         let ordered = index.input.feedback.ordered.iter().filter(|&&(place, _)| market.backed_off(place).is_none());
@@ -47,10 +47,14 @@ impl<'a> Start<'a> {
         let mut awaited = awaited.collect();
 
         let pods = &index.input.cluster.pods;
-        let unbought::Bookings { booked, overbooked, put_off } = unbought::seat_bookings(market, &mut base, bookings);
-        let waiting = pods.ids().filter(|&pod| pods[pod].asks_for_node() && !unbought::is_one(&pods[pod])).collect();
-        let mut first = memory::keep_promises(market, base, waiting, &mut awaited);
-        let unhelped = memory::set_aside_unhelped(&mut first);
+        let provisioning_requests::Bookings { booked, overbooked, put_off } =
+            provisioning_requests::place_bookings(market, &mut base, bookings);
+        let waiting = pods
+            .ids()
+            .filter(|&pod| pods[pod].asks_for_node() && !provisioning_requests::is_never_bought_for(&pods[pod]))
+            .collect();
+        let mut first = promises::keep_promises(market, base, waiting, &mut awaited);
+        let unhelped = promises::set_aside_unhelped(&mut first);
         let Draft { snapshot: mut base, waiting, placed: promised, .. } = first;
         let mut lifted = yielding(index, &waiting);
         if !lifted.is_empty() && all_fit(Draft::new(market, base.fork(), waiting.clone())) {
@@ -62,30 +66,31 @@ impl<'a> Start<'a> {
         Self { draft, awaited, promised: [booked, promised].concat(), unhelped, overbooked, put_off, lifted }
     }
 
-    /// Seats pods that may not preempt in the room that cleared nodes have without it, and makes that part of the base.
-    pub fn seat_patient_pods(&mut self) -> Vec<(PodId, NodeId)> {
+    /// Places pods that may not preempt in the room that cleared nodes have without it, and makes that part of the
+    /// base.
+    pub fn place_non_preempting(&mut self) -> Vec<(PodId, NodeId)> {
         let index = self.draft.index();
-        let is_patient = |&pod: &PodId| index.group(pod).never_preempts && index.profile(pod).spread.is_empty();
-        let patient: Vec<PodId> = self.draft.waiting.iter().copied().filter(is_patient).collect();
-        if self.lifted.is_empty() || patient.is_empty() {
+        let never_preempts = |&pod: &PodId| index.group(pod).never_preempts && index.profile(pod).spread.is_empty();
+        let non_preempting: Vec<PodId> = self.draft.waiting.iter().copied().filter(never_preempts).collect();
+        if self.lifted.is_empty() || non_preempting.is_empty() {
             return Vec::new();
         }
         let mut occupied = self.draft.base.fork();
         self.lifted.iter().for_each(|&(pod, node)| occupied.bind(pod, node));
-        let mut first = Draft::new(self.draft.market, occupied, patient);
+        let mut first = Draft::new(self.draft.market, occupied, non_preempting);
         room::fill(&mut first);
         first.placed.retain(|&(pod, node)| self.draft.cleared.contains(node) && index.profile(pod).affinity.is_empty());
         first.placed.iter().for_each(|&(pod, node)| self.draft.base.bind(pod, node));
         self.draft.snapshot = self.draft.base.fork();
-        let seated: IdSet<PodId> = first.placed.iter().map(|&(pod, _)| pod).collect();
-        self.draft.waiting.retain(|&pod| !seated.contains(pod));
+        let assigned: IdSet<PodId> = first.placed.iter().map(|&(pod, _)| pod).collect();
+        self.draft.waiting.retain(|&pod| !assigned.contains(pod));
         first.placed
     }
 
     /// Puts back on `end` the lifted pods that the plan leaves room for, and returns the others.
     pub fn preempted(&self, end: &mut Snapshot, placed: &[(PodId, NodeId)]) -> Vec<PodId> {
         let index = end.index();
-        // A pod that never preempts was seated with the lifted pods still there.
+        // A pod that never preempts was placed with the lifted pods still there.
         let preemptors = placed.iter().filter(|&&(pod, _)| !index.group(pod).never_preempts);
         let touched: IdSet<NodeId> = preemptors.map(|&(_, node)| node).collect();
         let claimants = placed.iter().filter(|&&(pod, _)| index.profile(pod).has_contested_claims);

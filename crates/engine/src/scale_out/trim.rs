@@ -14,7 +14,7 @@ use crate::index::{CPU_DIMENSION, CounterId, HOSTNAME_KEY, MachineId};
 use crate::market::{Allowance, Offer};
 use crate::model::{Name, PodId};
 use crate::rules::Rules;
-use crate::scheduler::score::{liking, wide_pull};
+use crate::scheduler::score::{node_preference, wide_pull};
 use crate::snapshot::{Site, Snapshot};
 
 /// Replays the draft without the new nodes that nothing needs, until it replays whole.
@@ -111,7 +111,9 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
 }
 
 fn appeal(snapshot: &Snapshot, pods: &[PodId], offer: &Offer) -> i64 {
-    pods.iter().map(|&pod| liking(snapshot.index(), pod, offer.class) + wide_pull(snapshot, pod, offer.machine)).sum()
+    pods.iter()
+        .map(|&pod| node_preference(snapshot.index(), pod, offer.class) + wide_pull(snapshot, pod, offer.machine))
+        .sum()
 }
 
 /// Whether a pod, and the pods that count it, are as well off if its node is of another offer.
@@ -126,7 +128,7 @@ fn can_follow(draft: &Draft, contested: &IdSet<CounterId>, pod: PodId, old: &Off
         || (index.admitted(profile).contains(new.class)
             && counters().filter(|&counter| contested.contains(counter)).all(same_domain)
             && (counters().any(|counter| contested.contains(counter))
-                || draft.base.gets_along(pod, Site::Fresh(new.machine))))
+                || draft.base.passes_pod_rules(pod, Site::Fresh(new.machine))))
 }
 
 /// Changes of machine that keep to the maximums and minimums.

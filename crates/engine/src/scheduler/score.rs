@@ -31,7 +31,7 @@ pub fn scores(snapshot: &Snapshot, pod: PodId) -> Vec<(NodeId, i64)> {
 }
 
 /// How much a pod prefers a class of node, by its preferred node affinity and the taints that it would rather avoid.
-pub(crate) fn liking(index: &Index, pod: PodId, class: ClassId) -> i64 {
+pub(crate) fn node_preference(index: &Index, pod: PodId, class: ClassId) -> i64 {
     preferred_weight(index, pod, class) - STRONGEST_WEIGHT * disliked_taints(index, pod, class)
 }
 

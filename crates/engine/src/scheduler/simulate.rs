@@ -93,19 +93,20 @@ pub(super) fn schedule(
         snapshot,
         random,
     };
-    let (mut outcome, mut setbacks) = (Outcome::default(), Setbacks::new(index));
+    let (mut outcome, mut unschedulable) = (Outcome::default(), Unschedulable::new(index));
     loop {
         let before = outcome.placed.len();
         let mut is_stopped = false;
         queue.retain(|&pod| {
             index.checkpoint();
             is_stopped = is_stopped || monitor.should_stop();
-            if let Some(node) = (!is_stopped && !setbacks.is_hopeless(pod)).then(|| cycle.schedule(pod)).flatten() {
+            if let Some(node) = (!is_stopped && !unschedulable.is_hopeless(pod)).then(|| cycle.schedule(pod)).flatten()
+            {
                 outcome.placed.push((pod, node));
-                setbacks.note_binding(pod);
+                unschedulable.note_binding(pod);
                 return false;
             }
-            setbacks.note_failure(pod);
+            unschedulable.note_failure(pod);
             let waits = index.profile(pod).can_be_unblocked();
             outcome.leftover.extend((!waits).then_some(pod));
             waits
@@ -119,7 +120,7 @@ pub(super) fn schedule(
 }
 
 /// Nodes only fill up, so a group that has found none need not search again until a pod that it depends on is bound.
-struct Setbacks<'a> {
+struct Unschedulable<'a> {
     index: &'a Index<'a>,
     bindings: usize,
     /// For each group, the number of bindings when it last failed.
@@ -128,7 +129,7 @@ struct Setbacks<'a> {
     changed: IndexVec<CounterId, usize>,
 }
 
-impl<'a> Setbacks<'a> {
+impl<'a> Unschedulable<'a> {
     fn new(index: &'a Index<'a>) -> Self {
         Self {
             index,
@@ -196,7 +197,7 @@ impl Cycle<'_> {
         let node = self.nodes.all[at].node;
         self.nodes.charge(at, index.group(pod));
         // The nodes keep the resources, so the snapshot needs only the pods that other rules look at.
-        if !(self.snapshot.is_easygoing(pod) && index.profile(pod).counted_by.is_empty()) {
+        if !(self.snapshot.has_no_pod_rules(pod) && index.profile(pod).counted_by.is_empty()) {
             self.steps += 3 * RULE_STEPS;
             self.snapshot.bind(pod, node);
             self.equivalence.recount(&self.snapshot, pod, node);
@@ -254,7 +255,9 @@ impl Cycle<'_> {
 #[inline(never)]
 fn admit(snapshot: &Snapshot, pod: PodId, nodes: &NodeTable, at: Position, sample: &mut Sample) -> u32 {
     let (index, info) = (snapshot.index(), &nodes.all[at]);
-    if !(index.admitted(index.profile(pod)).contains(info.class) && snapshot.gets_along(pod, Site::Node(info.node))) {
+    if !(index.admitted(index.profile(pod)).contains(info.class)
+        && snapshot.passes_pod_rules(pod, Site::Node(info.node)))
+    {
         return REFUSED;
     }
     sample.representatives.push(at);

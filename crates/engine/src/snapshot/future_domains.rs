@@ -7,7 +7,7 @@ use crate::index::{CounterId, DomainId};
 /// The domains that purchases may yet add, by counter.
 ///
 /// A pod placed with them in view is also allowed without, and stays allowed when those domains appear.
-pub(crate) type Outlook = FxHashMap<CounterId, Coming>;
+pub(crate) type FutureDomains = FxHashMap<CounterId, Coming>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Coming {

@@ -11,14 +11,14 @@ pub(crate) mod volume_binding;
 
 use std::sync::Arc;
 
-pub(crate) use future_domains::{Coming, Outlook};
+pub(crate) use future_domains::{Coming, FutureDomains};
 pub(crate) use holdings::{Grant, Holdings};
 pub(crate) use tally::{Change, Tally};
 use trie::Trie;
 
 use crate::amounts::Amounts;
 use crate::index::{CounterId, DomainId, HOSTNAME_KEY, Index, KeyId, Machine, MachineId, PODS_DIMENSION, ScopeId};
-use crate::model::{AssumedRequests, ClaimId, HostPort, Ids, NodeId, PodId, Role};
+use crate::model::{AssumedRequests, ClaimId, HostPort, Ids, NodeId, PodId};
 
 /// Where a pod might go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub struct Snapshot<'a> {
     with_affinity: Tally<NodeId>,
     with_anti_affinity: Tally<NodeId>,
     holdings: Arc<Holdings>,
-    outlook: Arc<Outlook>,
+    future_domains: Arc<FutureDomains>,
 }
 
 /// A node and what is on it.
@@ -103,7 +103,7 @@ impl<'a> Snapshot<'a> {
             with_affinity: Tally::default(),
             with_anti_affinity: Tally::default(),
             holdings: Arc::new(Holdings::new(index)),
-            outlook: Arc::default(),
+            future_domains: Arc::default(),
         };
         let cluster = &index.input.cluster;
         for node in cluster.nodes.ids() {
@@ -260,12 +260,12 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Makes spread constraints reckon with domains that are not there yet.
-    pub(crate) fn assume(&mut self, outlook: Arc<Outlook>) {
-        self.outlook = outlook;
+    pub(crate) fn assume(&mut self, future_domains: Arc<FutureDomains>) {
+        self.future_domains = future_domains;
     }
 
-    pub(crate) fn outlook(&self) -> &Outlook {
-        &self.outlook
+    pub(crate) fn future_domains(&self) -> &FutureDomains {
+        &self.future_domains
     }
 
     pub(crate) fn holdings(&self) -> &Holdings {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::*;
 use crate::cancel::CancellationToken;
 use crate::check::{PlainCluster, new_node};
-use crate::model::{CPU, Pod};
+use crate::model::{CPU, Pod, Role};
 use crate::observed;
 use crate::rules::Rules;
 use crate::testing::*;

@@ -1,8 +1,8 @@
 //! The `clusterapi` provider: MachineDeployments, MachineSets and MachinePools, with Cluster Autoscaler's annotations.
 
-mod deeds;
 mod members;
 mod objects;
+mod operations;
 mod templates;
 
 use std::collections::BTreeSet;
@@ -63,7 +63,7 @@ pub struct ClusterApi {
     nodes: Mirror<ClusterNode>,
     prices: Arc<PriceList>,
     interval: Duration,
-    /// Held throughout each survey and deed, so that none sees another half done.
+    /// Held throughout each survey and operation, so that none sees another half done.
     turn: Mutex<()>,
 }
 
@@ -188,11 +188,11 @@ impl Provider for ClusterApi {
 
     async fn resize(&self, place: &Place, from: u32, to: u32) -> Answer {
         let _turn = self.turn.lock().await;
-        deeds::persist(|| self.try_resize(&place.group, from, to)).await
+        operations::persist(|| self.try_resize(&place.group, from, to)).await
     }
 
     async fn delete(&self, place: &Place, instance: &str) -> Answer {
         let _turn = self.turn.lock().await;
-        deeds::persist(|| self.try_delete(&place.group, instance)).await
+        operations::persist(|| self.try_delete(&place.group, instance)).await
     }
 }

@@ -39,7 +39,7 @@ pub struct ExternalGrpc {
     cluster: Api,
     nodes: Mirror<ClusterNode>,
     interval: Duration,
-    /// By group. It is held throughout each survey and deed.
+    /// By group. It is held throughout each survey and operation.
     known: Mutex<BTreeMap<String, Known>>,
 }
 
@@ -127,7 +127,7 @@ impl ExternalGrpc {
         Ok(Survey { groups: vec![group], notices: profile.ignored.iter().map(ignored).collect(), makes_groups: false })
     }
 
-    async fn before_deed(&self, id: &str, memory: &mut Memory) -> Result<Standing, Answer> {
+    async fn before_operation(&self, id: &str, memory: &mut Memory) -> Result<Standing, Answer> {
         let groups = self.groups().await.map_err(Fault::delay)?;
         let group = groups.get(id).ok_or_else(|| Answer::Refused(format!("the plug-in no longer has group {id}")))?;
         let bounds = Bounds::new(group.min.into(), group.max.into()).map_err(Answer::Refused)?;
@@ -136,7 +136,7 @@ impl ExternalGrpc {
     }
 
     async fn try_resize(&self, id: &str, from: u32, to: u32, memory: &mut Memory) -> Result<Answer, Answer> {
-        let Standing { bounds, target, instances } = self.before_deed(id, memory).await?;
+        let Standing { bounds, target, instances } = self.before_operation(id, memory).await?;
         let Change { size, answer } = bounds.resize(target, &instances, from, to)?;
         // Both sizes came from 32-bit integers that are not negative.
         let change = wire::SizeChange { id: id.into(), delta: size as i32 - target as i32 };
@@ -152,7 +152,7 @@ impl ExternalGrpc {
     }
 
     async fn try_delete(&self, id: &str, instance: &str, memory: &mut Memory) -> Result<Answer, Answer> {
-        let Standing { bounds, target, instances } = self.before_deed(id, memory).await?;
+        let Standing { bounds, target, instances } = self.before_operation(id, memory).await?;
         let instance = bounds.delete(target, &instances, instance)?;
         let deletion =
             wire::Deletion { id: id.into(), nodes: vec![self.node_of(instance).await.map_err(Failure::answer)?] };

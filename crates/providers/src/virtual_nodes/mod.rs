@@ -1,7 +1,7 @@
 //! The `virtual` provider: Node objects with no machines behind them.
 //!
-//! Deeds only edit the [`ledger`], in one atomic write each. Tasks in the background make the cluster agree with it, so
-//! an operator that is killed at any point leaves nothing that the next one does not finish.
+//! Operations only edit the [`ledger`], in one atomic write each. Tasks in the background make the cluster agree with
+//! it, so an operator that is killed at any point leaves nothing that the next one does not finish.
 
 mod ledger;
 mod nodes;

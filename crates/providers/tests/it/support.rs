@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Parser;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use plimsoll_api::Notice;
-use plimsoll_control::{Answer, Deed, Group, Offering};
+use plimsoll_control::{Answer, Group, Offering, Operation};
 use plimsoll_engine::model::Input;
 use plimsoll_ingest::lower;
 use plimsoll_objects::read::Reader;
@@ -109,14 +109,14 @@ impl Driver {
     }
 
     pub fn resize(&self, offering: &Offering, from: u32, to: u32) -> Answer {
-        self.perform(&Deed::Resize { offering: offering.clone(), from, to })
+        self.perform(&Operation::Resize { offering: offering.clone(), from, to })
     }
 
     pub fn delete(&self, offering: &Offering, instance: &str) -> Answer {
-        self.perform(&Deed::Delete { offering: offering.clone(), instance: instance.into(), node: None })
+        self.perform(&Operation::Delete { offering: offering.clone(), instance: instance.into(), node: None })
     }
 
-    fn perform(&self, deed: &Deed) -> Answer {
-        self.runtime.block_on(self.binding.perform(&*self.provider, deed))
+    fn perform(&self, operation: &Operation) -> Answer {
+        self.runtime.block_on(self.binding.perform(&*self.provider, operation))
     }
 }

@@ -11,7 +11,6 @@ use plimsoll_engine::observed;
 use plimsoll_engine::plan::{PoolVerdict, Target};
 use plimsoll_engine::refusal::{Obstacle, Refusal};
 use plimsoll_engine::rules::Rules;
-use plimsoll_engine::snapshot::Snapshot;
 
 use super::{Case, Explanation, node, remedies};
 use crate::table::hourly;

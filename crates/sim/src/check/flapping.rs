@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use plimsoll_control::{Action, Deed, Offering};
+use plimsoll_control::{Action, Offering, Operation};
 use plimsoll_engine::model::Timestamp;
 
 use super::{Finding, Rule};
 use crate::world::World;
 
-/// No deed is done in this last part of a run.
+/// No operation is done in this last part of a run.
 const REST: Duration = Duration::from_hours(2);
 /// One step may turn out badly and be undone. Taking it again is flapping.
 const MOST_VISITS: usize = 2;
@@ -17,7 +17,7 @@ const MOST_VISITS: usize = 2;
 pub(super) struct Fleets {
     /// Each fleet that was ordered, with when it was first seen.
     fleets: Vec<(Timestamp, Vec<Offering>)>,
-    last_deed: Option<(Timestamp, Deed)>,
+    last_operation: Option<(Timestamp, Operation)>,
 }
 
 impl Fleets {
@@ -27,8 +27,8 @@ impl Fleets {
         if self.fleets.last().is_none_or(|(_, last)| *last != fleet) {
             self.fleets.push((world.now(), fleet));
         }
-        if let Some(action) = actions.iter().rfind(|action| !matches!(action.deed, Deed::Report { .. })) {
-            self.last_deed = Some((world.now(), action.deed.clone()));
+        if let Some(action) = actions.iter().rfind(|action| !matches!(action.operation, Operation::Report { .. })) {
+            self.last_operation = Some((world.now(), action.operation.clone()));
         }
     }
 
@@ -37,8 +37,8 @@ impl Fleets {
         let visits = steady.clone().map(|fleet| steady.clone().filter(|other| *other == fleet).count()).max();
         let circle =
             visits.filter(|&visits| visits > MOST_VISITS).map(|visits| format!("one fleet is reached {visits} times"));
-        let late = self.last_deed.as_ref().filter(|(time, _)| *time + REST > end);
-        let message = circle.or(late.map(|(_, deed)| format!("the loop has not come to rest: {deed:?}")))?;
+        let late = self.last_operation.as_ref().filter(|(time, _)| *time + REST > end);
+        let message = circle.or(late.map(|(_, operation)| format!("the loop has not come to rest: {operation:?}")))?;
         Some((Rule::Flapping, format!("under steady load, {message}")))
     }
 }

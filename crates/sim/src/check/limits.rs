@@ -1,18 +1,18 @@
 //! Maximums and minimums, counted from the provider's books.
 
-use plimsoll_control::{Deed, InstanceState, Offering};
+use plimsoll_control::{InstanceState, Offering, Operation};
 use plimsoll_engine::model::{Pool, Resources, Template};
 
 use super::{Finding, Rule, is_serving};
 use crate::world::World;
 
-pub(super) fn judge(world: &World, deed: &Deed) -> Option<Finding> {
-    let message = match deed {
-        Deed::Resize { offering, from, to } if to > from && world.provider().target(offering) == *from => {
+pub(super) fn judge(world: &World, operation: &Operation) -> Option<Finding> {
+    let message = match operation {
+        Operation::Resize { offering, from, to } if to > from && world.provider().target(offering) == *from => {
             let passed = maximum_passed(world, offering, to - from)?;
             format!("ordering {} of {offering} passes {passed}", to - from)
         }
-        Deed::Delete { instance, .. } => {
+        Operation::Delete { instance, .. } => {
             let machine = world.provider().machine(instance).filter(|machine| machine.state == InstanceState::Alive)?;
             world.view().cluster.nodes.iter().find(|node| node.name == machine.node && is_serving(node))?;
             let (pool, _) = described(world, &machine.offering)?;

@@ -1,11 +1,11 @@
 //! Checkers of the loop, and the random runs that they judge.
 //!
-//! They share no code with the loop. They see the world as it is and the deeds that reach it, and never the loop's
+//! They share no code with the loop. They see the world as it is and the operations that reach it, and never the loop's
 //! state, plans or reasons.
 
-mod aftermath;
 mod flapping;
 mod limits;
+mod liveness;
 mod pace;
 mod purchases;
 mod safety;
@@ -17,15 +17,15 @@ use std::fmt;
 use std::time::Duration;
 
 use flapping::Fleets;
-use pace::Debts;
+use pace::Evictions;
 use plimsoll_api::time::Span;
-use plimsoll_control::{Action, Deed, PodName};
+use plimsoll_control::{Action, Operation, PodName};
 use plimsoll_engine::model::{Node, STEERING_TAINT};
 use purchases::Purchases;
 pub use scenario::{TURMOIL, scenario};
 
 use crate::setup::Setup;
-use crate::world::{History, Step, Witness, World};
+use crate::world::{History, Observer, Step, World};
 
 /// How long a run goes on after the last fault and the last change of load.
 const CALM: Duration = Duration::from_hours(6);
@@ -77,12 +77,12 @@ pub struct Verdict {
 }
 
 /// Runs `step` through the setup's turmoil and the calm after it. `onlooker` sees all that the checkers do.
-pub fn judge(setup: &Setup, step: Step, onlooker: &mut dyn Witness) -> Verdict {
+pub fn judge(setup: &Setup, step: Step, onlooker: &mut dyn Observer) -> Verdict {
     let mut world = World::new(setup, step);
     let mut checkers = Checkers {
         onlooker,
         fleets: Fleets::default(),
-        debts: Debts::default(),
+        evictions: Evictions::default(),
         purchases: Purchases::default(),
         violations: Vec::new(),
     };
@@ -91,14 +91,14 @@ pub fn judge(setup: &Setup, step: Step, onlooker: &mut dyn Witness) -> Verdict {
         world.run_until(steady_from(&world).since(setup.input.now) + CALM, &mut checkers);
     }
     let flapping = checkers.fleets.judge(steady_from(&world), world.now());
-    checkers.note(&world, aftermath::judge(&world).into_iter().chain(flapping));
+    checkers.note(&world, liveness::judge(&world).into_iter().chain(flapping));
     Verdict { violations: checkers.violations, history: world.history().clone() }
 }
 
 struct Checkers<'a> {
-    onlooker: &'a mut dyn Witness,
+    onlooker: &'a mut dyn Observer,
     fleets: Fleets,
-    debts: Debts,
+    evictions: Evictions,
     purchases: Purchases,
     violations: Vec<Violation>,
 }
@@ -113,24 +113,24 @@ impl Checkers<'_> {
     }
 }
 
-impl Witness for Checkers<'_> {
+impl Observer for Checkers<'_> {
     fn decided(&mut self, world: &World, actions: &[Action]) {
         self.onlooker.decided(world, actions);
         self.fleets.observe(world, actions);
-        self.debts.observe(world);
+        self.evictions.observe(world);
         let finding = self.purchases.judge(world, actions);
         self.note(world, finding);
     }
 
-    fn before(&mut self, world: &World, deed: &Deed) {
-        self.onlooker.before(world, deed);
-        self.note(world, limits::judge(world, deed).into_iter().chain(safety::judge(world, deed)));
-        self.note(world, self.debts.judge(world, deed));
+    fn before(&mut self, world: &World, operation: &Operation) {
+        self.onlooker.before(world, operation);
+        self.note(world, limits::judge(world, operation).into_iter().chain(safety::judge(world, operation)));
+        self.note(world, self.evictions.judge(world, operation));
     }
 
     fn evicted(&mut self, world: &World, pod: &PodName) {
         self.onlooker.evicted(world, pod);
-        let finding = self.debts.judge_eviction(world, pod);
+        let finding = self.evictions.judge_eviction(world, pod);
         self.note(world, finding);
     }
 }

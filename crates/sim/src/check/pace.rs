@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_control::{Deed, PodName, ServiceName};
+use plimsoll_control::{Operation, PodName, ServiceName};
 use plimsoll_engine::model::{Name, Pod, Portion, Timestamp};
 
 use super::{Finding, Rule, is_serving};
@@ -12,11 +12,11 @@ use crate::cluster::service_of;
 use crate::world::World;
 
 #[derive(Debug, Default)]
-pub(super) struct Debts(BTreeMap<ServiceName, Debt>);
+pub(super) struct Evictions(BTreeMap<ServiceName, Evicted>);
 
 /// The ready pods that evictions have taken from a service since it was last seen whole.
 #[derive(Debug, Default)]
-struct Debt {
+struct Evicted {
     pods: u32,
     nodes: BTreeSet<Name>,
     /// How many it wanted then.
@@ -43,11 +43,11 @@ fn serves(pod: &Pod) -> bool {
     pod.node.is_some() && !pod.eviction.unready && !pod.terminating
 }
 
-impl Debts {
+impl Evictions {
     pub fn observe(&mut self, world: &World) {
-        self.0.retain(|service, debt| {
+        self.0.retain(|service, evicted| {
             let (available, wanted) = shown(world, service);
-            world.view().time <= debt.last || available < wanted.min(debt.whole)
+            world.view().time <= evicted.last || available < wanted.min(evicted.whole)
         });
     }
 
@@ -55,10 +55,10 @@ impl Debts {
         let pod = world.view().cluster.pods.iter().find(|pod| PodName::of(pod) == *name && serves(pod))?;
         let (service, own) = (service_of(pod)?, pod.service.as_ref()?);
         let (available, wanted) = shown(world, &service);
-        let debt = self.0.entry(service.clone()).or_default();
-        (debt.pods, debt.whole, debt.last, debt.restarts) =
-            (debt.pods + 1, wanted, world.now(), world.history().restarts);
-        debt.nodes.extend(pod.node.clone());
+        let evicted = self.0.entry(service.clone()).or_default();
+        (evicted.pods, evicted.whole, evicted.last, evicted.restarts) =
+            (evicted.pods + 1, wanted, world.now(), world.history().restarts);
+        evicted.nodes.extend(pod.node.clone());
 
         let most = match own.max_unavailable {
             Some(Portion::Count(count)) => count,
@@ -69,8 +69,8 @@ impl Debts {
             "is rolling out".into()
         } else if available < wanted {
             format!("is short, with {available} of {wanted} pods available")
-        } else if debt.pods > 1 && (debt.pods > most || debt.pods >= wanted) {
-            format!("has already lost {} of {wanted} pods", debt.pods - 1)
+        } else if evicted.pods > 1 && (evicted.pods > most || evicted.pods >= wanted) {
+            format!("has already lost {} of {wanted} pods", evicted.pods - 1)
         } else {
             return None;
         };
@@ -78,11 +78,13 @@ impl Debts {
     }
 
     /// No further step begins, and no drained node goes, while successors are awaited.
-    pub fn judge(&self, world: &World, deed: &Deed) -> Option<Finding> {
-        let mut known = self.0.iter().filter(|(_, debt)| debt.restarts == world.history().restarts);
-        let (node, what, (service, _)) = match deed {
-            Deed::Cordon { node } => (node, "cordoned", known.next()?),
-            Deed::Delete { node: Some(node), .. } => (node, "deleted", known.find(|(_, it)| it.nodes.contains(node))?),
+    pub fn judge(&self, world: &World, operation: &Operation) -> Option<Finding> {
+        let mut known = self.0.iter().filter(|(_, evicted)| evicted.restarts == world.history().restarts);
+        let (node, what, (service, _)) = match operation {
+            Operation::Cordon { node } => (node, "cordoned", known.next()?),
+            Operation::Delete { node: Some(node), .. } => {
+                (node, "deleted", known.find(|(_, it)| it.nodes.contains(node))?)
+            }
             _ => return None,
         };
         world.view().cluster.nodes.iter().find(|seen| seen.name == *node && is_serving(seen))?;

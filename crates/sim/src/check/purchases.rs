@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_control::{Action, Deed, InstanceState, Offering};
+use plimsoll_control::{Action, InstanceState, Offering, Operation};
 use plimsoll_engine::check::new_node;
 use plimsoll_engine::model::{Cluster, Name, Node, Pod, Timestamp, ZONE_LABEL};
 use plimsoll_engine::schedule;
 
-use super::aftermath::headroom_pods;
+use super::liveness::headroom_pods;
 use super::{Finding, Rule, is_serving, limits};
 use crate::world::{Machine, World};
 
@@ -29,7 +29,7 @@ impl Purchases {
         self.note_troubles(world);
         let (mut bought, mut ordered) = (Vec::new(), Vec::new());
         for action in actions {
-            if let Deed::Resize { offering, from, to } = &action.deed
+            if let Operation::Resize { offering, from, to } = &action.operation
                 && to > from
             {
                 self.asked.push((offering.clone(), *to));

@@ -2,20 +2,22 @@
 //!
 //! The Eviction API guards budgets, so the loop can break one only by deleting a node under its pods.
 
-use plimsoll_control::{Deed, InstanceState, PodName};
+use plimsoll_control::{InstanceState, Operation, PodName};
 use plimsoll_engine::model::{Name, Pod, Role, ScaleInMode};
 
 use super::{Finding, Rule, is_serving};
 use crate::world::World;
 
-pub(super) fn judge(world: &World, deed: &Deed) -> Vec<Finding> {
-    match deed {
-        Deed::Cordon { node } => [node_protection(world, node), window(world, node)].into_iter().flatten().collect(),
-        Deed::Evict { pod, node } => {
+pub(super) fn judge(world: &World, operation: &Operation) -> Vec<Finding> {
+    match operation {
+        Operation::Cordon { node } => {
+            [node_protection(world, node), window(world, node)].into_iter().flatten().collect()
+        }
+        Operation::Evict { pod, node } => {
             let pod = world.cluster().pod(pod).filter(|pod| pod.node.as_ref() == Some(node) && !pod.terminating);
             Vec::from_iter(pod.and_then(|pod| pod_protection(world, &pod)))
         }
-        Deed::Delete { instance, .. } => match world.provider().machine(instance) {
+        Operation::Delete { instance, .. } => match world.provider().machine(instance) {
             Some(machine) if machine.state == InstanceState::Alive => deletion(world, &machine.node),
             _ => Vec::new(),
         },

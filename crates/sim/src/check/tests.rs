@@ -34,13 +34,13 @@ fn a_seed_gives_the_same_run_again() {
 fn catches(
     (rule, words): (Rule, &str),
     mislead: impl Fn(&mut Observation, Timestamp) + Sync,
-    garble: impl Fn(&Observation, Deed) -> Option<Deed> + Sync,
+    garble: impl Fn(&Observation, Operation) -> Option<Operation> + Sync,
 ) {
     let broken = |state: &mut State, mut observation: Observation, now: Timestamp| {
         let truth = observation.clone();
         mislead(&mut observation, now);
         let outcome = the_loop(state, observation, now);
-        let garbled = |Action { deed, reason }| Some(Action { deed: garble(&truth, deed)?, reason });
+        let garbled = |Action { operation, reason }| Some(Action { operation: garble(&truth, operation)?, reason });
         Outcome { actions: outcome.actions.into_iter().filter_map(garbled).collect(), ..outcome }
     };
     let is_caught = |seed| {
@@ -52,7 +52,7 @@ fn catches(
 
 #[track_caller]
 fn catches_misled(expected: (Rule, &str), mislead: impl Fn(&mut Observation) + Sync) {
-    catches(expected, |observation, _| mislead(observation), |_, deed| Some(deed));
+    catches(expected, |observation, _| mislead(observation), |_, operation| Some(operation));
 }
 
 #[test]
@@ -74,11 +74,11 @@ fn a_loop_that_ignores_limits_is_caught() {
 
 #[test]
 fn a_loop_that_deletes_in_place_of_evicting_is_caught() {
-    let delete = |truth: &Observation, deed| {
-        let Deed::Evict { node, .. } = deed else { return Some(deed) };
+    let delete = |truth: &Observation, operation| {
+        let Operation::Evict { node, .. } = operation else { return Some(operation) };
         truth.groups.iter().flatten().find_map(|group| {
             let instance = group.instances.iter().find(|instance| instance.node.as_ref() == Some(&node))?;
-            Some(Deed::Delete {
+            Some(Operation::Delete {
                 offering: group.offering.clone(),
                 instance: instance.id.clone(),
                 node: Some(node.clone()),
@@ -133,21 +133,28 @@ fn a_loop_that_does_not_count_booting_machines_is_caught() {
         let instances = seen.groups.iter_mut().flatten().flat_map(|group| &mut group.instances);
         instances.filter(|it| it.node.is_none()).for_each(|it| it.state = InstanceState::Failed(String::new()));
     };
-    let spare_them = |_: &Observation, deed| Some(deed).filter(|deed| !matches!(deed, Deed::Delete { node: None, .. }));
+    let spare_them = |_: &Observation, operation| {
+        Some(operation).filter(|operation| !matches!(operation, Operation::Delete { node: None, .. }))
+    };
     catches((Rule::BoughtTwice, "on the way"), mislead, spare_them);
 }
 
 #[test]
 fn a_loop_that_leaves_machines_behind_is_caught() {
-    let without =
-        |is_dropped: fn(&Deed) -> bool| move |_: &Observation, deed| Some(deed).filter(|deed| !is_dropped(deed));
-    catches((Rule::Leak, "has no Node"), |_, _| (), without(|deed| matches!(deed, Deed::Delete { node: None, .. })));
+    let without = |is_dropped: fn(&Operation) -> bool| {
+        move |_: &Observation, operation| Some(operation).filter(|operation| !is_dropped(operation))
+    };
+    catches(
+        (Rule::Leak, "has no Node"),
+        |_, _| (),
+        without(|operation| matches!(operation, Operation::Delete { node: None, .. })),
+    );
     catches(
         (Rule::Leak, "cordoned"),
         |_, _| (),
-        without(|deed| matches!(deed, Deed::Delete { .. } | Deed::Restore { .. })),
+        without(|operation| matches!(operation, Operation::Delete { .. } | Operation::Restore { .. })),
     );
-    catches((Rule::Leak, "is empty"), |_, _| (), without(|deed| matches!(deed, Deed::Cordon { .. })));
+    catches((Rule::Leak, "is empty"), |_, _| (), without(|operation| matches!(operation, Operation::Cordon { .. })));
 }
 
 #[test]
@@ -165,7 +172,7 @@ fn a_loop_that_buys_for_a_pod_that_comes_and_goes_only_in_its_mind_is_caught() {
     catches(
         (Rule::Flapping, "come to rest"),
         |_, _| (),
-        |_, deed| Some(deed).filter(|deed| !matches!(deed, Deed::Delete { .. })),
+        |_, operation| Some(operation).filter(|operation| !matches!(operation, Operation::Delete { .. })),
     );
 }
 
@@ -175,5 +182,5 @@ fn a_loop_that_tries_only_once_for_each_pod_is_caught() {
         let is_old = |pod: &Pod| pod.created.is_some_and(|created| now.since(created) > Duration::from_secs(20));
         seen.input.cluster.pods.retain(|pod| pod.node.is_some() || !is_old(pod));
     };
-    catches((Rule::Stranded, "still pending"), forget, |_, deed| Some(deed));
+    catches((Rule::Stranded, "still pending"), forget, |_, operation| Some(operation));
 }

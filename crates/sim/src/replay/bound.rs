@@ -23,28 +23,28 @@ const EFFORT: u64 = 20_000;
 const INTERVALS: Range<u64> = 24..500;
 
 /// The seconds for which a pod had a node.
-pub(super) struct Stint<'a> {
+pub(super) struct BoundPeriod<'a> {
     pub time: Range<u64>,
     pub pod: &'a Pod,
 }
 
 /// Hourly rates. No fleet of the input's offerings and nodes, changed at will and at once, holds the pods for less.
-pub(super) fn over_time(input: &Input, stints: &[Stint]) -> Vec<Stretch> {
+pub(super) fn over_time(input: &Input, periods: &[BoundPeriod]) -> Vec<Stretch> {
     let market = open_market(input);
     let mut shapes = IndexMap::new();
-    let shape_of = |Stint { pod, .. }: &Stint| {
+    let shape_of = |BoundPeriod { pod, .. }: &BoundPeriod| {
         let entry = shapes.entry((pod.namespace.clone(), pod.labels.clone(), pod.requests.clone(), pod.rules.clone()));
         let shape = entry.index();
         entry.or_insert_with(|| loosened(pod));
         shape
     };
-    let stint_shapes: Vec<usize> = stints.iter().map(shape_of).collect();
+    let period_shapes: Vec<usize> = periods.iter().map(shape_of).collect();
     let shapes: Vec<Pod> = shapes.into_values().collect();
     let shares: Vec<Shares> = shapes.par_iter().map(|pod| shares(&market.constraint, &pod.requests)).collect();
 
-    let cuts = cuts(stints, |stint| shares[stint_shapes[stint]][0]);
+    let cuts = cuts(periods, |period| shares[period_shapes[period]][0]);
     let mut intervals = vec![Interval::default(); cuts.len().saturating_sub(1)];
-    for (Stint { time, .. }, &shape) in stints.iter().zip(&stint_shapes) {
+    for (BoundPeriod { time, .. }, &shape) in periods.iter().zip(&period_shapes) {
         let first = cuts.partition_point(|&cut| cut <= time.start).saturating_sub(1);
         let touched = cuts[first..].array_windows().zip(&mut intervals[first..]);
         for (&[from, until], interval) in touched.take_while(|([from, _], _)| *from < time.end) {
@@ -68,8 +68,8 @@ struct Interval {
 }
 
 /// At the ends of the run's pods, and then of the costliest stints, since a pod that is cut in two counts for less.
-fn cuts(stints: &[Stint], rate: impl Fn(usize) -> f64) -> Vec<u64> {
-    let times = || stints.iter().map(|stint| stint.time.clone());
+fn cuts(periods: &[BoundPeriod], rate: impl Fn(usize) -> f64) -> Vec<u64> {
+    let times = || periods.iter().map(|period| period.time.clone());
     let most = (EFFORT / peak(times()).max(1)).clamp(INTERVALS.start, INTERVALS.end);
     let (Some(first), Some(last)) = (times().map(|time| time.start).min(), times().map(|time| time.end).max()) else {
         return Vec::new();
@@ -78,8 +78,8 @@ fn cuts(stints: &[Stint], rate: impl Fn(usize) -> f64) -> Vec<u64> {
     let even = most / 4;
     let mut cuts: BTreeSet<u64> = (0..=even).map(|part| first + (last - first) * part / even).collect();
     let mut weights = IndexMap::<u64, f64>::new();
-    for (time, stint) in times().zip(0..) {
-        let cost = rate(stint) * (time.end - time.start) as f64;
+    for (time, period) in times().zip(0..) {
+        let cost = rate(period) * (time.end - time.start) as f64;
         [time.start, time.end].into_iter().for_each(|end| *weights.entry(end).or_default() += cost);
     }
     weights.sort_by_cached_key(|_, cost| Reverse(cost.to_bits()));

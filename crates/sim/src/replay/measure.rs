@@ -7,9 +7,9 @@ use plimsoll_api::Notice;
 use plimsoll_api::text::{count, some_of};
 use plimsoll_engine::model::Timestamp;
 
-use super::bound::{self, Stint};
+use super::bound::{self, BoundPeriod};
 use super::{Policy, Run, Series};
-use crate::world::{Life, World};
+use crate::world::{PodHistory, World};
 
 const POINTS: u64 = 240;
 
@@ -21,14 +21,17 @@ pub(super) fn measure(policy: &Policy, world: &World) -> Run {
     let second = |time: Timestamp| time.since(setup.input.now).as_secs();
     let until = |time: Option<Timestamp>| time.map_or(length, second);
 
-    let paid = history.leases.iter().map(|lease| (lease.from.map_or(0, second)..until(lease.until), lease.price));
+    let paid = history.billing_periods.iter().map(|billing_period| {
+        (billing_period.from.map_or(0, second)..until(billing_period.until), billing_period.price)
+    });
     let costs: Vec<Stretch> = paid.map(|(time, price)| (time, price.hourly.units())).collect();
     let nodes: Vec<Stretch> = costs.iter().map(|(time, _)| (time.clone(), 1.0)).collect();
-    let waiting = |life: &Life| second(life.created)..until(life.bound.or(life.ended));
+    let waiting = |life: &PodHistory| second(life.created)..until(life.bound.or(life.ended));
     let pending: Vec<Stretch> = history.lives.iter().map(|life| (waiting(life), 1.0)).collect();
-    let stint =
-        |life: &Life| Some(Stint { time: second(life.bound?)..until(life.ended), pod: &setup.tasks[life.task].pod });
-    let bounds = bound::over_time(&setup.input, &history.lives.iter().filter_map(stint).collect::<Vec<_>>());
+    let period = |life: &PodHistory| {
+        Some(BoundPeriod { time: second(life.bound?)..until(life.ended), pod: &setup.tasks[life.task].pod })
+    };
+    let bounds = bound::over_time(&setup.input, &history.lives.iter().filter_map(period).collect::<Vec<_>>());
 
     let mut tasks = BTreeMap::<usize, (bool, u64)>::new();
     for life in history.lives.iter().filter(|life| setup.tasks[life.task].is_traced) {
@@ -48,14 +51,14 @@ pub(super) fn measure(policy: &Policy, world: &World) -> Run {
         pods_placed: waits.len(),
         cost: total(&costs),
         lower_bound_cost: total(&bounds),
-        estimated: history.leases.iter().any(|lease| lease.price.estimated),
+        estimated: history.billing_periods.iter().any(|billing_period| billing_period.price.estimated),
         pending_seconds_p50: percentile(&waits, 50),
         pending_seconds_p99: percentile(&waits, 99),
         pending_seconds_max: percentile(&waits, 100),
         evictions: history.evictions,
         pods_lost: history.losses,
-        nodes_added: history.leases.iter().filter(|lease| lease.from.is_some()).count(),
-        nodes_removed: history.leases.iter().filter(|lease| lease.until.is_some()).count(),
+        nodes_added: history.billing_periods.iter().filter(|billing_period| billing_period.from.is_some()).count(),
+        nodes_removed: history.billing_periods.iter().filter(|billing_period| billing_period.until.is_some()).count(),
         peak_nodes: peak(nodes.iter().map(|(time, _)| time.clone())),
         plans: history.plans,
         prices: policy.load.scenario.price_sources.clone(),

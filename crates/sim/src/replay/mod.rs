@@ -29,7 +29,7 @@ use crate::trace::Load;
 use crate::world::{World, the_loop};
 
 /// A replay goes on for this long after the last pod has come or gone, so that the last nodes can go.
-const AFTERMATH: Duration = Duration::from_hours(1);
+const COOL_DOWN: Duration = Duration::from_hours(1);
 /// The mean time between two episodes of one fault.
 const FAULT_GAP: Duration = Duration::from_hours(6);
 /// Each run's progress is counted in so many parts.
@@ -178,7 +178,7 @@ fn setup(trace: &str, policy: &Policy, conditions: &Conditions) -> Setup {
 
 fn play<'a>(setup: &'a Setup, duration: Option<Duration>, progress: &Progress) -> World<'a> {
     let mut world = World::new(setup, &the_loop);
-    let length = duration.unwrap_or_else(|| setup.span() + AFTERMATH);
+    let length = duration.unwrap_or_else(|| setup.span() + COOL_DOWN);
     // The work is where the arrivals are, and a trace may have none for months.
     let mut arrivals: Vec<Duration> = setup.tasks.iter().map(|task| task.arrival.min(length)).collect();
     arrivals.sort_unstable();
@@ -187,7 +187,7 @@ fn play<'a>(setup: &'a Setup, duration: Option<Duration>, progress: &Progress) -
         progress.done.fetch_add(1, Ordering::Relaxed);
     }
     // Pods that had to wait end later than the trace says.
-    let due_end = |world: &World| Some(world.last_worked()?.since(setup.input.now) + AFTERMATH);
+    let due_end = |world: &World| Some(world.last_worked()?.since(setup.input.now) + COOL_DOWN);
     while let Some(end) = due_end(&world).filter(|&end| duration.is_none() && end > world.elapsed()) {
         world.run_until(end, &mut ());
     }

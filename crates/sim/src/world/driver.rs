@@ -1,8 +1,8 @@
-//! Stands where the operator does: it observes, calls the loop, and hands on its deeds.
+//! Stands where the operator does: it observes, calls the loop, and hands on its operations.
 
 use std::time::Duration;
 
-use plimsoll_control::{Action, Answer, Awaited, Deed, Observation, Outcome, PodName, Reply, State};
+use plimsoll_control::{Action, Answer, Awaited, Observation, Operation, Outcome, PodName, Reply, State};
 use plimsoll_engine::model::{self, Input, Timestamp};
 use plimsoll_engine::monitor::Monitor;
 use rand::Rng;
@@ -22,16 +22,16 @@ pub fn the_loop(state: &mut State, observation: Observation, now: Timestamp) -> 
 }
 
 /// Sees the world as it truly is, whatever the loop was shown.
-pub trait Witness {
+pub trait Observer {
     /// The loop has decided, and nothing has been done yet.
     fn decided(&mut self, _world: &World, _actions: &[Action]) {}
-    /// The deed is about to be done.
-    fn before(&mut self, _world: &World, _deed: &Deed) {}
+    /// The operation is about to be done.
+    fn before(&mut self, _world: &World, _operation: &Operation) {}
     /// An eviction has gone through.
     fn evicted(&mut self, _world: &World, _pod: &PodName) {}
 }
 
-impl Witness for () {}
+impl Observer for () {}
 
 /// The cluster as the loop's watch has it.
 #[derive(Debug, Clone, Default)]
@@ -87,20 +87,20 @@ impl World<'_> {
         causes.into_iter().flatten().min().map(|time| time.max(driver.not_before))
     }
 
-    pub(super) fn step(&mut self, witness: &mut dyn Witness) {
+    pub(super) fn step(&mut self, observer: &mut dyn Observer) {
         let (observation, now) = (self.observe(), self.now());
         let Outcome { mut actions, wake, status, decision } =
             (self.driver.step)(&mut self.driver.state, observation, now);
         (self.driver.wake, self.driver.not_before) = (wake, now + TICK);
         self.history.steps += 1;
         self.history.plans += u64::from(decision.is_some());
-        witness.decided(self, &actions);
+        observer.decided(self, &actions);
 
         let crashes = self.strikes(Fault::Crash, if actions.is_empty() { 0.03 } else { 0.3 });
         if crashes {
             actions.truncate(self.random.random_range(0..=actions.len()));
         }
-        actions.into_iter().for_each(|action| self.send(action, witness));
+        actions.into_iter().for_each(|action| self.send(action, observer));
         if crashes {
             let not_before = now + self.some_seconds(90);
             let stored = std::mem::take(&mut self.driver.stored);
@@ -133,27 +133,27 @@ impl World<'_> {
         }
     }
 
-    fn send(&mut self, action: Action, witness: &mut dyn Witness) {
+    fn send(&mut self, action: Action, observer: &mut dyn Observer) {
         let is_garbled = self.strikes(Fault::LostReply, 0.5);
         let answer = if is_garbled && self.random.random_bool(0.4) {
-            Some(Answer::Unknown).filter(|_| !matches!(action.deed, Deed::Report { .. }))
+            Some(Answer::Unknown).filter(|_| !matches!(action.operation, Operation::Report { .. }))
         } else {
-            witness.before(self, &action.deed);
+            observer.before(self, &action.operation);
             let (evictions, answer) = (self.history.evictions, self.carry_out(&action));
-            if let Deed::Evict { pod, .. } = &action.deed
+            if let Operation::Evict { pod, .. } = &action.operation
                 && self.history.evictions > evictions
             {
-                witness.evicted(self, pod);
+                observer.evicted(self, pod);
             }
             answer
         };
-        let Some(reply) = answer.map(|answer| Reply { deed: action.deed, answer }) else { return };
+        let Some(reply) = answer.map(|answer| Reply { operation: action.operation, answer }) else { return };
         match is_garbled.then(|| self.random.random_range(0..3)) {
             None => self.driver.receive(reply),
             Some(0) => self.driver.receive(Reply { answer: Answer::Unknown, ..reply }),
             Some(1) => {
                 let delay = self.some_seconds(120);
-                self.agenda.after(delay, Due::LateReply(reply));
+                self.event_queue.after(delay, Due::LateReply(reply));
             }
             Some(_) => {}
         }

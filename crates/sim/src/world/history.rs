@@ -7,8 +7,8 @@ use plimsoll_engine::model::{Name, Price, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct History {
-    pub lives: Vec<Life>,
-    pub leases: Vec<Lease>,
+    pub lives: Vec<PodHistory>,
+    pub billing_periods: Vec<BillingPeriod>,
     /// By the loop.
     pub evictions: u64,
     /// Running pods that were preempted, or lost with their node.
@@ -24,7 +24,7 @@ pub struct History {
 
 /// One pod of a task.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Life {
+pub struct PodHistory {
     pub task: usize,
     pub created: Timestamp,
     pub bound: Option<Timestamp>,
@@ -34,7 +34,7 @@ pub struct Life {
 
 /// The time for which one machine is paid.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Lease {
+pub struct BillingPeriod {
     pub node: Name,
     pub price: Price,
     /// Absent if it was there at the start.

@@ -6,7 +6,7 @@ use plimsoll_control::{Answer, InstanceState, Offering};
 use plimsoll_engine::model::{CapacityType, INSTANCE_TYPE_LABEL, Name, Node, Price, Timestamp, ZONE_LABEL};
 use rand::Rng;
 
-use super::{Due, Lease, Machine, World};
+use super::{BillingPeriod, Due, Machine, World};
 use crate::faults::Fault;
 
 /// How long the provider takes to act on a target.
@@ -26,7 +26,7 @@ enum Shortage {
 impl World<'_> {
     /// Takes a node that is there at the start onto the books.
     pub(super) fn adopt(&mut self, node: &Node) {
-        let lease = Some(self.open_lease(&node.name, node.price, None));
+        let billing_period = Some(self.open_lease(&node.name, node.price, None));
         let Some(pool) = node.pool.map(|pool| &self.setup.input.constraint.pools[pool]) else { return };
         let label = |key| node.labels.get(key).cloned().unwrap_or_default();
         let template = node.template.map_or_else(|| label(INSTANCE_TYPE_LABEL), |at| pool.templates[at].name.clone());
@@ -37,7 +37,7 @@ impl World<'_> {
             is_registered: true,
             ordered: node.created.unwrap_or_default(),
             up_since: Some(node.created.unwrap_or_default()),
-            lease,
+            billing_period,
         };
         self.provider.add(self.instance_id(&node.name), machine);
     }
@@ -47,8 +47,8 @@ impl World<'_> {
     }
 
     fn open_lease(&mut self, node: &Name, price: Price, from: Option<Timestamp>) -> usize {
-        self.history.leases.push(Lease { node: node.clone(), price, from, until: None });
-        self.history.leases.len() - 1
+        self.history.billing_periods.push(BillingPeriod { node: node.clone(), price, from, until: None });
+        self.history.billing_periods.len() - 1
     }
 
     fn price(&self, offering: &Offering) -> Option<Price> {
@@ -70,7 +70,7 @@ impl World<'_> {
         if to > from && self.provider.target(offering) == from && self.shortage(offering) == Some(Shortage::Refuses) {
             return Answer::Refused(NO_CAPACITY.into());
         }
-        self.agenda.after(LAUNCH, Due::Launch(offering.clone()));
+        self.event_queue.after(LAUNCH, Due::Launch(offering.clone()));
         self.provider.resize(offering, from, to, self.now())
     }
 
@@ -83,7 +83,7 @@ impl World<'_> {
         for ordered in self.provider.take_orders(offering) {
             let node = self.free_node_name(&offering.pool);
             let id = self.instance_id(&node);
-            let (state, lease) = match shortage {
+            let (state, billing_period) = match shortage {
                 Some(_) => (InstanceState::Failed(NO_CAPACITY.into()), None),
                 None => {
                     self.boot(&id);
@@ -91,8 +91,10 @@ impl World<'_> {
                 }
             };
             let offering = offering.clone();
-            self.provider
-                .add(id, Machine { offering, state, node, is_registered: false, ordered, up_since: None, lease });
+            self.provider.add(
+                id,
+                Machine { offering, state, node, is_registered: false, ordered, up_since: None, billing_period },
+            );
         }
     }
 
@@ -111,7 +113,7 @@ impl World<'_> {
         let is_broken = self.strikes(Fault::NeverJoin, 0.5);
         if !is_broken || self.random.random_bool(0.5) {
             let delay = (self.setup.timings.boot * slowness).saturating_sub(LAUNCH + self.time_to_ready());
-            self.agenda.after(delay, Due::Registration { id: id.clone(), becomes_ready: !is_broken });
+            self.event_queue.after(delay, Due::Registration { id: id.clone(), becomes_ready: !is_broken });
         }
     }
 
@@ -123,7 +125,7 @@ impl World<'_> {
     pub(super) fn delete_machine(&mut self, id: &Name) -> Answer {
         if self.provider.machine(id).is_some_and(|machine| machine.state != InstanceState::Deleting) {
             self.provider.update(id, |machine| machine.state = InstanceState::Deleting);
-            self.agenda.after(self.setup.timings.shutdown, Due::Termination(id.clone()));
+            self.event_queue.after(self.setup.timings.shutdown, Due::Termination(id.clone()));
         }
         Answer::Done
     }
@@ -136,8 +138,8 @@ impl World<'_> {
 
     fn strike_off(&mut self, id: &Name) -> Option<Machine> {
         let machine = self.provider.remove(id)?;
-        if let Some(lease) = machine.lease {
-            self.history.leases[lease].until = Some(self.now());
+        if let Some(billing_period) = machine.billing_period {
+            self.history.billing_periods[billing_period].until = Some(self.now());
         }
         Some(machine)
     }
@@ -152,10 +154,10 @@ impl World<'_> {
         for id in spot.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             let Some(machine) = self.random.random_bool(0.4).then(|| self.strike_off(&id)).flatten() else { continue };
             self.lose_touch(&machine.node);
-            self.agenda.after(NODE_COLLECTION, Due::NodeGone(machine.node));
+            self.event_queue.after(NODE_COLLECTION, Due::NodeGone(machine.node));
             if self.price(&machine.offering).is_some() {
                 self.provider.order(&machine.offering, self.now());
-                self.agenda.after(LAUNCH, Due::Launch(machine.offering));
+                self.event_queue.after(LAUNCH, Due::Launch(machine.offering));
             }
         }
     }

@@ -2,12 +2,12 @@
 //!
 //! One [`Setup`] always gives the same run.
 
-mod agenda;
-mod deeds;
 mod driver;
+mod event_queue;
 mod history;
 mod machines;
 mod nodes;
+mod operations;
 mod pods;
 mod provider;
 #[cfg(test)]
@@ -16,10 +16,10 @@ mod tests;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use agenda::Agenda;
 use driver::Driver;
-pub use driver::{Step, View, Witness, the_loop};
-pub use history::{History, Lease, Life};
+pub use driver::{Observer, Step, View, the_loop};
+use event_queue::EventQueue;
+pub use history::{BillingPeriod, History, PodHistory};
 use plimsoll_control::{Event, Offering, PodName, Reply, Subject};
 use plimsoll_engine::model::{self, Input, Name, Timestamp};
 use pods::Controllers;
@@ -31,7 +31,7 @@ use crate::cluster::{Cluster, ClusterEvent, PodEvent};
 use crate::faults::{Episode, Fault};
 use crate::setup::Setup;
 
-/// What the agenda holds. Each may have become moot by its time.
+/// What the event queue holds. Each may have become moot by its time.
 #[derive(Debug)]
 enum Due {
     Arrival(usize),
@@ -67,7 +67,7 @@ pub struct World<'a> {
     setup: &'a Setup,
     /// The constraint and the DaemonSets alone, from which new nodes are made.
     blank: Input,
-    agenda: Agenda<Due>,
+    event_queue: EventQueue<Due>,
     cluster: Cluster,
     changes: Receiver<Change>,
     controllers: Controllers,
@@ -94,7 +94,7 @@ impl<'a> World<'a> {
         let mut world = Self {
             setup,
             blank: Input { cluster: bare, constraint: input.constraint.clone(), ..Input::default() },
-            agenda: Agenda::new(input.now),
+            event_queue: EventQueue::new(input.now),
             cluster,
             changes,
             controllers: Controllers::new(&setup.tasks),
@@ -109,8 +109,8 @@ impl<'a> World<'a> {
         input.cluster.nodes.iter().for_each(|node| world.adopt(node));
         world.enter_tasks();
         for &episode in &setup.episodes {
-            world.agenda.after(episode.from, Due::FaultBegins(episode));
-            world.agenda.after(episode.until, Due::FaultEnds(episode));
+            world.event_queue.after(episode.from, Due::FaultBegins(episode));
+            world.event_queue.after(episode.until, Due::FaultEnds(episode));
         }
         world
     }
@@ -120,7 +120,7 @@ impl<'a> World<'a> {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.agenda.now()
+        self.event_queue.now()
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -140,22 +140,22 @@ impl<'a> World<'a> {
     }
 
     /// Runs on until this long after the start.
-    pub fn run_until(&mut self, elapsed: Duration, witness: &mut dyn Witness) {
+    pub fn run_until(&mut self, elapsed: Duration, observer: &mut dyn Observer) {
         let end = self.setup.input.now + elapsed;
-        let next = |world: &Self| world.agenda.next_time().into_iter().chain(world.next_step()).min();
+        let next = |world: &Self| world.event_queue.next_time().into_iter().chain(world.next_step()).min();
         while let Some(time) = next(self).filter(|&time| time <= end) {
-            self.agenda.advance(time);
-            while let Some(due) = self.agenda.take_due() {
+            self.event_queue.advance(time);
+            while let Some(due) = self.event_queue.take_due() {
                 self.handle(due);
                 self.react();
             }
             self.schedule();
             if self.next_step().is_some_and(|time| time <= self.now()) {
-                self.step(witness);
+                self.step(observer);
                 self.schedule();
             }
         }
-        self.agenda.advance(end);
+        self.event_queue.advance(end);
     }
 
     fn handle(&mut self, due: Due) {

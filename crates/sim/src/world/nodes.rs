@@ -41,7 +41,7 @@ impl World<'_> {
     fn in_touch(&mut self, id: &Name, again: Due) -> Option<Machine> {
         let machine = self.provider.machine(id).filter(|machine| machine.state == InstanceState::Alive)?;
         if self.is_cut_off(&machine.offering.zone) {
-            self.agenda.after(RETRY, again);
+            self.event_queue.after(RETRY, again);
             return None;
         }
         Some(machine.clone())
@@ -60,7 +60,7 @@ impl World<'_> {
         let _ = self.cluster.add_node(node);
         daemons.into_iter().for_each(|pod| drop(self.cluster.submit(pod)));
         if becomes_ready {
-            self.agenda.after(self.time_to_ready(), Due::NodeReady(id));
+            self.event_queue.after(self.time_to_ready(), Due::NodeReady(id));
         }
     }
 
@@ -101,7 +101,7 @@ impl World<'_> {
         };
         let afflicted = self.episode(Fault::NeverReady).zip(service_of(&starting));
         if let Some((episode, _)) = afflicted.filter(|(episode, service)| episode.afflicts(service)) {
-            return self.agenda.after(episode.until.saturating_sub(self.elapsed()), Due::PodReady(pod.clone()));
+            return self.event_queue.after(episode.until.saturating_sub(self.elapsed()), Due::PodReady(pod.clone()));
         }
         let now = Some(self.now());
         let _ = self.cluster.update_pod(pod, |pod| (pod.eviction.unready, pod.eviction.ready_since) = (false, now));
@@ -132,7 +132,7 @@ impl World<'_> {
                 (pod.eviction.unready, pod.eviction.ready_since) = (true, None);
             });
         }
-        self.agenda.after(TOLERATION, Due::TaintEviction(name.clone()));
+        self.event_queue.after(TOLERATION, Due::TaintEviction(name.clone()));
     }
 
     fn is_unreachable(&self, name: &Name) -> bool {
@@ -151,7 +151,11 @@ impl World<'_> {
     }
 
     pub(super) fn regain_touch(&mut self, name: &Name) {
-        let is_paid_for = self.history.leases.iter().any(|lease| lease.node == *name && lease.until.is_none());
+        let is_paid_for = self
+            .history
+            .billing_periods
+            .iter()
+            .any(|billing_period| billing_period.node == *name && billing_period.until.is_none());
         if !self.is_unreachable(name) || !is_paid_for {
             return;
         }

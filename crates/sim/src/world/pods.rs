@@ -8,7 +8,7 @@ use plimsoll_engine::model::{Pod, Timestamp};
 use plimsoll_ingest::lower::SAFE_TO_EVICT;
 use rand::Rng;
 
-use super::{Due, Life, World};
+use super::{Due, PodHistory, World};
 use crate::cluster::{PodEvent, keeps_its_name, service_of};
 use crate::setup::{End, Task};
 
@@ -58,12 +58,12 @@ impl World<'_> {
 
     pub(super) fn enter_tasks(&mut self) {
         for (id, task) in self.setup.tasks.iter().enumerate() {
-            self.agenda.after(task.arrival, Due::Arrival(id));
+            self.event_queue.after(task.arrival, Due::Arrival(id));
             if let End::At(end) = task.end {
-                self.agenda.after(end, Due::Departure(id));
+                self.event_queue.after(end, Due::Departure(id));
             }
             if let Some(time) = task.protected_at {
-                self.agenda.after(time, Due::Protection(id));
+                self.event_queue.after(time, Due::Protection(id));
             }
         }
     }
@@ -125,7 +125,7 @@ impl World<'_> {
             return;
         }
         self.controllers.lives.insert(name.clone(), self.history.lives.len());
-        self.history.lives.push(Life { task, created: now, bound: None, ended: None });
+        self.history.lives.push(PodHistory { task, created: now, bound: None, ended: None });
         self.controllers.pending += 1;
         let progress = &mut self.controllers.progress[task];
         (progress.pod, progress.has_had_pod) = (Some(name), true);
@@ -137,7 +137,7 @@ impl World<'_> {
             PodEvent::Added(_) => self.is_round_due = true,
             PodEvent::Changed { old, new } if old.node != new.node => self.start_life(&PodName::of(&new)),
             PodEvent::Changed { old, new } if old.terminating != new.terminating => {
-                self.agenda.after(self.setup.timings.grace, Due::PodGone(PodName::of(&new)));
+                self.event_queue.after(self.setup.timings.grace, Due::PodGone(PodName::of(&new)));
                 self.end_life(&new);
             }
             PodEvent::Changed { .. } => {}
@@ -161,7 +161,8 @@ impl World<'_> {
         self.controllers.pending -= 1;
         if let End::AfterRunning(length) = self.setup.tasks[life.task].end {
             self.controllers.working += 1;
-            self.agenda.after(length.saturating_sub(self.controllers.progress[life.task].run), Due::Completion(id));
+            self.event_queue
+                .after(length.saturating_sub(self.controllers.progress[life.task].run), Due::Completion(id));
         }
     }
 
@@ -203,7 +204,8 @@ impl World<'_> {
                     self.cluster.update_pod(&name, |pod| (pod.node, pod.eviction.unready) = (Some(node), takes_time));
                 if takes_time {
                     let delay = service_of(pod).and_then(|service| self.setup.start_delays.get(&service).copied());
-                    self.agenda.after(self.setup.timings.pod_start + delay.unwrap_or_default(), Due::PodReady(name));
+                    self.event_queue
+                        .after(self.setup.timings.pod_start + delay.unwrap_or_default(), Due::PodReady(name));
                 }
             }
             // A nomination lasts until the scheduler's next attempt, whatever comes of that.

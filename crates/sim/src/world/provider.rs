@@ -16,7 +16,7 @@ pub struct Machine {
     /// When its kubelet first became Ready.
     pub up_since: Option<Timestamp>,
     /// Position in the history's leases. A machine that failed to start has none.
-    pub lease: Option<usize>,
+    pub billing_period: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default)]

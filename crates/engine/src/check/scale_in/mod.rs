@@ -308,13 +308,14 @@ fn check_arrivals(end: &PlainCluster, plan: &Plan) -> Result<(), Hazard> {
     listed.sort_unstable();
     require(due == listed, || Hazard::WrongArrivals)?;
 
-    let seats = plan.scale_in.arrivals.iter().map(|it| (&input.cluster.pods[it.pod], position(input, plan, it.node)));
+    let placements =
+        plan.scale_in.arrivals.iter().map(|it| (&input.cluster.pods[it.pod], position(input, plan, it.node)));
     let mut cluster = end.clone();
-    for (pod, node) in seats.clone() {
+    for (pod, node) in placements.clone() {
         require(end.home(pod) == Some(node), || Hazard::WrongArrivals)?;
         cluster.unbind(pod, node);
     }
-    for (pod, node) in seats {
+    for (pod, node) in placements {
         let refused = |rule| Hazard::RefusedInTheEnd { pod: pod.key(), node: end.node(node).node.name.clone(), rule };
         cluster.fits(pod, node).map_err(refused)?;
         cluster.bind(pod, node);

@@ -1,10 +1,10 @@
 //! From the LP's fractions to whole bins: fix the columns that it is surest of, and solve again for the rest.
 
-mod deal;
+mod rounding;
 
-use deal::Dealer;
 use rand::Rng;
 use rand_pcg::Pcg64Mcg;
+use rounding::Rounder;
 use rustc_hash::FxHashMap;
 
 use super::coarse::Coarse;
@@ -71,7 +71,7 @@ pub(super) fn dive(stock: &mut Stock, effort: Effort, mut retry: Option<Retry>, 
             chosen.drain(..).map(|column| (sureness(column.1), column)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         chosen.extend(ranked.into_iter().map(|(_, column)| column));
-        let fixed = Dealer::new(stock, &coarse, &columns, work).fix(&chosen, retry.is_some());
+        let fixed = Rounder::new(stock, &coarse, &columns, work).fix(&chosen, retry.is_some());
         if fixed.is_empty() {
             // What the LP counted on does not exist, as when no real item is as small as its row's mean.
             dived.bins.extend(greedy::pack(stock));

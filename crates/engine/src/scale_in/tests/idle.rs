@@ -30,9 +30,8 @@ fn the_fewest_baseline_pods_go_first_then_the_newest_then_by_name() {
 
 #[test]
 fn the_last_node_stays_for_its_baseline_pods() {
-    assert!(
-        matches!(blockers(&plan(&when_idle(1, vec![add_on("dns-0", "n0")])), 0), [Blocker::NoRoom { pod, .. }] if *pod == 0)
-    );
+    let alone = plan(&when_idle(1, vec![add_on("dns-0", "n0")]));
+    assert!(matches!(blockers(&alone, 0), [Blocker::NoRoom { pod, .. }] if *pod == 0));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn guarded(input: &Input, safeguard: Safeguard) -> Plan {
         .iter_mut()
         .for_each(|pool| pool.scale_in.safeguards = pool.scale_in.safeguards.without(safeguard));
     let harmful = checked(&waived, &options(Placement::Exact), "waived");
-    let hazard = scale_in(input, &harmful).err().expect("the plan breaks the safeguard");
+    let hazard = scale_in(input, &harmful).expect_err("the plan breaks the safeguard");
     assert!(
         matches!(hazard, Hazard::Forbidden { .. })
             || matches!(hazard, Hazard::Unsafe { safeguard: it, .. } if it == safeguard),

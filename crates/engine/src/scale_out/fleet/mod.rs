@@ -16,7 +16,7 @@ use rand_pcg::Pcg64Mcg;
 use resize::Resizer;
 
 use super::repack::{self, PLACING_STEPS, Repack, Room};
-use super::{gap, objective, outlook, room, trim};
+use super::{future_domains, gap, objective, room, trim};
 use crate::draft::Draft;
 use crate::index::{HOSTNAME_KEY, MachineId};
 use crate::local_search::{Made, Neighbourhood, Objective, Patience, Scored, polish};
@@ -24,7 +24,7 @@ use crate::model::{Money, NodeId, PodId};
 use crate::packing::Effort;
 use crate::rules::Rules;
 use crate::scheduler::simulate_until;
-use crate::snapshot::Outlook;
+use crate::snapshot::FutureDomains;
 use crate::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, FLEET_STAGES, STRANDED_PER_NODE};
 use crate::work::{Budget, Work};
 
@@ -35,7 +35,7 @@ pub(super) fn spreads_by_host(draft: &Draft) -> bool {
 }
 
 /// The cheapest plan that is found for someone who follows its assignments.
-pub(super) fn cheapest<'a>(plan: Draft<'a>, policy: &Outlook, bound: Money, effort: Effort) -> Draft<'a> {
+pub(super) fn cheapest<'a>(plan: Draft<'a>, policy: &FutureDomains, bound: Money, effort: Effort) -> Draft<'a> {
     let mut fleets = Fleets::new(&plan, policy, None, bound, effort);
     let best = Scored { objective: objective(&plan), state: (plan, Forecast::default()) };
     polish(&mut fleets, best, &mut Budget::new(effort.steps), effort.monitor).state.0
@@ -45,7 +45,7 @@ pub(super) fn cheapest<'a>(plan: Draft<'a>, policy: &Outlook, bound: Money, effo
 /// is only rated.
 pub(super) fn sturdiest<'a>(
     mut exact: Draft<'a>,
-    policy: &Outlook,
+    policy: &FutureDomains,
     may_change: bool,
     effort: Effort,
 ) -> (Draft<'a>, Forecast) {
@@ -93,13 +93,13 @@ struct Fleets<'f, 'a> {
 impl<'f, 'a> Fleets<'f, 'a> {
     fn new(
         plan: &Draft<'a>,
-        policy: &Outlook,
+        policy: &FutureDomains,
         forecaster: Option<Forecaster<'f, 'a>>,
         bound: Money,
         effort: Effort<'f>,
     ) -> Self {
         let mut start = plan.restarted();
-        start.snapshot.assume(Arc::new(outlook::without_hosts(policy)));
+        start.snapshot.assume(Arc::new(future_domains::without_hosts(policy)));
         Self { start, forecaster, bound, effort, resizer: None, openings: Vec::new(), patience: Patience::default() }
     }
 
@@ -116,7 +116,7 @@ impl<'f, 'a> Fleets<'f, 'a> {
 
     /// Places the pods in whichever way leaves the fewest waiting.
     fn filled(&self, mut draft: Draft<'a>, work: &Work) -> Option<Draft<'a>> {
-        room::seat_nominated(&mut draft);
+        room::place_nominated(&mut draft);
         // Pods with rules go first, and the larger before the smaller; but only roughly, as a mix of shapes packs best.
         let (mut queue, mut random, mut rank) = (draft.waiting.clone(), Pcg64Mcg::seed_from_u64(0), 0.0);
         queue.sort_by_cached_key(|&pod| {

@@ -144,12 +144,12 @@ fn a_nominated_pod_waits_for_its_victims_instead_of_a_new_node() {
 #[test]
 fn an_expendable_pod_yields_only_to_a_pod_that_may_preempt() {
     let filler = Pod { priority: -100, ..pod("filler", 3000, 1).on("old") };
-    let patient = |millicores| Pod { never_preempts: true, ..pod("patient", millicores, 1) };
+    let non_preempting = |millicores| Pod { never_preempts: true, ..pod("patient", millicores, 1) };
     let plan_for =
         |pods| optimal(&input(zonal(), vec![node("old", "a", 4000, 16)], [vec![filler.clone()], pods].concat()));
     assert_eq!(plan_for(vec![pod("web", 2000, 1)]).preempted, [0]);
-    assert_eq!(plan_for(vec![patient(2000), pod("web", 100, 1)]).new_nodes.len(), 1);
-    let both = plan_for(vec![patient(1000), pod("web", 3000, 1)]);
+    assert_eq!(plan_for(vec![non_preempting(2000), pod("web", 100, 1)]).new_nodes.len(), 1);
+    let both = plan_for(vec![non_preempting(1000), pod("web", 3000, 1)]);
     assert_eq!((both.new_nodes.len(), both.preempted), (0, vec![PodId::new(0)]));
 }
 
@@ -246,9 +246,9 @@ fn a_minimum_is_met_with_larger_nodes_where_a_maximum_rules_out_the_cheapest() {
 fn an_expendable_pod_neither_closes_a_roomy_node_nor_holds_up_a_spread_by_host() {
     let expendable = |name| Pod { priority: -100, ..pod(name, 1000, 1).on("old") };
     let by_host = |pod: Pod| pod.with(|rules| rules.spread.push(spread("web", HOSTNAME_LABEL, 1)));
-    let patient = by_host(Pod { never_preempts: true, ..pod("web", 1000, 1) });
+    let non_preempting = by_host(Pod { never_preempts: true, ..pod("web", 1000, 1) });
     for pods in [
-        vec![expendable("filler"), patient, pod("other", 1000, 1)],
+        vec![expendable("filler"), non_preempting, pod("other", 1000, 1)],
         vec![expendable("web-old"), by_host(pod("web", 4000, 1))],
     ] {
         let plan = optimal(&input(zonal(), vec![node("old", "a", 4000, 16)], pods));

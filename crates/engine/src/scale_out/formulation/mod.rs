@@ -11,7 +11,7 @@ mod tokens;
 use bins::{Bins, Source};
 use fixedbitset::FixedBitSet;
 use indexmap::{IndexMap, IndexSet};
-pub(super) use pins::Lean;
+pub(super) use pins::DomainChoice;
 pub(super) use relaxed::Prover;
 use rustc_hash::FxBuildHasher;
 use tokens::TokenTable;
@@ -35,7 +35,12 @@ pub(super) enum Tiers {
 const TIER_SURCHARGE: i64 = 16;
 
 /// Packs the waiting pods into the room there is and into new nodes.
-pub(super) fn pack(draft: &mut Draft, (ties, lean, tiers): (Ties, Lean, Tiers), effort: Effort, work: &Work) {
+pub(super) fn pack(
+    draft: &mut Draft,
+    (ties, domain_choice, tiers): (Ties, DomainChoice, Tiers),
+    effort: Effort,
+    work: &Work,
+) {
     let index = draft.index();
     let tokens = TokenTable::cautious(index, &draft.waiting);
     let (bins, runs) = (Bins::new(draft, &tokens), bundles::runs(draft, ties));
@@ -44,7 +49,7 @@ pub(super) fn pack(draft: &mut Draft, (ties, lean, tiers): (Ties, Lean, Tiers), 
 
     let mut items = Items::default();
     let mut order = Vec::new();
-    pins::pin(draft, &bins, &runs, (lean, tiers), |run, bundle, allowed| {
+    pins::pin(draft, &bins, &runs, (domain_choice, tiers), |run, bundle, allowed| {
         index.checkpoint();
         let priority = bundles::priority(index, bundle);
         let rank = priorities.len() - priorities.partition_point(|&other| other >= priority);

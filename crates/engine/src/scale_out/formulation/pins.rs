@@ -19,7 +19,7 @@ use crate::snapshot::{Site, Snapshot};
 
 /// Which domain a pod takes when its rules leave a choice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lean {
+pub(crate) enum DomainChoice {
     /// The cheapest, and among those the emptiest.
     Even,
     /// Always the first that is allowed, counting from this one, so that few pods need few nodes.
@@ -31,13 +31,13 @@ pub(super) fn pin<'r>(
     draft: &Draft,
     bins: &Bins,
     runs: &'r [Run],
-    (lean, tiers): (Lean, Tiers),
+    (domain_choice, tiers): (DomainChoice, Tiers),
     mut found: impl FnMut(&Run, &'r [PodId], &FixedBitSet),
 ) {
     let index = draft.index();
     let contested = contested(index, &draft.waiting);
     let (snapshot, load) = (draft.snapshot.fork(), vec![0; bins.families.len()]);
-    let mut pinner = Pinner { index, bins, lean, tiers, snapshot, stand_ins: FxHashMap::default(), load };
+    let mut pinner = Pinner { index, bins, domain_choice, tiers, snapshot, stand_ins: FxHashMap::default(), load };
     let mut tied = Vec::new();
     for run in runs {
         let profiles = run.first().iter().map(|&pod| index.profile(pod));
@@ -83,7 +83,7 @@ struct Tied<'t> {
 struct Pinner<'p> {
     index: &'p Index<'p>,
     bins: &'p Bins,
-    lean: Lean,
+    domain_choice: DomainChoice,
     tiers: Tiers,
     snapshot: Snapshot<'p>,
     stand_ins: FxHashMap<usize, NodeId>,
@@ -98,7 +98,7 @@ impl Pinner<'_> {
             let node = fork.add_node(family.machine);
             bundles::bound(&fork, bundle, node).is_some()
         };
-        self.snapshot.gets_along(bundle[0], Site::Fresh(family.machine))
+        self.snapshot.passes_pod_rules(bundle[0], Site::Fresh(family.machine))
             && (bundle.len() == 1 || matches!(family.source, Source::Nodes { .. }) || takes_the_rest())
     }
 
@@ -134,8 +134,8 @@ impl Pinner<'_> {
 
     fn reluctance(&self, pod: PodId, run: &Tied, family: usize) -> (u32, u32, i64) {
         let Family { class, machine, .. } = self.bins.families[family];
-        match self.lean {
-            Lean::Even => {
+        match self.domain_choice {
+            DomainChoice::Even => {
                 let crowd = self
                     .index
                     .profile(pod)
@@ -144,7 +144,7 @@ impl Pinner<'_> {
                     .filter_map(|rule| self.snapshot.count_near(rule.counter, Site::Fresh(machine)));
                 (run.rates[family], crowd.sum(), self.load[family])
             }
-            Lean::Towards(first) => {
+            DomainChoice::Towards(first) => {
                 let domain = self.index.classes[class].domains[run.keys[0]].map_or(0, DomainId::index);
                 (u32::from(domain < first), domain as u32, 0)
             }

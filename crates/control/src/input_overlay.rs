@@ -7,7 +7,7 @@ use crate::services::{self, Held};
 use crate::view::View;
 use crate::{PodName, State};
 
-pub(crate) struct Briefing {
+pub(crate) struct InputOverlay {
     feedback: Feedback,
     clocks: Clocks,
     held: Held,
@@ -15,13 +15,13 @@ pub(crate) struct Briefing {
 }
 
 impl State {
-    pub(crate) fn briefing(&self, purpose: Purpose, view: &View) -> Briefing {
+    pub(crate) fn input_overlay(&self, purpose: Purpose, view: &View) -> InputOverlay {
         let is_removing = view.is_acting && purpose == Purpose::Review;
-        Briefing {
+        InputOverlay {
             feedback: self.feedback(view),
-            clocks: self.retirement.clocks().clone(),
+            clocks: self.scale_in.clocks().clone(),
             held: if is_removing { services::held(view) } else { Held::default() },
-            may_replace: !self.retirement.would_replace_in_vain(&view.input.cluster.pods),
+            may_replace: !self.scale_in.would_replace_in_vain(&view.input.cluster.pods),
         }
     }
 
@@ -31,17 +31,17 @@ impl State {
         if view.is_acting {
             // The provider knows best what is on order, and nothing may count twice.
             feedback.ordered.clear();
-            feedback.promises = self.berths.promises(&input.constraint);
+            feedback.promises = self.upcoming_nodes.promises(&input.constraint);
             feedback.failures.extend(self.backoffs.failures(input.now));
             feedback.unhelped.extend(self.queue.given_up(input.now).map(PodName::pair));
             let unmanaged = input.cluster.nodes.iter().filter(|node| node.pool.is_some() && !view.is_managed(node));
-            feedback.undeletable.extend(unmanaged.map(|node| &node.name).chain(self.retirement.undeletable()).cloned());
+            feedback.undeletable.extend(unmanaged.map(|node| &node.name).chain(self.scale_in.undeletable()).cloned());
         }
         feedback
     }
 }
 
-impl Briefing {
+impl InputOverlay {
     pub fn add_to(self, input: &mut Input) -> Held {
         (input.feedback, input.clocks) = (self.feedback, Some(self.clocks));
         if !self.may_replace {

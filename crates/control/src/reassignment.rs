@@ -10,7 +10,7 @@ use plimsoll_engine::plan::{Plan, Target};
 use plimsoll_engine::{Binding, lifecycle, schedule};
 
 use crate::PodName;
-use crate::berths::Berths;
+use crate::upcoming_nodes::UpcomingNodes;
 use crate::view::View;
 
 /// So many orders of the pods must all leave none pending, since one that does so by luck proves little.
@@ -18,18 +18,19 @@ const ORDERS: u64 = 4;
 
 /// If the plan buys for pods that the scheduler would place on the nodes that are there or coming, promises them
 /// those places instead, and says so.
-pub(crate) fn reseat(view: &View, plan: &Plan, berths: &mut Berths) -> bool {
+pub(crate) fn reassign(view: &View, plan: &Plan, upcoming_nodes: &mut UpcomingNodes) -> bool {
     let buys_for_pods = plan.assignments.iter().any(|it| matches!(it.node, Target::New(_)));
-    if !buys_for_pods || berths.0.iter().all(|berth| berth.pods.is_empty()) {
+    if !buys_for_pods || upcoming_nodes.0.iter().all(|upcoming| upcoming.pods.is_empty()) {
         return false;
     }
-    let (cluster, berth_of) = foreseen(view.input, plan, berths);
-    let seat_all = |seed| Some(schedule(cluster.clone(), seed)).filter(|bound| bound.len() == plan.assignments.len());
-    let Some(mut seatings) = (0..ORDERS).map(seat_all).collect::<Option<Vec<_>>>() else { return false };
-    berths.0.iter_mut().for_each(|berth| berth.pods.clear());
-    for Binding { pod, node, .. } in seatings.swap_remove(0) {
-        if let Some(&at) = berth_of.get(&cluster.nodes[node].name) {
-            berths.0[at].pods.push(PodName::of(&cluster.pods[pod]));
+    let (cluster, position_of) = foreseen(view.input, plan, upcoming_nodes);
+    let schedule_all =
+        |seed| Some(schedule(cluster.clone(), seed)).filter(|bound| bound.len() == plan.assignments.len());
+    let Some(mut schedules) = (0..ORDERS).map(schedule_all).collect::<Option<Vec<_>>>() else { return false };
+    upcoming_nodes.0.iter_mut().for_each(|upcoming| upcoming.pods.clear());
+    for Binding { pod, node, .. } in schedules.swap_remove(0) {
+        if let Some(&at) = position_of.get(&cluster.nodes[node].name) {
+            upcoming_nodes.0[at].pods.push(PodName::of(&cluster.pods[pod]));
         }
     }
     true
@@ -38,7 +39,7 @@ pub(crate) fn reseat(view: &View, plan: &Plan, berths: &mut Berths) -> bool {
 /// The cluster once its nodes have come, in which only the pods that the plan places wait.
 ///
 /// With each upcoming node's position, by its name there.
-fn foreseen(input: &Input, plan: &Plan, berths: &Berths) -> (Cluster, HashMap<Name, usize>) {
+fn foreseen(input: &Input, plan: &Plan, upcoming_nodes: &UpcomingNodes) -> (Cluster, HashMap<Name, usize>) {
     let mut cluster = input.cluster.clone();
     let (mut nodes, mut pods) = (std::mem::take(&mut cluster.nodes), std::mem::take(&mut cluster.pods));
     for node in &mut nodes {
@@ -53,18 +54,18 @@ fn foreseen(input: &Input, plan: &Plan, berths: &Berths) -> (Cluster, HashMap<Na
     }
 
     let bare = Input { cluster, ..Input::default() };
-    let (mut newcomers, mut berth_of) = (PlainCluster::new(&bare), HashMap::new());
-    for (at, berth) in berths.0.iter().enumerate() {
-        let name = berth.node().cloned().unwrap_or_else(|| format!("upcoming {at}").into());
-        if let Some(place) = berth.awaited_as(&input.constraint) {
+    let (mut newcomers, mut position_of) = (PlainCluster::new(&bare), HashMap::new());
+    for (at, upcoming) in upcoming_nodes.0.iter().enumerate() {
+        let name = upcoming.node().cloned().unwrap_or_else(|| format!("upcoming {at}").into());
+        if let Some(place) = upcoming.awaited_as(&input.constraint) {
             let node = lifecycle::when_new(&input.constraint, place, name.clone());
             let position = newcomers.add_node(node.clone());
             let daemons = newcomers.node(position).pods.iter();
             pods.extend(daemons.map(|&set| Pod { node: Some(name.clone()), ..set.clone() }));
             nodes.push(node);
         }
-        berth_of.insert(name, at);
+        position_of.insert(name, at);
     }
     drop(newcomers);
-    (Cluster { nodes, pods, ..bare.cluster }, berth_of)
+    (Cluster { nodes, pods, ..bare.cluster }, position_of)
 }

@@ -1,4 +1,4 @@
-//! The deeds on pods, against a real API server, when the pod is no longer as it was observed.
+//! The operations on pods, against a real API server, when the pod is no longer as it was observed.
 
 use kube::config::Kubeconfig;
 use plimsoll_api::kind::Kind;

@@ -6,14 +6,14 @@ use std::time::Duration;
 use plimsoll_engine::model::Timestamp;
 
 #[derive(Debug)]
-pub struct Agenda<T> {
+pub struct EventQueue<T> {
     now: Timestamp,
     /// By time, and then in the order of entry.
     entries: BTreeMap<(Timestamp, u64), T>,
     entered: u64,
 }
 
-impl<T> Agenda<T> {
+impl<T> EventQueue<T> {
     pub fn new(now: Timestamp) -> Self {
         Self { now, entries: BTreeMap::new(), entered: 0 }
     }

@@ -18,19 +18,19 @@ use crate::index::{CPU_DIMENSION, CounterId, DomainId, HOSTNAME_KEY, Index, KeyI
 use crate::model::{Money, NodeId, PodId};
 use crate::packing::{self, Effort, Kind, MOST_EXISTING_BINS, Problem};
 use crate::scale_out::minimums;
-use crate::snapshot::{Coming, Outlook, Site, Snapshot};
+use crate::snapshot::{Coming, FutureDomains, Site, Snapshot};
 
 /// Proves lower bounds, and remembers the last, since a better plan for the same pods seldom needs another proof.
 pub(crate) struct Prover<'p> {
     /// The spread policy.
-    outlook: Arc<Outlook>,
+    future_domains: Arc<FutureDomains>,
     effort: Effort<'p>,
     last: Option<(Problem, Money)>,
 }
 
 impl<'p> Prover<'p> {
-    pub fn new(outlook: Arc<Outlook>, effort: Effort<'p>) -> Self {
-        Self { outlook, effort, last: None }
+    pub fn new(future_domains: Arc<FutureDomains>, effort: Effort<'p>) -> Self {
+        Self { future_domains, effort, last: None }
     }
 
     /// No purchase that places the pods which `plan` places costs less.
@@ -46,7 +46,7 @@ impl<'p> Prover<'p> {
         // Pods that never preempt were first offered the room that is free without it.
         start.cleared = Arc::default();
 
-        let problem = relax(&start, plan, &self.outlook);
+        let problem = relax(&start, plan, &self.future_domains);
         let known = self.last.take().filter(|(last, _)| *last == problem);
         let bound = known.map_or_else(|| prove(&problem, self.effort), |(_, bound)| bound);
         self.last = Some((problem, bound));
@@ -72,14 +72,14 @@ fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-fn relax(start: &Draft, plan: &Draft, outlook: &Outlook) -> Problem {
+fn relax(start: &Draft, plan: &Draft, future_domains: &FutureDomains) -> Problem {
     let index = start.index();
     let runs: Vec<&[PodId]> = start.waiting.chunk_by(|&a, &b| index.group_id(a) == index.group_id(b)).collect();
     let mut counted = FxHashMap::<CounterId, Vec<&[PodId]>>::default();
     for run in &runs {
         index.profile(run[0]).counted_by.iter().for_each(|&counter| counted.entry(counter).or_default().push(run));
     }
-    let facts = Facts { start, plan, outlook, counted, nodes: plan.placed.iter().copied().collect() };
+    let facts = Facts { start, plan, future_domains, counted, nodes: plan.placed.iter().copied().collect() };
     let tokens = TokenTable::with_spread(index, &start.waiting, |rule| facts.most_beside(rule));
     let bins = Bins::new(start, &tokens);
 
@@ -135,7 +135,7 @@ fn last_tier(start: &Draft, bins: &Bins, allowed: &FixedBitSet, pod: PodId) -> u
 struct Facts<'f> {
     start: &'f Draft<'f>,
     plan: &'f Draft<'f>,
-    outlook: &'f Outlook,
+    future_domains: &'f FutureDomains,
     /// The runs of waiting pods that each counter counts.
     counted: FxHashMap<CounterId, Vec<&'f [PodId]>>,
     /// Where the plan puts each pod.
@@ -188,7 +188,7 @@ impl Facts<'_> {
     /// Every domain that there is or that the policy counts on, with its pods so far.
     fn domains(&self, rule: &SpreadRule) -> Option<Vec<(DomainId, u32)>> {
         let (index, snapshot) = (self.start.index(), &self.start.snapshot);
-        let Coming::Domains(coming) = self.outlook.get(&rule.counter)? else { return None };
+        let Coming::Domains(coming) = self.future_domains.get(&rule.counter)? else { return None };
         let present =
             snapshot.scope_nodes(index.counters[rule.counter].scope?).into_iter().flat_map(|nodes| nodes.domains());
         let mut domains: Vec<DomainId> = present.chain(coming.iter().copied()).collect();

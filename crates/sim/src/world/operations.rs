@@ -1,6 +1,6 @@
 //! Carries out what the loop asks for.
 
-use plimsoll_control::{Action, Answer, Deed, PodName};
+use plimsoll_control::{Action, Answer, Operation, PodName};
 use plimsoll_engine::model::{CANDIDATE_TAINT, DRAINING_TAINT, Name, Node, STEERING_TAINT, TaintEffect};
 
 use super::World;
@@ -9,19 +9,19 @@ use crate::cluster::Refusal;
 use crate::faults::Fault;
 
 impl World<'_> {
-    /// Absent for a deed that needs no reply.
-    pub(super) fn carry_out(&mut self, Action { deed, reason }: &Action) -> Option<Answer> {
-        let answer = match deed {
-            Deed::Resize { offering, from, to } => self.resize(offering, *from, *to),
-            Deed::Delete { instance, .. } => self.delete_machine(instance),
-            Deed::Mark { node } => {
+    /// Absent for an operation that needs no reply.
+    pub(super) fn carry_out(&mut self, Action { operation, reason }: &Action) -> Option<Answer> {
+        let answer = match operation {
+            Operation::Resize { offering, from, to } => self.resize(offering, *from, *to),
+            Operation::Delete { instance, .. } => self.delete_machine(instance),
+            Operation::Mark { node } => {
                 self.edit_node(node, |node| add_taint(node, CANDIDATE_TAINT, TaintEffect::PreferNoSchedule))
             }
-            Deed::Cordon { node } => self.edit_node(node, |node| {
+            Operation::Cordon { node } => self.edit_node(node, |node| {
                 add_taint(node, DRAINING_TAINT, TaintEffect::NoSchedule);
                 node.unschedulable = true;
             }),
-            Deed::Restore { node } => {
+            Operation::Restore { node } => {
                 let mut initial = self.setup.input.cluster.nodes.iter();
                 let is_anothers_cordon =
                     initial.any(|other| other.name == *node && other.unschedulable && !is_ours(other));
@@ -30,15 +30,15 @@ impl World<'_> {
                     [CANDIDATE_TAINT, DRAINING_TAINT].iter().for_each(|key| lift_taint(node, key));
                 })
             }
-            Deed::Evict { pod, node } => self.evict(pod, node),
-            Deed::Nominate { pod, node } => {
+            Operation::Evict { pod, node } => self.evict(pod, node),
+            Operation::Nominate { pod, node } => {
                 let nominate = |pod: &mut plimsoll_engine::model::Pod| {
                     pod.nominated_node = node.clone().filter(|_| pod.node.is_none());
                 };
                 self.cluster.update_pod(pod, nominate).map_or(Answer::NotNow, |()| Answer::Done)
             }
-            Deed::Open { node } => self.edit_node(node, |node| lift_taint(node, STEERING_TAINT)),
-            Deed::Report { event, about } => {
+            Operation::Open { node } => self.edit_node(node, |node| lift_taint(node, STEERING_TAINT)),
+            Operation::Report { event, about } => {
                 self.cluster.report(*event, about.clone(), reason.clone());
                 self.react();
                 return None;

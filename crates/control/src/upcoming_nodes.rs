@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use plimsoll_engine::model::{Constraint, Name, OfferingRef, Promise, Promised, Timestamp};
 
-use crate::fleet::Roll;
-use crate::turn::Turn;
+use crate::context::StepContext;
+use crate::fleet::FleetChanges;
 use crate::view::{Condition, View};
 use crate::{Offering, PodName};
 
@@ -16,10 +16,10 @@ use crate::{Offering, PodName};
 const SETTLING: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Berths(pub Vec<Berth>);
+pub(crate) struct UpcomingNodes(pub Vec<UpcomingNode>);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Berth {
+pub(crate) struct UpcomingNode {
     pub offering: Offering,
     stage: Stage,
     pub pods: Vec<PodName>,
@@ -41,7 +41,7 @@ pub(crate) struct Change {
     pub has_lost_some: bool,
 }
 
-impl Berth {
+impl UpcomingNode {
     pub fn new(offering: Offering) -> Self {
         Self { offering, stage: Stage::Ordered, pods: Vec::new(), is_replacement: false }
     }
@@ -69,51 +69,51 @@ impl Berth {
     }
 }
 
-impl Berths {
+impl UpcomingNodes {
     pub fn are_awaited(&self) -> bool {
-        self.0.iter().any(|berth| !berth.is_usable())
+        self.0.iter().any(|upcoming| !upcoming.is_usable())
     }
 
     /// How many pending pods have their room on a node that is not usable yet.
     pub fn pods_awaiting(&self) -> usize {
-        self.0.iter().filter(|berth| !berth.is_usable()).map(|berth| berth.pods.len()).sum()
+        self.0.iter().filter(|upcoming| !upcoming.is_usable()).map(|upcoming| upcoming.pods.len()).sum()
     }
 
-    pub fn observe(&mut self, view: &View, roll: &Roll, turn: &mut Turn) -> Change {
+    pub fn observe(&mut self, view: &View, fleet_changes: &FleetChanges, context: &mut StepContext) -> Change {
         let mut change = Change::default();
-        self.moor(view, &roll.arrivals);
-        change.has_lost_some = self.match_count(&roll.awaited);
-        self.0.retain_mut(|berth| {
-            berth.pods.retain(|pod| view.pending.contains_key(pod));
-            let Some(name) = &berth.node().cloned() else { return true };
+        self.register(view, &fleet_changes.arrivals);
+        change.has_lost_some = self.match_count(&fleet_changes.awaited);
+        self.0.retain_mut(|upcoming| {
+            upcoming.pods.retain(|pod| view.pending.contains_key(pod));
+            let Some(name) = &upcoming.node().cloned() else { return true };
             let is_leaving = view.owner(name).is_some_and(|(_, instance)| !instance.is_alive());
             let node = view.node(name).filter(|node| !node.deleting && !is_leaving);
-            let since = match (node.map(|node| view.condition(node)), &berth.stage) {
+            let since = match (node.map(|node| view.condition(node)), &upcoming.stage) {
                 (Some(Condition::Starting), Stage::Starting(_)) => return true,
                 (Some(Condition::Usable), &Stage::Usable { since, .. }) => since,
                 (Some(Condition::Usable), _) => {
-                    change.served.extend(berth.pods.iter().map(|pod| (pod.clone(), name.clone())));
-                    berth.stage = Stage::Usable { node: name.clone(), since: turn.now };
-                    turn.now
+                    change.served.extend(upcoming.pods.iter().map(|pod| (pod.clone(), name.clone())));
+                    upcoming.stage = Stage::Usable { node: name.clone(), since: context.now };
+                    context.now
                 }
                 _ => {
                     change.has_lost_some = true;
                     return false;
                 }
             };
-            berth.is_replacement || !(berth.pods.is_empty() || turn.has_reached(since + SETTLING))
+            upcoming.is_replacement || !(upcoming.pods.is_empty() || context.has_reached(since + SETTLING))
         });
         change
     }
 
-    fn moor(&mut self, view: &View, arrivals: &[(Offering, Name)]) {
+    fn register(&mut self, view: &View, arrivals: &[(Offering, Name)]) {
         for (offering, name) in arrivals {
             let is_starting = || view.node(name).is_some_and(|node| view.condition(node) == Condition::Starting);
-            match self.0.iter_mut().find(|berth| berth.node().is_none() && berth.offering == *offering) {
-                Some(berth) => berth.stage = Stage::Starting(name.clone()),
-                None if is_starting() => {
-                    self.0.push(Berth { stage: Stage::Starting(name.clone()), ..Berth::new(offering.clone()) })
-                }
+            match self.0.iter_mut().find(|upcoming| upcoming.node().is_none() && upcoming.offering == *offering) {
+                Some(upcoming) => upcoming.stage = Stage::Starting(name.clone()),
+                None if is_starting() => self
+                    .0
+                    .push(UpcomingNode { stage: Stage::Starting(name.clone()), ..UpcomingNode::new(offering.clone()) }),
                 None => {}
             }
         }
@@ -122,35 +122,35 @@ impl Berths {
     /// Leaves one that is only ordered for each awaited machine. True if some had to go.
     fn match_count(&mut self, awaited: &BTreeMap<Offering, u32>) -> bool {
         let (mut unmatched, before) = (awaited.clone(), self.0.len());
-        self.0.retain(|berth| {
-            let left = unmatched.get_mut(&berth.offering).filter(|left| **left > 0);
-            berth.node().is_some() || left.map(|left| *left -= 1).is_some()
+        self.0.retain(|upcoming| {
+            let left = unmatched.get_mut(&upcoming.offering).filter(|left| **left > 0);
+            upcoming.node().is_some() || left.map(|left| *left -= 1).is_some()
         });
         let has_lost_some = self.0.len() < before;
         for (offering, left) in unmatched {
-            self.0.extend((0..left).map(|_| Berth::new(offering.clone())));
+            self.0.extend((0..left).map(|_| UpcomingNode::new(offering.clone())));
         }
         has_lost_some
     }
 
     pub fn promises(&self, constraint: &Constraint) -> Vec<Promise> {
-        let promise = |berth: &Berth| {
-            let node = match berth.node() {
-                Some(_) if berth.pods.is_empty() => return None,
+        let promise = |upcoming: &UpcomingNode| {
+            let node = match upcoming.node() {
+                Some(_) if upcoming.pods.is_empty() => return None,
                 Some(name) => Promised::Registered(name.clone()),
-                None => Promised::Ordered(berth.awaited_as(constraint)?),
+                None => Promised::Ordered(upcoming.awaited_as(constraint)?),
             };
-            Some(Promise { node, pods: berth.pods.iter().map(PodName::pair).collect() })
+            Some(Promise { node, pods: upcoming.pods.iter().map(PodName::pair).collect() })
         };
         self.0.iter().filter_map(promise).collect()
     }
 
     /// Those that a step of scale-in waits for.
-    pub fn replacements(&self) -> impl Iterator<Item = &Berth> {
-        self.0.iter().filter(|berth| berth.is_replacement)
+    pub fn replacements(&self) -> impl Iterator<Item = &UpcomingNode> {
+        self.0.iter().filter(|upcoming| upcoming.is_replacement)
     }
 
     pub fn release_replacements(&mut self) {
-        self.0.iter_mut().for_each(|berth| berth.is_replacement = false);
+        self.0.iter_mut().for_each(|upcoming| upcoming.is_replacement = false);
     }
 }

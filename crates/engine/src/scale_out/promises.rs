@@ -22,9 +22,9 @@ pub(super) fn keep_promises<'a>(
     let index = market.index;
     let promises = &index.input.feedback.promises;
     let named = |&pod: &PodId| ((&index.pod(pod).namespace, &index.pod(pod).name), pod);
-    let mut unseated: HashMap<(&Name, &Name), PodId> =
+    let mut unplaced: HashMap<(&Name, &Name), PodId> =
         if promises.is_empty() { HashMap::new() } else { waiting.iter().map(named).collect() };
-    let mut seats = Vec::new();
+    let mut placements = Vec::new();
     for promise in promises {
         let node = match &promise.node {
             Promised::Registered(name) => index.node_named(name),
@@ -34,11 +34,11 @@ pub(super) fn keep_promises<'a>(
             }),
         };
         let Some(node) = node else { continue };
-        let pods = promise.pods.iter().filter_map(|(namespace, name)| unseated.remove(&(namespace, name)));
-        seats.extend(pods.map(|pod| (pod, node)));
+        let pods = promise.pods.iter().filter_map(|(namespace, name)| unplaced.remove(&(namespace, name)));
+        placements.extend(pods.map(|pod| (pod, node)));
     }
     let mut draft = Draft::new(market, base, waiting);
-    draft.place_all(seats);
+    draft.place_all(placements);
     draft
 }
 
@@ -54,7 +54,7 @@ pub(super) fn set_aside_unhelped(draft: &mut Draft) -> Vec<PodId> {
 }
 
 /// Gives those pods the room that the plan leaves, and explains the ones that find none.
-pub(super) fn seat_unhelped<'a>(plan: &Draft<'a>, pods: &[PodId]) -> (Draft<'a>, Vec<Unsatisfied>) {
+pub(super) fn place_unhelped<'a>(plan: &Draft<'a>, pods: &[PodId]) -> (Draft<'a>, Vec<Unsatisfied>) {
     let mut last = plan.continued();
     last.waiting.clear();
     last.wait_for(pods.iter().copied());

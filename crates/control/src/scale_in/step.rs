@@ -9,13 +9,13 @@ use plimsoll_engine::plan::{Plan, Target};
 use plimsoll_engine::recheck;
 
 use super::waits_for_idleness;
-use crate::berths::{Berth, Berths};
+use crate::context::StepContext;
 use crate::drain::Drain;
 use crate::fleet::Fleet;
 use crate::successors::Successors;
-use crate::turn::Turn;
+use crate::upcoming_nodes::{UpcomingNode, UpcomingNodes};
 use crate::view::{View, has_taint};
-use crate::{Offering, PodName, windows, words};
+use crate::{Offering, PodName, maintenance_windows, words};
 
 /// The scheduler may still bind pods to a node for this long after the cordon shows.
 const CORDON_LAG: Duration = Duration::from_secs(3);
@@ -50,14 +50,14 @@ enum Home {
 
 impl Step {
     /// Orders the replacements for the plan's first step. The fleet must be calm.
-    pub fn begin(view: &View, plan: &Plan, (fleet, berths): (&mut Fleet, &mut Berths)) -> Self {
+    pub fn begin(view: &View, plan: &Plan, (fleet, upcoming_nodes): (&mut Fleet, &mut UpcomingNodes)) -> Self {
         let (input, cluster) = (view.input, &view.input.cluster);
         let first = &plan.scale_in.steps[0];
         let bought: Vec<usize> = (0..plan.new_nodes.len()).filter(|&node| plan.new_nodes[node].step == 1).collect();
         let mut counts = BTreeMap::<OfferingRef, usize>::new();
         for place in bought.iter().map(|&node| plan.new_nodes[node].offering) {
             *counts.entry(place).or_default() += 1;
-            berths.0.push(Berth::replacement(Offering::named(&input.constraint, place)));
+            upcoming_nodes.0.push(UpcomingNode::replacement(Offering::named(&input.constraint, place)));
         }
         for (place, count) in counts {
             let offering = Offering::named(&input.constraint, place);
@@ -90,8 +90,8 @@ impl Step {
         &mut self,
         view: &View,
         options: ScaleInOptions,
-        (berths, successors): (&Berths, &mut Successors),
-        turn: &mut Turn,
+        (upcoming_nodes, successors): (&UpcomingNodes, &mut Successors),
+        context: &mut StepContext,
     ) -> Result<Vec<(Name, String)>, String> {
         // A node that something else has taken away needs no more from us.
         self.nodes.retain(|node, _| view.node(node).is_some_and(|node| view.is_managed(node)));
@@ -100,16 +100,16 @@ impl Step {
         }
         self.check_permission(view)?;
         if let Phase::Replacing { nodes } = self.phase {
-            self.await_replacements(view, options, berths, nodes)?;
+            self.await_replacements(view, options, upcoming_nodes, nodes)?;
         }
         if let Phase::Cordoning { since, seen } = self.phase {
-            self.await_cordons(view, options, (since, seen), turn)?;
+            self.await_cordons(view, options, (since, seen), context)?;
         }
         let Phase::Draining(drain) = &mut self.phase else { return Ok(Vec::new()) };
         if let Some(node) = self.nodes.keys().find(|node| !is_cordoned(view, node)) {
             return Err(format!("someone has lifted the cordon of {node}"));
         }
-        let drained = drain.advance(view, &self.nodes.keys().cloned().collect::<Vec<_>>(), successors, turn)?;
+        let drained = drain.advance(view, &self.nodes.keys().cloned().collect::<Vec<_>>(), successors, context)?;
         Ok(drained.iter().filter_map(|node| self.nodes.remove_entry(node)).collect())
     }
 
@@ -131,14 +131,14 @@ impl Step {
         &mut self,
         view: &View,
         options: ScaleInOptions,
-        berths: &Berths,
+        upcoming_nodes: &UpcomingNodes,
         ordered: usize,
     ) -> Result<(), String> {
         let now = view.input.now;
-        if berths.replacements().count() < ordered {
+        if upcoming_nodes.replacements().count() < ordered {
             return Err("a replacement did not come".into());
         }
-        let usable = berths.replacements().map(|berth| berth.node().filter(|_| berth.is_usable()));
+        let usable = upcoming_nodes.replacements().map(|upcoming| upcoming.node().filter(|_| upcoming.is_usable()));
         let Some(names) = usable.collect::<Option<Vec<&Name>>>() else { return Ok(()) };
         for (_, home) in &mut self.moves {
             if let Home::Replacement(at) = *home {
@@ -146,7 +146,7 @@ impl Step {
             }
         }
         if ordered > 0 {
-            if windows::next_opening(&view.policy.maintenance_windows, now) != Some(now) {
+            if maintenance_windows::next_opening(&view.policy.maintenance_windows, now) != Some(now) {
                 return Err("the maintenance window has closed".into());
             }
             self.recheck(view, options)?;
@@ -160,15 +160,15 @@ impl Step {
         view: &View,
         options: ScaleInOptions,
         (since, seen): (Timestamp, Option<Timestamp>),
-        turn: &mut Turn,
+        context: &mut StepContext,
     ) -> Result<(), String> {
         if let Some(open) = self.nodes.keys().find(|node| !is_cordoned(view, node)) {
             self.phase = Phase::Cordoning { since, seen: None };
-            let is_late = turn.has_reached(since + view.policy.drain_timeout);
+            let is_late = context.has_reached(since + view.policy.drain_timeout);
             return if is_late { Err(format!("{open} could not be cordoned")) } else { Ok(()) };
         }
-        let seen = seen.unwrap_or(turn.now);
-        self.phase = if turn.has_reached(seen + CORDON_LAG) {
+        let seen = seen.unwrap_or(context.now);
+        self.phase = if context.has_reached(seen + CORDON_LAG) {
             Phase::Draining(Drain::new(view, &self.recheck(view, options)?))
         } else {
             Phase::Cordoning { since, seen: Some(seen) }

@@ -11,12 +11,12 @@ use crate::draft::Draft;
 use crate::index::{ClassId, CounterId, HOSTNAME_KEY};
 use crate::market::Offer;
 use crate::model::PodId;
-use crate::snapshot::{Coming, Outlook};
+use crate::snapshot::{Coming, FutureDomains};
 
-pub(crate) fn of(draft: &Draft) -> Outlook {
+pub(crate) fn of(draft: &Draft) -> FutureDomains {
     let index = draft.index();
     if draft.waiting.iter().all(|&pod| index.profile(pod).spread.is_empty()) {
-        return Outlook::default();
+        return FutureDomains::default();
     }
     let mut by_class = BTreeMap::<ClassId, Vec<&Offer>>::new();
     // The dearest come first because they tend to be the largest, which settles most searches at once.
@@ -27,16 +27,17 @@ pub(crate) fn of(draft: &Draft) -> Outlook {
         .rev()
         .for_each(|offer| by_class.entry(offer.class).or_default().push(offer));
 
-    let mut outlook = Outlook::default();
+    let mut future_domains = FutureDomains::default();
     let mut seen = FxHashSet::default();
     for &pod in draft.waiting.iter().filter(|&&pod| seen.insert(index.group_id(pod))) {
         for rule in &index.profile(pod).spread {
             let key = index.counters[rule.counter].key;
             if key == HOSTNAME_KEY {
-                outlook.insert(rule.counter, Coming::Hosts);
+                future_domains.insert(rule.counter, Coming::Hosts);
                 continue;
             }
-            let Coming::Domains(domains) = outlook.entry(rule.counter).or_insert(Coming::Domains(Vec::new())) else {
+            let Coming::Domains(domains) = future_domains.entry(rule.counter).or_insert(Coming::Domains(Vec::new()))
+            else {
                 continue;
             };
             let has_keys = |class: ClassId| {
@@ -49,13 +50,13 @@ pub(crate) fn of(draft: &Draft) -> Outlook {
             }
         }
     }
-    outlook
+    future_domains
 }
 
 /// The future domains without the spreads that nothing needs to be bought for, as all their pods fit `trial`.
 ///
 /// Absent if that changes nothing.
-pub(crate) fn for_purchases_only(outlook: &Outlook, trial: &Draft) -> Option<Outlook> {
+pub(crate) fn for_purchases_only(future_domains: &FutureDomains, trial: &Draft) -> Option<FutureDomains> {
     let index = trial.index();
     let spreads = |&pod: &PodId| index.profile(pod).spread.iter().map(|rule| rule.counter);
     let unmet: FxHashSet<CounterId> = trial.waiting.iter().flat_map(spreads).collect();
@@ -69,17 +70,17 @@ pub(crate) fn for_purchases_only(outlook: &Outlook, trial: &Draft) -> Option<Out
                 .is_some_and(|pods| nodes.is_some_and(|nodes| pods.occupied() >= nodes.occupied())),
         }
     };
-    let kept: FxHashMap<_, _> = outlook
+    let kept: FxHashMap<_, _> = future_domains
         .iter()
         .filter(|&(&counter, coming)| unmet.contains(&counter) || !adds_domain(counter, coming))
         .map(|(&counter, coming)| (counter, coming.clone()))
         .collect();
-    (kept.len() < outlook.len()).then_some(kept)
+    (kept.len() < future_domains.len()).then_some(kept)
 }
 
 /// The future domains of a purchase whose nodes are all known, so that no further host will come.
-pub(crate) fn without_hosts(outlook: &Outlook) -> Outlook {
-    let mut wide = outlook.clone();
+pub(crate) fn without_hosts(future_domains: &FutureDomains) -> FutureDomains {
+    let mut wide = future_domains.clone();
     wide.retain(|_, coming| *coming != Coming::Hosts);
     wide
 }

@@ -8,7 +8,7 @@ use plimsoll_engine::model::{CANDIDATE_TAINT, Clocks, Cluster, Constraint, Feedb
 const MOST_PODS: usize = 5_000;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Reviewed {
+pub(crate) struct LastReview {
     cluster: Cluster,
     constraint: Constraint,
     feedback: Feedback,
@@ -16,7 +16,7 @@ pub(crate) struct Reviewed {
     clocks: Clocks,
 }
 
-impl Reviewed {
+impl LastReview {
     pub fn of(input: &Input, clocks: &Clocks) -> Option<Self> {
         let mut cluster = (input.cluster.pods.len() <= MOST_PODS).then(|| input.cluster.clone())?;
         cluster.nodes.iter_mut().for_each(|node| node.taints.retain(|taint| &*taint.key != CANDIDATE_TAINT));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_engine::model::{ControlPolicy, Name, Timestamp};
 
-use crate::turn::Turn;
+use crate::context::StepContext;
 use crate::view::View;
 use crate::{Event, PodName, Subject, words};
 
@@ -19,7 +19,7 @@ const PARDON: Duration = Duration::from_hours(1);
 const SCHEDULER_RETRY: Duration = Duration::from_mins(5);
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Queue {
+pub(crate) struct PendingPods {
     pods: BTreeMap<PodName, Entry>,
 }
 
@@ -42,27 +42,27 @@ impl Entry {
         self.strikes >= MOST_STRIKES && now < self.last_strike + PARDON
     }
 
-    fn tell(&mut self, pod: &PodName, event: Event, turn: &mut Turn, reason: impl FnOnce() -> String) {
+    fn tell(&mut self, pod: &PodName, event: Event, context: &mut StepContext, reason: impl FnOnce() -> String) {
         if self.is_real && self.told.replace(event) != Some(event) {
-            turn.report(event, Subject::Pod(pod.clone()), reason());
+            context.report(event, Subject::Pod(pod.clone()), reason());
         }
     }
 }
 
-impl Queue {
-    pub fn observe(&mut self, view: &View, turn: &mut Turn) {
+impl PendingPods {
+    pub fn observe(&mut self, view: &View, context: &mut StepContext) {
         self.pods.retain(|pod, _| view.pending.contains_key(pod));
         for (name, pod) in &view.pending {
             let Some(entry) = self.pods.get_mut(name) else {
                 let entry =
-                    Entry { is_real: pod.stand_in.is_none(), unplanned_since: Some(turn.now), ..Entry::default() };
+                    Entry { is_real: pod.stand_in.is_none(), unplanned_since: Some(context.now), ..Entry::default() };
                 self.pods.insert(name.clone(), entry);
                 continue;
             };
             let ignored =
-                entry.fits.clone().filter(|&(since, _)| entry.is_real && turn.has_reached(since + SCHEDULER_RETRY));
+                entry.fits.clone().filter(|&(since, _)| entry.is_real && context.has_reached(since + SCHEDULER_RETRY));
             if let Some((_, node)) = ignored {
-                entry.tell(name, Event::NotHelped, turn, || {
+                entry.tell(name, Event::NotHelped, context, || {
                     let wait = words::span(SCHEDULER_RETRY);
                     format!("No node is bought for it: it fits {node}, yet the scheduler has not placed it in {wait}.")
                 });
@@ -109,26 +109,32 @@ impl Queue {
     }
 
     /// A node has been ordered for the pod.
-    pub fn is_bought_for(&mut self, view: &View, pod: &PodName, turn: &mut Turn, reason: impl FnOnce() -> String) {
+    pub fn is_bought_for(
+        &mut self,
+        view: &View,
+        pod: &PodName,
+        context: &mut StepContext,
+        reason: impl FnOnce() -> String,
+    ) {
         let Some(entry) = self.pods.get_mut(pod) else { return };
         if let Some(node) = entry.served_by.take() {
             entry.strikes += if view.work(&node).next().is_none() { STRIKES_FOR_AN_EMPTY_NODE } else { 1 };
-            entry.last_strike = turn.now;
+            entry.last_strike = context.now;
         }
         entry.fits = None;
-        entry.tell(pod, Event::TriggeredScaleUp, turn, reason);
+        entry.tell(pod, Event::TriggeredScaleUp, context, reason);
     }
 
-    pub fn is_unsatisfied(&mut self, pod: &PodName, turn: &mut Turn, reason: impl FnOnce() -> String) {
+    pub fn is_unsatisfied(&mut self, pod: &PodName, context: &mut StepContext, reason: impl FnOnce() -> String) {
         let Some(entry) = self.pods.get_mut(pod) else { return };
         entry.fits = None;
-        if entry.is_given_up(turn.now) {
-            entry.tell(pod, Event::NotHelped, turn, || {
+        if entry.is_given_up(context.now) {
+            entry.tell(pod, Event::NotHelped, context, || {
                 let wait = words::span(PARDON);
                 format!("The nodes bought for it did not take it, so none is for {wait}. They may differ from their template.")
             });
         } else {
-            entry.tell(pod, Event::NotTriggerScaleUp, turn, reason);
+            entry.tell(pod, Event::NotTriggerScaleUp, context, reason);
         }
     }
 }

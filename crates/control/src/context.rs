@@ -1,20 +1,20 @@
-//! Collects what one step asks for, and spaces out the deeds that are asked for again.
+//! Collects what one step asks for, and spaces out the operations that are asked for again.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_engine::model::{BackoffPolicy, Timestamp};
 
-use crate::{Action, Deed, Event, Subject};
+use crate::{Action, Event, Operation, Subject};
 
 const RETRY: BackoffPolicy = BackoffPolicy { initial: Duration::from_secs(5), max: Duration::from_secs(30) };
 
-/// The deeds that the last step still wanted.
+/// The operations that the last step still wanted.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Outbox(BTreeMap<Deed, Sent>);
+pub(crate) struct Outbox(BTreeMap<Operation, Sent>);
 
 impl Outbox {
-    pub fn deeds(&self) -> impl Iterator<Item = &Deed> {
+    pub fn operations(&self) -> impl Iterator<Item = &Operation> {
         self.0.keys()
     }
 }
@@ -25,7 +25,7 @@ struct Sent {
     again_at: Timestamp,
 }
 
-pub(crate) struct Turn {
+pub(crate) struct StepContext {
     pub now: Timestamp,
     earlier: Outbox,
     wanted: Outbox,
@@ -33,33 +33,33 @@ pub(crate) struct Turn {
     wake: Option<Timestamp>,
 }
 
-impl Turn {
+impl StepContext {
     pub fn new(now: Timestamp, earlier: Outbox) -> Self {
         Self { now, earlier, wanted: Outbox::default(), actions: Vec::new(), wake: None }
     }
 
-    /// Asks for a deed, unless it was asked for only just now.
-    pub fn want(&mut self, deed: Deed, reason: impl FnOnce() -> String) {
-        if self.wanted.0.contains_key(&deed) {
+    /// Asks for an operation, unless it was asked for only just now.
+    pub fn want(&mut self, operation: Operation, reason: impl FnOnce() -> String) {
+        if self.wanted.0.contains_key(&operation) {
             return;
         }
-        let mut sent = self.earlier.0.remove(&deed).unwrap_or(Sent { times: 0, again_at: self.now });
+        let mut sent = self.earlier.0.remove(&operation).unwrap_or(Sent { times: 0, again_at: self.now });
         if sent.again_at <= self.now {
             sent.times = sent.times.saturating_add(1);
             sent.again_at = self.now + RETRY.after(sent.times);
-            self.actions.push(Action { deed: deed.clone(), reason: reason() });
+            self.actions.push(Action { operation: operation.clone(), reason: reason() });
         }
         self.wake_at(sent.again_at);
-        self.wanted.0.insert(deed, sent);
+        self.wanted.0.insert(operation, sent);
     }
 
-    /// Lets a deed that has been answered and is wanted anew go out without the wait of a repeat.
-    pub fn forget(&mut self, deed: &Deed) {
-        self.earlier.0.remove(deed);
+    /// Lets an operation that has been answered and is wanted anew go out without the wait of a repeat.
+    pub fn forget(&mut self, operation: &Operation) {
+        self.earlier.0.remove(operation);
     }
 
     pub fn report(&mut self, event: Event, about: Subject, reason: String) {
-        self.actions.push(Action { deed: Deed::Report { event, about }, reason });
+        self.actions.push(Action { operation: Operation::Report { event, about }, reason });
     }
 
     pub fn wake_at(&mut self, time: Timestamp) {

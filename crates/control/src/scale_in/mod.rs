@@ -1,25 +1,25 @@
 //! Scale-in over time: the clocks, the pauses, and the one step of a plan that is under way.
 
-mod squatters;
+mod expendable_pods;
 mod step;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use expendable_pods::ExpendablePods;
 use plimsoll_engine::check;
 use plimsoll_engine::model::{BackoffPolicy, Clocks, Name, Pod, ScaleInMode, Timestamp};
 use plimsoll_engine::options::{Placement, ScaleInOptions};
 use plimsoll_engine::plan::{Plan, Warning};
-use squatters::Squatters;
 use step::{Phase, Step};
 
-use crate::berths::Berths;
+use crate::context::StepContext;
 use crate::fleet::Fleet;
 use crate::services::Held;
 use crate::successors::Successors;
-use crate::turn::Turn;
+use crate::upcoming_nodes::UpcomingNodes;
 use crate::view::View;
-use crate::{Answer, Awaited, Deed, Event, Health, Reply, Status, Subject, windows, words};
+use crate::{Answer, Awaited, Event, Health, Operation, Reply, Status, Subject, maintenance_windows, words};
 
 /// A node that could not be deleted is left alone for this long.
 const UNDELETABLE_FOR: Duration = Duration::from_hours(1);
@@ -27,7 +27,7 @@ const UNDELETABLE_FOR: Duration = Duration::from_hours(1);
 const LONGEST_DELAY: u32 = 16;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Retirement {
+pub(crate) struct ScaleIn {
     clocks: Clocks,
     /// The nodes that new pods should avoid.
     candidates: BTreeSet<Name>,
@@ -35,7 +35,7 @@ pub(crate) struct Retirement {
     /// Drained nodes whose machines the provider still shows as alive.
     deletions: BTreeMap<Name, Deletion>,
     undeletable: BTreeMap<Name, Timestamp>,
-    squatters: Squatters,
+    expendable_pods: ExpendablePods,
     successors: Successors,
     health: Health,
     last_scale_out: Timestamp,
@@ -57,7 +57,7 @@ pub(crate) struct Pause {
     pub until: Option<Timestamp>,
 }
 
-impl Retirement {
+impl ScaleIn {
     pub fn resuming(awaited: Vec<Awaited>) -> Self {
         Self { successors: Successors::resume(awaited), ..Self::default() }
     }
@@ -76,7 +76,7 @@ impl Retirement {
 
     /// Whether a replacement would only be taken by a pod that has taken one before.
     pub fn would_replace_in_vain(&self, pods: &[Pod]) -> bool {
-        self.squatters.are_waiting(pods)
+        self.expendable_pods.are_waiting(pods)
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = &Name> {
@@ -134,7 +134,7 @@ impl Retirement {
                 until: Some(end),
             });
         }
-        let until = windows::next_opening(&policy.maintenance_windows, now);
+        let until = maintenance_windows::next_opening(&policy.maintenance_windows, now);
         let next = || until.map_or("none opens".into(), |at| format!("the next opens at {}", words::time(at)));
         (until != Some(now))
             .then(|| Pause { reason: format!("Scale-in waits for a maintenance window, and {}.", next()), until })
@@ -160,42 +160,42 @@ impl Retirement {
         status.awaited = self.successors.awaited().collect();
     }
 
-    pub fn observe(&mut self, view: &View, health: Health, replies: &[Reply], turn: &mut Turn) {
+    pub fn observe(&mut self, view: &View, health: Health, replies: &[Reply], context: &mut StepContext) {
         let was_unhealthy = std::mem::replace(&mut self.health, health).is_unhealthy;
         if health.is_unhealthy && !was_unhealthy {
-            turn.report(Event::ClusterUnhealthy, Subject::Cluster, words::stop(&self.sickness()));
-            self.undo(view, "too many nodes are unready", turn);
+            context.report(Event::ClusterUnhealthy, Subject::Cluster, words::stop(&self.sickness()));
+            self.undo(view, "too many nodes are unready", context);
         }
-        self.await_successors(view, replies, turn);
-        self.squatters.forget_the_gone(&view.input.cluster.pods);
+        self.await_successors(view, replies, context);
+        self.expendable_pods.forget_the_gone(&view.input.cluster.pods);
         let before = self.undeletable.len();
-        self.undeletable.retain(|node, &mut until| view.position(node).is_some() && !turn.has_reached(until));
+        self.undeletable.retain(|node, &mut until| view.position(node).is_some() && !context.has_reached(until));
         self.has_news |= self.undeletable.len() < before || was_unhealthy != health.is_unhealthy;
         // A review can miss a short job, which must still restart an idle node's clock.
         let is_busy =
             |node: &Name| waits_for_idleness(view, node) && view.work(node).any(|(_, pod)| !pod.eviction.baseline);
         self.clocks.0.retain(|node, _| view.position(node).is_some() && !is_busy(node));
 
-        for Reply { deed, answer } in replies {
-            match (deed, answer) {
-                (Deed::Cordon { node }, Answer::Refused(words)) if self.closing().contains(node) => {
-                    self.undo(view, &format!("{node} could not be cordoned: {words}"), turn);
+        for Reply { operation, answer } in replies {
+            match (operation, answer) {
+                (Operation::Cordon { node }, Answer::Refused(words)) if self.closing().contains(node) => {
+                    self.undo(view, &format!("{node} could not be cordoned: {words}"), context);
                 }
-                (Deed::Delete { node: Some(node), .. }, Answer::Refused(words))
+                (Operation::Delete { node: Some(node), .. }, Answer::Refused(words))
                     if self.deletions.contains_key(node) =>
                 {
-                    self.spare(node, &format!("the provider refused to delete it: {words}"), turn);
+                    self.spare(node, &format!("the provider refused to delete it: {words}"), context);
                 }
                 _ => {}
             }
         }
     }
 
-    fn await_successors(&mut self, view: &View, replies: &[Reply], turn: &mut Turn) {
+    fn await_successors(&mut self, view: &View, replies: &[Reply], context: &mut StepContext) {
         let were_awaited = self.successors.awaited().next().is_some();
-        for cause in self.successors.observe(view, replies, turn) {
-            turn.report(Event::SuccessorsNotReady, Subject::Cluster, words::stop(&cause));
-            self.undo(view, &cause, turn);
+        for cause in self.successors.observe(view, replies, context) {
+            context.report(Event::SuccessorsNotReady, Subject::Cluster, words::stop(&cause));
+            self.undo(view, &cause, context);
             self.candidates.clear();
         }
         self.has_news |= were_awaited && self.step.is_none() && self.successors.awaited().next().is_none();
@@ -217,13 +217,19 @@ impl Retirement {
     }
 
     /// Starts the first step of a plan, once the independent checker has passed it.
-    pub fn begin(&mut self, view: &View, plan: &Plan, supply: (&mut Fleet, &mut Berths), turn: &mut Turn) {
+    pub fn begin(
+        &mut self,
+        view: &View,
+        plan: &Plan,
+        supply: (&mut Fleet, &mut UpcomingNodes),
+        context: &mut StepContext,
+    ) {
         match check::first_step(view.input, plan) {
             Ok(()) => self.step = Some(Step::begin(view, plan, supply)),
             Err(hazard) => {
                 let reason = format!("No node is removed, because the plan fails its check: {hazard}.");
-                turn.report(Event::ScaleDownFailed, Subject::Cluster, reason);
-                self.note_failure(turn.now);
+                context.report(Event::ScaleDownFailed, Subject::Cluster, reason);
+                self.note_failure(context.now);
             }
         }
     }
@@ -232,38 +238,38 @@ impl Retirement {
         &mut self,
         view: &View,
         options: ScaleInOptions,
-        (fleet, berths): (&Fleet, &mut Berths),
-        turn: &mut Turn,
+        (fleet, upcoming_nodes): (&Fleet, &mut UpcomingNodes),
+        context: &mut StepContext,
     ) {
         if let Some(step) = &mut self.step {
-            match step.advance(view, options, (berths, &mut self.successors), turn) {
+            match step.advance(view, options, (upcoming_nodes, &mut self.successors), context) {
                 Ok(drained) => {
-                    let since = turn.now;
+                    let since = context.now;
                     self.deletions.extend(drained.into_iter().map(|(node, reason)| (node, Deletion { since, reason })));
                     if step.nodes.is_empty() {
                         (self.step, self.failures, self.has_news) = (None, None, true);
                     }
                 }
                 Err(cause) => {
-                    if let Some(pod) = self.squatters.note(view, berths) {
+                    if let Some(pod) = self.expendable_pods.note(view, upcoming_nodes) {
                         let reason = format!(
                             "The expendable pod {} has taken a replacement's room, so no node is replaced while a pod \
                              of its owner is pending.",
                             pod.key()
                         );
-                        turn.report(Event::ScaleDownFailed, Subject::Cluster, reason);
+                        context.report(Event::ScaleDownFailed, Subject::Cluster, reason);
                     }
-                    self.undo(view, &cause, turn);
+                    self.undo(view, &cause, context);
                 }
             }
         }
         if !self.step.as_ref().is_some_and(|step| matches!(step.phase, Phase::Replacing { .. })) {
-            berths.release_replacements();
+            upcoming_nodes.release_replacements();
         }
-        self.delete(view, fleet, turn);
+        self.delete(view, fleet, context);
     }
 
-    fn delete(&mut self, view: &View, fleet: &Fleet, turn: &mut Turn) {
+    fn delete(&mut self, view: &View, fleet: &Fleet, context: &mut StepContext) {
         for (node, Deletion { since, reason }) in self.deletions.clone() {
             let Some((group, instance)) = view.owner(&node).filter(|(_, instance)| instance.is_alive()) else {
                 self.deletions.remove(&node);
@@ -271,40 +277,40 @@ impl Retirement {
                 continue;
             };
             if let Some((_, late)) = view.work(&node).next() {
-                self.spare(&node, &format!("{} has been placed on it", late.key()), turn);
-            } else if turn.has_reached(since + view.policy.drain_timeout) {
+                self.spare(&node, &format!("{} has been placed on it", late.key()), context);
+            } else if context.has_reached(since + view.policy.drain_timeout) {
                 self.spare(
                     &node,
                     &format!("the provider did not delete it within {}", words::span(view.policy.drain_timeout)),
-                    turn,
+                    context,
                 );
             } else if fleet.is_settled(&group.offering) {
                 let (offering, instance) = (group.offering.clone(), instance.id.clone());
-                turn.want(Deed::Delete { offering, instance, node: Some(node) }, || reason);
+                context.want(Operation::Delete { offering, instance, node: Some(node) }, || reason);
             }
         }
     }
 
     /// Gives up deleting a drained node.
-    fn spare(&mut self, node: &Name, cause: &str, turn: &mut Turn) {
+    fn spare(&mut self, node: &Name, cause: &str, context: &mut StepContext) {
         self.deletions.remove(node);
-        self.undeletable.insert(node.clone(), turn.now + UNDELETABLE_FOR);
-        self.keep(node, cause, turn);
-        self.note_failure(turn.now);
+        self.undeletable.insert(node.clone(), context.now + UNDELETABLE_FOR);
+        self.keep(node, cause, context);
+        self.note_failure(context.now);
     }
 
     /// Ends the step that is under way, if there is one. Its nodes stay, and start their hold afresh.
-    pub fn undo(&mut self, view: &View, cause: &str, turn: &mut Turn) {
+    pub fn undo(&mut self, view: &View, cause: &str, context: &mut StepContext) {
         let Some(step) = self.step.take() else { return };
         for node in step.nodes.keys().filter(|node| view.position(node).is_some()) {
-            self.keep(node, cause, turn);
+            self.keep(node, cause, context);
         }
-        self.note_failure(turn.now);
+        self.note_failure(context.now);
     }
 
-    fn keep(&mut self, node: &Name, cause: &str, turn: &mut Turn) {
+    fn keep(&mut self, node: &Name, cause: &str, context: &mut StepContext) {
         self.clocks.0.remove(node);
-        turn.report(
+        context.report(
             Event::ScaleDownFailed,
             Subject::Node(node.clone()),
             format!("Node {node} stays, because {cause}."),

@@ -4,17 +4,17 @@ use std::collections::HashSet;
 
 use plimsoll_engine::model::{Controller, Name, Pod};
 
-use crate::berths::Berths;
+use crate::upcoming_nodes::UpcomingNodes;
 use crate::view::View;
 
 /// By namespace and owner, since an evicted pod comes back under another name.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Squatters(HashSet<(Name, Controller)>);
+pub(super) struct ExpendablePods(HashSet<(Name, Controller)>);
 
-impl Squatters {
+impl ExpendablePods {
     /// Remembers those on the replacements of a step that has failed, and returns the first.
-    pub fn note<'a>(&mut self, view: &View<'a>, berths: &Berths) -> Option<&'a Pod> {
-        let nodes = berths.replacements().filter_map(|berth| berth.node());
+    pub fn note<'a>(&mut self, view: &View<'a>, upcoming_nodes: &UpcomingNodes) -> Option<&'a Pod> {
+        let nodes = upcoming_nodes.replacements().filter_map(|upcoming| upcoming.node());
         let pods = nodes.flat_map(|node| view.work(node)).map(|(_, pod)| pod);
         let found: Vec<&Pod> = pods.filter(|pod| owner(pod).is_some()).collect();
         self.0.extend(found.iter().filter_map(|pod| owner(pod)));
