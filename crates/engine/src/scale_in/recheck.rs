@@ -8,10 +8,10 @@ use super::footprint::Footprint;
 use super::layout::Layout;
 use super::problem::Problem;
 use super::repack::{Reach, RepackError, Zones, fill, largest_first};
-use super::room::{Room, Slack};
+use super::room::Room;
+use super::slack::Slack;
 use super::spare_room;
 use super::staging::{Staged, StagedStep, arrivals};
-use crate::gangs;
 use crate::index::Index;
 use crate::market::Market;
 use crate::model::{DRAINING_TAINT, Input, Money, NodeId, PodId};
@@ -19,8 +19,8 @@ use crate::monitor::Monitor;
 use crate::node_rules::CORDON_TAINT;
 use crate::options::ScaleInOptions;
 use crate::removal::Blocker;
-use crate::scale_out;
 use crate::work::Work;
+use crate::{gangs, scale_out};
 
 /// Whether these nodes can still go, with nothing more bought. They may be cordoned already.
 ///

@@ -3,31 +3,14 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::layout::Layout;
-use super::problem::Problem;
+use super::problem::{Problem, SHAPED};
+use super::slack::Slack;
 use crate::amounts::{Amounts, fit};
-use crate::index::{CPU_DIMENSION, ClassId, MEMORY_DIMENSION, MachineId, PODS_DIMENSION, ZoneId};
+use crate::index::{CPU_DIMENSION, ClassId, MEMORY_DIMENSION, PODS_DIMENSION, ZoneId};
 use crate::model::{NodeId, PodId};
 use crate::scheduler::score::node_preference;
-use crate::tuning::{FIT_CHOICES, SLACK_ON_NEW_NODES};
+use crate::tuning::FIT_CHOICES;
 use crate::work::Work;
-
-const SHAPED: [usize; 2] = [CPU_DIMENSION, MEMORY_DIMENSION];
-
-/// What is left unused on every node, in typical pods, because the scheduler packs less tightly than a plan.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Slack(pub f64);
-
-impl Slack {
-    /// What remains of the free room of a node of this machine.
-    pub fn usable(self, problem: &Problem, machine: MachineId, free: &Amounts) -> Amounts {
-        let is_new = problem.index.machines[machine].offering.is_some();
-        let (mut usable, pods) = (free.clone(), self.0 * if is_new { SLACK_ON_NEW_NODES } else { 1.0 });
-        for (dimension, typical) in SHAPED.into_iter().zip(problem.typical_pod) {
-            usable[dimension] = usable[dimension].saturating_sub((pods * typical) as i64);
-        }
-        usable
-    }
-}
 
 #[derive(Debug, Clone)]
 struct Vacancy {

@@ -94,9 +94,6 @@ fn planning_again_on_the_result_advises_nothing() {
     let mut unsettled = Vec::new();
     for seed in seeds(24) {
         let input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
-        if std::env::var("DBG").is_ok_and(|it| it != seed.to_string()) {
-            continue;
-        } // LAB
         let first = checked(&input, &options(Placement::Exact), seed);
         eprintln!(
             "FIRST {:?} {:?}",
