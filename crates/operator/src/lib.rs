@@ -1,16 +1,16 @@
 //! Plimsoll's control loop, run against a real API server. This crate is internal and has no stable API.
 //!
 //! Every decision is [`plimsoll_control::step`]'s. This is the shell around it: watches fill the `mirror`, `observe`
-//! lowers it, a `round` calls the step, `deeds` carries out its actions, and `publish` tells the cluster. All that
+//! lowers it, a `round` calls the step, `operations` carries out its actions, and `publish` tells the cluster. All that
 //! writes belongs to a `term` of leadership, and passes that term's gate.
 
 pub mod api;
-mod deeds;
 mod lease;
 pub mod loopback;
 mod metrics;
 mod mirror;
 mod observe;
+mod operations;
 mod overview;
 mod publish;
 mod round;
@@ -21,10 +21,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kube::Client;
-use plimsoll_formats::kind::Kind;
-use plimsoll_formats::prices::PriceList;
-use plimsoll_formats::snapshot::Decided;
-use plimsoll_formats::{Error, lower, store};
+use plimsoll_api::Error;
+use plimsoll_api::kind::Kind;
+use plimsoll_import::price_list::PriceList;
+use plimsoll_ingest::lower;
+use plimsoll_ingest::snapshot::Decided;
+use plimsoll_objects::store;
 use tokio::net::TcpListener;
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;

@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use plimsoll_engine::hooks::Hooks as EngineHooks;
-use plimsoll_engine::options::{self, Monitor};
+use plimsoll_engine::monitor::Monitor;
+use plimsoll_engine::options::{self};
 use plimsoll_engine::plan::Plan;
-use plimsoll_formats::Objects;
-use plimsoll_formats::advice::shares::shares;
-use plimsoll_formats::import::prices::Collector;
-use plimsoll_formats::lower::{self, Scenario};
-use plimsoll_formats::prices::{Oracle, PriceList};
+use plimsoll_import::price_list::{Oracle, PriceList};
+use plimsoll_import::prices::Collector;
+use plimsoll_ingest::lower::{self, Scenario};
+use plimsoll_objects::Objects;
+use plimsoll_report::shares::shares;
 
 use crate::hooks::Hooks;
 use crate::{
@@ -53,7 +54,7 @@ impl Advisor {
         // Sending fails only if the answers have been dropped, and then the work has been cancelled.
         let started = canceller.spawn(self.threads, move || {
             let last = job.attempt(|| {
-                let scenario = advisor.scenario(&request.read().map_err(Error::input)?, &options)?;
+                let scenario = advisor.scenario(&request.read(job.token()).map_err(Error::input)?, &options)?;
                 let plan = advisor.plan(&scenario, &options, &job.monitor, |share| _ = answers.send(Ok(share)));
                 Ok(Answer::last(&scenario, &plan, &options))
             });

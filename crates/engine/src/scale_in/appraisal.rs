@@ -11,11 +11,10 @@ use super::layout::Layout;
 use super::offers::supply;
 use super::problem::{Problem, add};
 use super::room::Room;
-use crate::index::Amounts;
+use crate::amounts::Amounts;
 use crate::market::Offer;
-use crate::model::Money;
+use crate::model::{Money, NodeId, PodId};
 use crate::packing::cover::{Cover, Supply, Vector, cover, worth};
-use crate::snapshot::NodeId;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Appraisal {
@@ -30,7 +29,7 @@ pub(super) struct Appraisal {
 }
 
 /// Some of a layout's nodes, whose pods are taken to be free to move among them.
-pub(super) struct District {
+pub(super) struct Partition {
     /// Those that the search may remove.
     nodes: Vec<NodeId>,
     /// One for each of them. The last dimension is the pods that keeping it leaves alone.
@@ -40,13 +39,13 @@ pub(super) struct District {
     demand: Vector,
 }
 
-impl District {
+impl Partition {
     pub fn new(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]) -> Self {
         let (mut demand, mut spare) = (problem.demand([]), problem.demand([]));
         let (mut removable, mut supplies) = (Vec::new(), Vec::new());
         for &node in nodes {
             let class = problem.index.class(layout.snapshot.host(node).machine);
-            let is_open = class.usable && !class.cordoned && !layout.snapshot.is_sealed(node);
+            let is_open = class.is_schedulable() && !layout.snapshot.is_sealed(node);
             let free: Amounts = room.free(node).iter().map(|&free| if is_open { free.max(0) } else { 0 }).collect();
             if !layout.may_remove(problem, node) {
                 add(&mut spare, &free);
@@ -73,7 +72,7 @@ impl District {
         self.nodes
             .iter()
             .zip(&mut self.supplies)
-            .for_each(|(&node, supply)| supply.cost = problem.price(node).0 as f64);
+            .for_each(|(&node, supply)| supply.cost = problem.node_price(node).0 as f64);
         self
     }
 
@@ -145,7 +144,7 @@ fn on_sale(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]
     let pods: Vec<_> = replaceable.filter_map(|&node| layout.movers(problem, node).next()).collect();
     let mut verdicts = FxHashMap::default();
     let mut is_open = |offer: &Offer| {
-        let admits = |&&pod: &&usize| {
+        let admits = |&&pod: &&PodId| {
             index.admitted(index.profile(pod)).contains(offer.class)
                 && problem.guards.may_run_on(problem, pod, offer.machine)
         };
@@ -168,8 +167,8 @@ fn on_sale(problem: &Problem, (layout, room): (&Layout, &Room), nodes: &[NodeId]
     open.iter().map(for_sale).collect()
 }
 
-pub(super) fn whole_cluster(problem: &Problem, (layout, room): (&Layout, &Room)) -> District {
-    District::new(problem, (layout, room), &layout.snapshot.nodes().map(|(node, _)| node).collect::<Vec<_>>())
+pub(super) fn whole_cluster(problem: &Problem, (layout, room): (&Layout, &Room)) -> Partition {
+    Partition::new(problem, (layout, room), &layout.snapshot.nodes().map(|(node, _)| node).collect::<Vec<_>>())
 }
 
 /// How many more pods may be evicted.
@@ -188,15 +187,15 @@ pub(super) fn appraise(problem: &Problem, (layout, room): (&Layout, &Room), by_z
         let whole = whole_cluster(problem, (layout, room));
         whole.evicted_by(&whole.cover(Some(left))).collect()
     });
-    let mut districts = BTreeMap::<_, Vec<NodeId>>::new();
+    let mut partitions = BTreeMap::<_, Vec<NodeId>>::new();
     for (node, host) in layout.snapshot.nodes() {
         let pool = problem.market.membership(host.machine).0;
-        districts.entry((problem.index.machines[host.machine].zone, pool)).or_default().push(node);
+        partitions.entry((problem.index.machines[host.machine].zone, pool)).or_default().push(node);
     }
-    districts.retain(|_, nodes| nodes.iter().any(|&node| layout.may_remove(problem, node)));
+    partitions.retain(|_, nodes| nodes.iter().any(|&node| layout.may_remove(problem, node)));
     let appraise = |nodes: Vec<NodeId>| {
         let most = allotted.as_ref().map(|allotted| nodes.iter().filter_map(|node| allotted.get(node)).sum());
-        District::new(problem, (layout, room), &nodes).appraise(problem, layout, most)
+        Partition::new(problem, (layout, room), &nodes).appraise(problem, layout, most)
     };
-    districts.into_values().map(appraise).collect()
+    partitions.into_values().map(appraise).collect()
 }

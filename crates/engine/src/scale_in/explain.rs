@@ -5,19 +5,19 @@ use super::drain::{Drain, Drained};
 use super::footprint::{Footprint, Quota};
 use super::layout::Layout;
 use super::problem::Problem;
-use super::repack::{Reach, Setback};
+use super::repack::{Reach, RepackError, Zones};
 use super::slack::Slack;
 use super::staging::{Staged, StagedStep};
 use super::sweep::Sweep;
-use crate::index::{Amounts, PodId};
+use crate::amounts::{Amounts, fit};
+use crate::index::MachineId;
 use crate::market::Offer;
-use crate::model::{Money, Safeguard};
+use crate::model::{Money, NodeId, PodId, Safeguard};
 use crate::options::Placement;
 use crate::removal::{Blocker, Kept};
-use crate::rules::resources::fit;
-use crate::search::Work;
-use crate::search::tuning::{GLEANING_STEPS, STEPS_PER_MOVE};
-use crate::snapshot::NodeId;
+use crate::rules::Rules;
+use crate::tuning::{SINGLE_REMOVAL_STEPS, STEPS_PER_MOVE};
+use crate::work::Work;
 
 pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> {
     let (layout, work) = (&staged.layout, Work::default());
@@ -27,7 +27,7 @@ pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> 
         let guests = layout.movers(problem, node).filter(|&pod| problem.source(pod) != node).count() as u32;
         if guests > 0 && (blockers.is_empty() || matches!(blockers[0], Blocker::Busy { .. })) {
             blockers.push(Blocker::Receives { pods: guests });
-        } else if blockers.is_empty() && work.spent() < GLEANING_STEPS {
+        } else if blockers.is_empty() && work.spent() < SINGLE_REMOVAL_STEPS {
             let trial = trial.get_or_insert_with(|| Trial::new(problem, layout, &work));
             blockers.push(trial.remove(node).err().unwrap_or(match problem.options.placement {
                 Placement::Scheduler => Blocker::NeedsSteering,
@@ -35,19 +35,19 @@ pub(super) fn kept<'a>(problem: &Problem<'a>, staged: &Staged<'a>) -> Vec<Kept> 
             }));
         } else if blockers.is_empty() {
             let saving =
-                problem.price(node).0 as f64 - problem.offers.worth(&problem.demand(&problem.loads[node].movers));
+                problem.node_price(node).0 as f64 - problem.offers.worth(&problem.demand(&problem.loads[node].movers));
             blockers
                 .push(is_worth_evicting(problem, node, Money(saving as i64)).err().unwrap_or(Blocker::NothingCheaper));
         }
         if !blockers.iter().any(|blocker| matches!(blocker, Blocker::NoPool | Blocker::Leaving)) {
             let mut floors = layout.floors.clone();
-            floors.count(problem, node, -1);
+            floors.count(problem, MachineId::of(node), -1);
             let minimums = floors.breaches(problem, &layout.floors).into_iter().filter(|it| !blockers.contains(it));
             blockers.extend(minimums.collect::<Vec<_>>());
         }
         Kept { node, blockers }
     };
-    (0..problem.loads.len()).filter(|&node| layout.snapshot.contains(node)).map(explain).collect()
+    problem.loads.indices().filter(|&node| layout.snapshot.contains(node)).map(explain).collect()
 }
 
 fn is_worth_evicting(problem: &Problem, node: NodeId, saving: Money) -> Result<(), Blocker> {
@@ -73,11 +73,11 @@ impl<'t, 'a> Trial<'t, 'a> {
     /// Whether a node that has taken in no pods could go in one more step.
     pub fn remove(&mut self, node: NodeId) -> Result<(), Blocker> {
         let problem = self.problem;
-        let spend = if problem.may_replace(node) { problem.price(node) - Money(1) } else { Money::ZERO };
-        let Drained { layout, bought, moves } = match self.sweep.consider(&[node], Reach { same_zone: false, spend }) {
+        let spend = if problem.may_replace(node) { problem.node_price(node) - Money(1) } else { Money::ZERO };
+        let Drained { layout, bought, moves } = match self.sweep.consider(&[node], Reach { zones: Zones::Any, spend }) {
             Ok(drained) => drained,
-            Err(Setback::Blocked(blocker)) => return Err(blocker),
-            Err(Setback::Homeless(pod)) => {
+            Err(RepackError::Blocked(blocker)) => return Err(blocker),
+            Err(RepackError::Homeless(pod)) => {
                 return Err(match self.why_homeless(node, pod, spend)? {
                     no_room @ Blocker::NoRoom { .. } => self.held_by_presence(node).unwrap_or(no_room),
                     other => other,
@@ -87,7 +87,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         is_worth_evicting(problem, node, self.sweep.layout.bill - layout.bill)?;
         let step = StagedStep { batch: Batch { removed: vec![node], bought }, moves };
         let staged = Staged { layout, steps: vec![step], arrivals: Vec::new() };
-        self.work.spend(STEPS_PER_MOVE * problem.seated.len());
+        self.work.spend(STEPS_PER_MOVE * problem.assigned.len());
         staged.verify(problem, &self.sweep.layout, self.work)
     }
 
@@ -106,8 +106,8 @@ impl<'t, 'a> Trial<'t, 'a> {
         let services = services.filter(|(_, hosts)| hosts.len() > 1 && hosts.iter().all(could_go));
         let (pod, hosts) = services.min_by_key(|(_, hosts)| hosts.len())?;
         let spend = problem.allowed_cost(&hosts) - hosts.iter().map(|&host| problem.loads[host].eviction_cost).sum();
-        let setback = self.sweep.consider(&hosts, Reach { same_zone: false, spend }).err()?;
-        let is_held = matches!(setback, Setback::Blocked(Blocker::SmallSaving { .. }))
+        let error = self.sweep.consider(&hosts, Reach { zones: Zones::Any, spend }).err()?;
+        let is_held = matches!(error, RepackError::Blocked(Blocker::SmallSaving { .. }))
             && Footprint::of(problem, &hosts).overdrawn(problem).all(|quota| matches!(quota, Quota::Presence { .. }))
             && problem.guards.presence_quota(pod, node).is_some();
         is_held.then_some(Blocker::Safeguarded { pod, safeguard: Safeguard::Presence })
@@ -119,7 +119,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         let mut drain = Drain::begin(problem, &self.sweep.layout, &nodes)?;
         drain.layout.snapshot.unbind(pod, node);
         let (index, layout) = (problem.index, &drain.layout);
-        self.work.spend(30 * layout.snapshot.next_node());
+        self.work.spend(30 * layout.snapshot.id_count());
 
         let mut open =
             layout.snapshot.nodes().map(|(other, _)| other).filter(|&it| layout.snapshot.fits(pod, it)).peekable();

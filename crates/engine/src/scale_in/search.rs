@@ -5,8 +5,6 @@
 
 use std::ops::Range;
 
-use fixedbitset::FixedBitSet;
-
 use super::appraisal::{evictions_left, whole_cluster};
 use super::layout::Layout;
 use super::problem::Problem;
@@ -15,10 +13,12 @@ use super::room::Room;
 use super::slack::Slack;
 use super::staging::{Staged, stage};
 use super::sweep::{Sweep, Variant};
+use crate::id_set::IdSet;
+use crate::local_search::{Made, Neighbourhood, Objective, Scored, improve, polish};
+use crate::model::NodeId;
 use crate::options::Placement;
-use crate::search::tuning::{MOST_REVERSALS, REMOVING_STEPS, REMOVING_STEPS_PER_POD, SLACKS, USUAL_SLACK};
-use crate::search::{Budget, Made, Neighbourhood, Objective, Scored, Work, improve, polish};
-use crate::snapshot::NodeId;
+use crate::tuning::{MOST_REVERSALS, REMOVING_STEPS, REMOVING_STEPS_PER_POD, SLACKS, USUAL_SLACK};
+use crate::work::{Budget, Work};
 
 pub(super) fn search<'a>(problem: &Problem<'a>) -> Staged<'a> {
     let nothing = Staged::nothing(problem);
@@ -187,12 +187,12 @@ impl<'a> Sweeps<'_, 'a> {
     ) -> (Option<Scored<Staged<'a>>>, bool) {
         let (problem, nothing) = (self.problem, Staged::nothing(self.problem));
         let from = if origin == Origin::BestPlan { &best.state } else { &nothing };
-        let sweep = |spared: &FixedBitSet| {
+        let sweep = |spared: &IdSet<NodeId>| {
             let layout = Layout { spared: spared.clone(), ..from.layout.clone() };
             let batches = from.steps.iter().map(|step| step.batch.clone()).collect();
             Sweep::new(problem, (layout, batches), Slack(SLACKS[chosen.slack]), work).run(chosen.variant)
         };
-        let (mut spared, mut crowdings) = (FixedBitSet::new(), 0);
+        let (mut spared, mut crowdings) = (IdSet::new(), 0);
         let (mut goal, mut batches) = sweep(&spared);
         while goal.objective() < best.objective {
             let staged = stage(problem, (&goal, &batches), &mut spared, work);
@@ -214,7 +214,7 @@ impl<'a> Sweeps<'_, 'a> {
                 Err(Objection::Crowded(pods)) => {
                     // The nodes of the pods that found no room come first, and then the last steps, which save the
                     // least. A growing share of the nodes is spared, so that this ends soon.
-                    let sources: FixedBitSet = pods.iter().map(|&pod| problem.source(pod)).collect();
+                    let sources: IdSet<NodeId> = pods.iter().map(|&pod| problem.source(pod)).collect();
                     evicting.sort_by_key(|&node| sources.contains(node));
                     let share = 64 >> (2 * crowdings).min(5);
                     spared.extend(evicting.split_off(evicting.len() - evicting.len().div_ceil(share)));

@@ -1,8 +1,9 @@
 //! The room that the scheduler cannot be counted on to use, because it packs less tightly than a plan.
 
 use super::problem::{Problem, SHAPED};
-use crate::index::{Amounts, CPU_DIMENSION, MEMORY_DIMENSION, MachineId, PODS_DIMENSION};
-use crate::search::tuning::{SLACK_ON_NEW_NODES, SORTING_BY_SHAPE};
+use crate::amounts::Amounts;
+use crate::index::{CPU_DIMENSION, MEMORY_DIMENSION, MachineId, PODS_DIMENSION};
+use crate::tuning::{SLACK_ON_NEW_NODES, SORTING_BY_SHAPE};
 
 /// What is left unused on every node, in typical pods. With none, pods are taken to go exactly where they are sent.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -4,17 +4,18 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::bundles::{self, Ties};
-use super::{judge, room};
-use crate::cancel::checkpoint;
+use super::{custom_scoring, room};
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
 use crate::hooks::Hooks;
-use crate::index::{Amounts, CPU_DIMENSION, Index, MEMORY_DIMENSION, PodId};
+use crate::index::{CPU_DIMENSION, Index, MEMORY_DIMENSION};
 use crate::market::Offer;
-use crate::model::is_gpu;
-use crate::options::{Monitor, Weights};
+use crate::model::{NodeId, PodId, is_gpu};
+use crate::monitor::Monitor;
+use crate::options::Weights;
 use crate::plan::{Pass, Simulation};
-use crate::rules::resources::fit;
-use crate::snapshot::{NodeId, Site, Snapshot};
+use crate::rules::Rules;
+use crate::snapshot::{Site, Snapshot};
 
 /// Which simulation wins a pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,7 +104,7 @@ impl Greedy<'_> {
 
     fn winner(&self, draft: &Draft, outcomes: &mut [Outcome]) -> usize {
         if self.hooks.have_a_say() {
-            return judge::winner(draft, self.goal, self.hooks, outcomes);
+            return custom_scoring::winner(draft, self.goal, self.hooks, outcomes);
         }
         let better = |best: usize, next: usize| if outcomes[next].merit > outcomes[best].merit { next } else { best };
         (0..outcomes.len()).fold(0, better)
@@ -149,7 +150,7 @@ fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
     let (index, snapshot) = (draft.index(), &draft.snapshot);
     let roomy = room::roomy_nodes(draft);
     let run = |bundles: bundles::Run| {
-        checkpoint();
+        index.checkpoint();
         let (pod, profile, is_alone) = (bundles.pods[0], index.profile(bundles.pods[0]), bundles.each == 1);
         let has_room = |&node: &NodeId| {
             fit(&bundles.requests, &snapshot.host(node).free)
@@ -159,7 +160,7 @@ fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
         let is_blocked = is_alone && profile.can_be_unblocked();
         Run {
             units: units.of(&bundles.requests),
-            plain: is_alone && snapshot.is_easygoing(pod) && profile.counted_by.is_empty(),
+            plain: is_alone && snapshot.has_no_pod_rules(pod) && profile.counted_by.is_empty(),
             blocked_on: if is_blocked { roomy.iter().copied().filter(has_room).collect() } else { Vec::new() },
             bundles,
         }
@@ -168,7 +169,7 @@ fn runs(draft: &Draft, ties: Ties, units: &Units) -> Vec<Run> {
 }
 
 fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units, goal: Goal) -> Option<Outcome<'a>> {
-    checkpoint();
+    draft.index().checkpoint();
     let (index, node) = (draft.index(), draft.snapshot.next_node());
     let mut fork: Option<Snapshot> = None;
     let (mut free, mut placed, mut placed_units) = (offer.room.clone(), Vec::new(), 0.0);
@@ -191,7 +192,7 @@ fn simulate<'a>(draft: &Draft, offer: &'a Offer<'a>, runs: &[Run], units: &Units
                     // Room that is paid for comes first, once this node's pods have opened it.
                     let is_open = |&other: &NodeId| !placed.is_empty() && fork.fits(bundle[0], other);
                     let is_allowed = || {
-                        fork.gets_along(bundle[0], Site::Node(node))
+                        fork.passes_pod_rules(bundle[0], Site::Node(node))
                             && (bundle.len() == 1 || bundles::bound(fork, bundle, node).is_some())
                     };
                     let elsewhere = run.blocked_on.iter().copied().find(is_open);

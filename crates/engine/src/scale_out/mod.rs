@@ -1,61 +1,67 @@
 //! Which nodes to add for the pods that ask for one.
 
 mod bundles;
+mod custom_scoring;
 mod exhaustive;
 mod explain;
 mod fleet;
+mod formulation;
+pub(crate) mod future_domains;
 mod greedy;
-mod judge;
-mod memory;
 pub(crate) mod minimums;
-pub(crate) mod outlook;
+mod promises;
+mod provisioning_requests;
 mod repack;
 mod restart;
 pub(crate) mod room;
 pub(crate) mod search;
-mod shape;
 pub(crate) mod start;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trim;
-mod unbought;
 
-use fixedbitset::FixedBitSet;
 use minimums::Margins;
+use provisioning_requests::BookingOrder;
 use search::Found;
 use start::Start;
-use unbought::Turn;
 
 use crate::draft::Draft;
 use crate::hooks::Hooks;
-use crate::index::{Index, PodId};
+use crate::id_set::IdSet;
+use crate::index::{CounterId, Index};
+use crate::local_search::Objective;
 use crate::market::Market;
-use crate::model::{Money, Name};
-use crate::options::{Monitor, Options, Placement};
+use crate::model::{Money, Name, NodeId, PodId};
+use crate::monitor::Monitor;
+use crate::options::{Placement, ScaleOutOptions};
 use crate::plan::{Assignment, AwaitedNode, NewNode, Plan, Target};
-use crate::search::Objective;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// Step 0 of a plan, and the cluster once it has been carried out.
 ///
 /// In that snapshot the awaited nodes follow the cluster's, and the new nodes follow them.
 pub(crate) fn plan<'a>(
     market: &'a Market<'a>,
-    options: &Options,
+    options: ScaleOutOptions,
     hooks: Hooks,
     monitor: &Monitor,
 ) -> (Plan, Snapshot<'a>) {
-    let (plan, end) = plan_from(Start::new(market, Turn::First), options, hooks, monitor);
-    if unbought::bookings_hold(&plan, &end) {
+    let (plan, end) = plan_from(Start::new(market, BookingOrder::First), options, hooks, monitor);
+    if provisioning_requests::bookings_hold(&plan, &end) {
         return (plan, end);
     }
-    plan_from(Start::new(market, Turn::LastIfFragile), options, hooks, monitor)
+    plan_from(Start::new(market, BookingOrder::LastIfFragile), options, hooks, monitor)
 }
 
-fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+fn plan_from<'a>(
+    mut start: Start<'a>,
+    options: ScaleOutOptions,
+    hooks: Hooks,
+    monitor: &Monitor,
+) -> (Plan, Snapshot<'a>) {
     let index = start.draft.index();
     let mut placed = std::mem::take(&mut start.promised);
-    placed.extend(start.seat_patient_pods());
+    placed.extend(start.place_non_preempting());
     let Found { draft, passes, lower_bound, exact_cost, expected_leftover } =
         search::run(&start.draft, options, hooks, monitor);
     let exact_cost = (options.placement == Placement::Scheduler).then_some(exact_cost);
@@ -65,8 +71,8 @@ fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor:
     plan.awaited_nodes = start.awaited.iter().map(|&offering| AwaitedNode { name: names.next(), offering }).collect();
     let mut names = NodeNames::new(index, "new");
     plan.new_nodes = draft.new_nodes().map(|(node, _)| new_node(&draft.snapshot, node, names.next(), 0)).collect();
-    let (mut last, not_helped) = memory::seat_unhelped(&draft, &start.unhelped);
-    let not_found = unbought::seat_last(&mut last, &start.put_off);
+    let (mut last, not_helped) = promises::place_unhelped(&draft, &start.unhelped);
+    let not_found = provisioning_requests::place_last(&mut last, &start.put_off);
     placed.extend(draft.placed.iter().chain(&last.placed));
     plan.assignments = placed.iter().map(|&(pod, node)| Assignment { pod, node: target(index, &plan, node) }).collect();
     plan.unsatisfied = explain::unsatisfied(&draft, monitor.cut_short());
@@ -79,7 +85,7 @@ fn plan_from<'a>(mut start: Start<'a>, options: &Options, hooks: Hooks, monitor:
 
 /// The bound alone.
 pub(crate) fn lower_bound<'a>(market: &'a Market<'a>, monitor: &Monitor) -> Money {
-    search::lower_bound(&Start::new(market, Turn::First).draft, monitor)
+    search::lower_bound(&Start::new(market, BookingOrder::First).draft, monitor)
 }
 
 fn objective(draft: &Draft) -> Objective {
@@ -98,23 +104,21 @@ fn gap(plan: &Draft, bound: Money) -> f64 {
 }
 
 /// Step 0 in a market with no offers: pending pods keep the room that they fit, and the others are not listed.
-pub(crate) fn seat_only<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
-    let seating = Options { placement: Placement::Exact, ..Options::default() };
-    let (Plan { awaited_nodes, assignments, preempted, .. }, after) =
-        plan(no_market, &seating, Hooks::default(), monitor);
+pub(crate) fn plan_without_buying<'a>(no_market: &'a Market<'a>, monitor: &Monitor) -> (Plan, Snapshot<'a>) {
+    let exact = ScaleOutOptions { placement: Placement::Exact, ..ScaleOutOptions::default() };
+    let (Plan { awaited_nodes, assignments, preempted, .. }, after) = plan(no_market, exact, Hooks::default(), monitor);
     (Plan { awaited_nodes, assignments, preempted, ..Plan::default() }, after)
 }
 
 /// The counters that some of these pods depend on and that count some of them.
-pub(crate) fn contested(index: &Index, pods: &[PodId]) -> FixedBitSet {
-    let mut used = FixedBitSet::with_capacity(index.counters.len());
+pub(crate) fn contested(index: &Index, pods: &[PodId]) -> IdSet<CounterId> {
+    let mut used = IdSet::with_capacity(index.counters.len());
     let mut counting = used.clone();
     for &pod in pods {
         used.extend(index.profile(pod).hard_counters());
         counting.extend(index.profile(pod).counted_by.iter().copied());
     }
-    used.intersect_with(&counting);
-    used
+    used.intersection(&counting)
 }
 
 pub(crate) fn new_node(snapshot: &Snapshot, node: NodeId, name: Name, step: u32) -> NewNode {
@@ -125,8 +129,18 @@ pub(crate) fn new_node(snapshot: &Snapshot, node: NodeId, name: Name, step: u32)
 }
 
 pub(crate) fn target(index: &Index, plan: &Plan, node: NodeId) -> Target {
-    let Some(added) = node.checked_sub(index.input.cluster.nodes.len()) else { return Target::Existing(node) };
+    let Some(added) = node.index().checked_sub(index.input.cluster.nodes.len()) else { return Target::Existing(node) };
     added.checked_sub(plan.awaited_nodes.len()).map_or(Target::Awaited(added), Target::New)
+}
+
+/// The inverse of [`target`].
+pub(crate) fn node_of(index: &Index, plan: &Plan, target: Target) -> NodeId {
+    let existing = index.input.cluster.nodes.len();
+    match target {
+        Target::Existing(node) => node,
+        Target::Awaited(at) => NodeId::new(existing + at),
+        Target::New(at) => NodeId::new(existing + plan.awaited_nodes.len() + at),
+    }
 }
 
 /// Numbered names that no node of the cluster has.

@@ -2,27 +2,28 @@
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
-
+use super::formulation::{DomainChoice, Prover, Tiers};
 use super::greedy::Goal;
 use super::minimums::Margins;
 use super::repack::{self, Minimums, Repack, Room};
-use super::shape::{Lean, Prover, Tiers};
-use super::{contested, exhaustive, gap, objective, outlook, room};
+use super::{contested, exhaustive, future_domains, gap, objective, room};
 use crate::draft::Draft;
-use crate::index::{HOSTNAME_KEY, PodId};
-use crate::model::Money;
+use crate::id_set::IdSet;
+use crate::index::{GroupId, HOSTNAME_KEY};
+use crate::local_search::{Made, Neighbourhood, Scored, improve, polish};
+use crate::model::{Money, PodId};
 use crate::packing::MOST_EXISTING_BINS;
 use crate::plan::Pass;
-use crate::rules::spread::Outlook;
-use crate::search::tuning::{MOST_STAGE_STEPS, MOVES_AT_ONCE};
-use crate::search::{Budget, Made, Neighbourhood, Scored, Work, improve, polish};
+use crate::rules::Rules;
+use crate::snapshot::FutureDomains;
+use crate::tuning::{MOST_STAGE_STEPS, MOVES_AT_ONCE};
+use crate::work::{Budget, Work};
 
 /// What a greedy pass spends on one offer for one group of pods.
 const GREEDY_STEPS: u64 = 20;
 /// About how many kinds of restart there are, and how many domains are tried as the first: a region has three zones.
 const RESTARTS: u64 = 8;
-const LEANS: usize = 3;
+const FIRST_DOMAINS: usize = 3;
 
 /// A plan, and how it came about.
 pub(super) struct Attempt<'r, 'a> {
@@ -36,28 +37,28 @@ pub(super) struct Task<'t, 'a> {
     /// With nothing bought or placed.
     pub start: &'t Draft<'a>,
     /// The last is the most lenient.
-    outlooks: Vec<Arc<Outlook>>,
+    policies: Vec<Arc<FutureDomains>>,
 }
 
 impl<'t, 'a> Task<'t, 'a> {
     /// `unbought` is what best fit makes of `start` without any purchase.
     pub fn new(start: &'t Draft<'a>, unbought: &Draft) -> Self {
-        let strict = outlook::outlook(start);
-        let lenient = outlook::for_purchases_only(&strict, unbought);
-        Self { start, outlooks: [strict].into_iter().chain(lenient).map(Arc::new).collect() }
+        let strict = future_domains::of(start);
+        let lenient = future_domains::for_purchases_only(&strict, unbought);
+        Self { start, policies: [strict].into_iter().chain(lenient).map(Arc::new).collect() }
     }
 
     /// The spread domains that every plan must reckon with.
-    pub fn policy(&self) -> Arc<Outlook> {
-        self.outlooks.last().cloned().unwrap_or_default()
+    pub fn policy(&self) -> Arc<FutureDomains> {
+        self.policies.last().cloned().unwrap_or_default()
     }
 
     /// The first plan, after the moves that decide who is served. Those are made whatever they cost.
     pub fn first<'r>(&self, usual: &Repack<'r>, work: &Work) -> Scored<Attempt<'r, 'a>> {
         let ways = if Margins::are_met_by(self.start) { 1 } else { 2 + usize::from(usual.goal.is_none()) };
-        let mut readings = self.outlooks.iter().flat_map(|outlook| {
+        let mut readings = self.policies.iter().flat_map(|future_domains| {
             let minimums = [Minimums::First, Minimums::Last, Minimums::Sized].into_iter().take(ways);
-            minimums.map(|minimums| Repack { outlook: outlook.clone(), minimums, ..usual.clone() })
+            minimums.map(|minimums| Repack { future_domains: future_domains.clone(), minimums, ..usual.clone() })
         });
         let mut best = self.attempt(readings.next().unwrap_or_else(|| usual.clone()), work);
         let make_all = |moves: Vec<Repack<'r>>, best| {
@@ -102,11 +103,11 @@ impl<'t, 'a> Task<'t, 'a> {
             moves.push(Move::Exhaustive);
         }
         let has_choice =
-            contested(index, &start.waiting).ones().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
-        if has_choice && LEANS as u64 * first.spent() <= steps {
-            moves.extend(
-                (0..LEANS).map(|first| Move::Repack(Repack { lean: Lean::Towards(first), room, ..usual.clone() })),
-            );
+            contested(index, &start.waiting).iter().any(|counter| index.counters[counter].key != HOSTNAME_KEY);
+        if has_choice && FIRST_DOMAINS as u64 * first.spent() <= steps {
+            moves.extend((0..FIRST_DOMAINS).map(|first| {
+                Move::Repack(Repack { domain_choice: DomainChoice::Towards(first), room, ..usual.clone() })
+            }));
         }
         if moves.is_empty() {
             return best;
@@ -133,9 +134,9 @@ impl<'t, 'a> Task<'t, 'a> {
         }
         let lowest_served = draft.placed.iter().map(|&(pod, _)| priority(pod)).min().unwrap_or(i32::MAX);
         passed_over.retain(|&pod| priority(pod) >= lowest_served);
-        let favouring = |groups: FixedBitSet| Repack { favoured: Some(groups), ..repack.clone() };
+        let favouring = |groups: IdSet<GroupId>| Repack { favoured: Some(groups), ..repack.clone() };
         if let Some(&first) = passed_over.first() {
-            remedies.extend((priority(first) > lowest_served).then(|| favouring(FixedBitSet::new())));
+            remedies.extend((priority(first) > lowest_served).then(|| favouring(IdSet::new())));
             remedies.push(favouring(passed_over.iter().map(|&pod| index.group_id(pod)).collect()));
         }
         remedies
@@ -200,7 +201,7 @@ impl<'r, 'a> Neighbourhood for Restart<'_, 'r, 'a> {
             }
             Move::Exhaustive => {
                 let (mut start, repack) = (self.task.start.clone(), best.state.repack.clone());
-                start.snapshot.assume(Arc::new(outlook::without_hosts(&self.task.policy())));
+                start.snapshot.assume(Arc::new(future_domains::without_hosts(&self.task.policy())));
                 let draft =
                     exhaustive::cheaper(&start, &best.state.draft, repack.effort.steps, work).map(repack::finish);
                 draft.map(|draft| Scored {

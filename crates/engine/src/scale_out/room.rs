@@ -1,13 +1,14 @@
 //! Puts waiting pods on the nodes that are already there.
 
 use super::bundles::{self, Run, Tie, Ties};
-use crate::cancel::checkpoint;
+use crate::amounts::{Amounts, fit};
 use crate::draft::Draft;
-use crate::index::{Amounts, ClassId, PODS_DIMENSION, PodId};
-use crate::rules::resources::fit;
-use crate::scheduler::score::liking;
-use crate::search::tuning::BEST_FIT_COMPARISONS;
-use crate::snapshot::{NodeId, Site};
+use crate::index::{ClassId, PODS_DIMENSION};
+use crate::model::{NodeId, PodId};
+use crate::rules::Rules;
+use crate::scheduler::score::node_preference;
+use crate::snapshot::Site;
+use crate::tuning::BEST_FIT_COMPARISONS;
 
 /// The fewest nodes that are compared for a pod, and the most for a bundle, which is dear to ask about.
 const NARROW_WINDOW: usize = 8;
@@ -19,15 +20,15 @@ struct Vacancy {
 }
 
 /// Places each nominated pod on its node, where the scheduler holds room for it.
-pub(crate) fn seat_nominated(draft: &mut Draft) {
+pub(crate) fn place_nominated(draft: &mut Draft) {
     let index = draft.index();
-    let seat = |&pod: &PodId| Some((pod, index.node_named(index.pod(pod).nominated_node.as_ref()?)?));
-    let seats = draft
+    let placement = |&pod: &PodId| Some((pod, index.node_named(index.pod(pod).nominated_node.as_ref()?)?));
+    let placements = draft
         .waiting
         .iter()
-        .filter_map(seat)
+        .filter_map(placement)
         .filter(|&(pod, node)| draft.snapshot.contains(node) && draft.may_use(pod, node));
-    draft.place_all(seats.collect());
+    draft.place_all(placements.collect());
 }
 
 /// Best fit, largest pods first. Pods that must share a host go together where they can.
@@ -64,7 +65,7 @@ fn best_fit(draft: &mut Draft, vacancies: &mut [Vacancy], mut runs: Vec<Run>) {
     let (index, scale) = (draft.index(), scale(draft, vacancies));
     let window = (BEST_FIT_COMPARISONS / draft.waiting.len().max(1)).max(NARROW_WINDOW);
     runs.sort_by_cached_key(|run| {
-        checkpoint();
+        index.checkpoint();
         let can_buy = draft.affordable().any(|offer| draft.market.suits(offer, run.pods[0]));
         (std::cmp::Reverse(bundles::priority(index, run.first())), can_buy)
     });
@@ -106,7 +107,7 @@ pub(crate) fn roomy_nodes(draft: &Draft) -> Vec<NodeId> {
     draft
         .snapshot
         .nodes()
-        .filter(|(_, host)| !host.draining && fit(&smallest, &host.free))
+        .filter(|(_, host)| !host.is_draining() && fit(&smallest, &host.free))
         .map(|(node, _)| node)
         .collect()
 }
@@ -128,9 +129,9 @@ fn tightest(
     scale: &[f32],
     (start, window): (usize, usize),
 ) -> Option<usize> {
-    checkpoint();
+    draft.index().checkpoint();
     let (index, pod) = (draft.index(), bundle[0]);
-    let (admitted, easygoing) = (index.admitted(index.profile(pod)), draft.snapshot.is_easygoing(pod));
+    let (admitted, has_no_pod_rules) = (index.admitted(index.profile(pod)), draft.snapshot.has_no_pod_rules(pod));
     let takes_the_rest = |vacancy: &Vacancy| {
         bundles::admitted(index, bundle, vacancy.class)
             && bundle.iter().all(|&pod| draft.may_use(pod, vacancy.node))
@@ -141,11 +142,11 @@ fn tightest(
         fit(requests, &vacancy.free)
             && admitted.contains(vacancy.class)
             && draft.may_use(pod, vacancy.node)
-            && (easygoing || draft.snapshot.gets_along(pod, Site::Node(vacancy.node)))
+            && (has_no_pod_rules || draft.snapshot.passes_pod_rules(pod, Site::Node(vacancy.node)))
             && (bundle.len() == 1 || takes_the_rest(vacancy))
     };
     let slack = |vacancy: &Vacancy| misfit(requests, &vacancy.free, scale);
-    let merit = |&at: &usize| (-liking(index, pod, vacancies[at].class), slack(&vacancies[at]).to_bits());
+    let merit = |&at: &usize| (-node_preference(index, pod, vacancies[at].class), slack(&vacancies[at]).to_bits());
     (start..vacancies.len()).chain(0..start).filter(takes).take(window).min_by_key(merit)
 }
 

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use fixedbitset::FixedBitSet;
-
-use super::{memory, room, unbought};
+use super::{promises, provisioning_requests, room};
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{HOSTNAME_KEY, Index, PodId};
+use crate::id_set::IdSet;
+use crate::index::{HOSTNAME_KEY, Index};
 use crate::market::Market;
-use crate::model::{OfferingRef, Role};
+use crate::model::{Ids, NodeId, OfferingRef, PodId, Role};
+use crate::observed;
 use crate::plan::{Unsatisfied, Warning};
-use crate::rules::resources::fit;
-use crate::snapshot::{NodeId, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// No more nodes on order are awaited than the largest cluster could have.
 const MOST_AWAITED: usize = 100_000;
@@ -34,9 +34,9 @@ pub(crate) struct Start<'a> {
 }
 
 impl<'a> Start<'a> {
-    pub(super) fn new(market: &'a Market<'a>, bookings: unbought::Turn) -> Self {
+    pub(super) fn new(market: &'a Market<'a>, bookings: provisioning_requests::BookingOrder) -> Self {
         let index = market.index;
-        let mut base = Snapshot::new(index);
+        let mut base = observed::snapshot(index);
         let ordered = index.input.feedback.ordered.iter().filter(|&&(place, _)| market.backed_off(place).is_none());
         let ordered = ordered
             .filter_map(|&(place, count)| Some(std::iter::repeat_n((place, index.machine_of(place)?), count as usize)));
@@ -47,11 +47,14 @@ impl<'a> Start<'a> {
         let mut awaited = awaited.collect();
 
         let pods = &index.input.cluster.pods;
-        let unbought::Bookings { booked, overbooked, put_off } = unbought::seat_bookings(market, &mut base, bookings);
-        let waiting =
-            (0..pods.len()).filter(|&pod| pods[pod].asks_for_node() && !unbought::is_one(&pods[pod])).collect();
-        let mut first = memory::keep_promises(market, base, waiting, &mut awaited);
-        let unhelped = memory::set_aside_unhelped(&mut first);
+        let provisioning_requests::Bookings { booked, overbooked, put_off } =
+            provisioning_requests::place_bookings(market, &mut base, bookings);
+        let waiting = pods
+            .ids()
+            .filter(|&pod| pods[pod].asks_for_node() && !provisioning_requests::is_never_bought_for(&pods[pod]))
+            .collect();
+        let mut first = promises::keep_promises(market, base, waiting, &mut awaited);
+        let unhelped = promises::set_aside_unhelped(&mut first);
         let Draft { snapshot: mut base, waiting, placed: promised, .. } = first;
         let mut lifted = yielding(index, &waiting);
         if !lifted.is_empty() && all_fit(Draft::new(market, base.fork(), waiting.clone())) {
@@ -59,38 +62,39 @@ impl<'a> Start<'a> {
         }
         lifted.iter().for_each(|&(pod, node)| base.unbind(pod, node));
         let mut draft = Draft::new(market, base, waiting);
-        draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<FixedBitSet>().into();
+        draft.cleared = lifted.iter().map(|&(_, node)| node).collect::<IdSet<NodeId>>().into();
         Self { draft, awaited, promised: [booked, promised].concat(), unhelped, overbooked, put_off, lifted }
     }
 
-    /// Seats pods that may not preempt in the room that cleared nodes have without it, and makes that part of the base.
-    pub fn seat_patient_pods(&mut self) -> Vec<(PodId, NodeId)> {
+    /// Places pods that may not preempt in the room that cleared nodes have without it, and makes that part of the
+    /// base.
+    pub fn place_non_preempting(&mut self) -> Vec<(PodId, NodeId)> {
         let index = self.draft.index();
-        let is_patient = |&pod: &PodId| index.group(pod).never_preempts && index.profile(pod).spread.is_empty();
-        let patient: Vec<PodId> = self.draft.waiting.iter().copied().filter(is_patient).collect();
-        if self.lifted.is_empty() || patient.is_empty() {
+        let never_preempts = |&pod: &PodId| index.group(pod).never_preempts && index.profile(pod).spread.is_empty();
+        let non_preempting: Vec<PodId> = self.draft.waiting.iter().copied().filter(never_preempts).collect();
+        if self.lifted.is_empty() || non_preempting.is_empty() {
             return Vec::new();
         }
         let mut occupied = self.draft.base.fork();
         self.lifted.iter().for_each(|&(pod, node)| occupied.bind(pod, node));
-        let mut first = Draft::new(self.draft.market, occupied, patient);
+        let mut first = Draft::new(self.draft.market, occupied, non_preempting);
         room::fill(&mut first);
         first.placed.retain(|&(pod, node)| self.draft.cleared.contains(node) && index.profile(pod).affinity.is_empty());
         first.placed.iter().for_each(|&(pod, node)| self.draft.base.bind(pod, node));
         self.draft.snapshot = self.draft.base.fork();
-        let seated: FixedBitSet = first.placed.iter().map(|&(pod, _)| pod).collect();
-        self.draft.waiting.retain(|&pod| !seated.contains(pod));
+        let assigned: IdSet<PodId> = first.placed.iter().map(|&(pod, _)| pod).collect();
+        self.draft.waiting.retain(|&pod| !assigned.contains(pod));
         first.placed
     }
 
     /// Puts back on `end` the lifted pods that the plan leaves room for, and returns the others.
     pub fn preempted(&self, end: &mut Snapshot, placed: &[(PodId, NodeId)]) -> Vec<PodId> {
         let index = end.index();
-        // A pod that never preempts was seated with the lifted pods still there.
+        // A pod that never preempts was placed with the lifted pods still there.
         let preemptors = placed.iter().filter(|&&(pod, _)| !index.group(pod).never_preempts);
-        let touched: FixedBitSet = preemptors.map(|&(_, node)| node).collect();
+        let touched: IdSet<NodeId> = preemptors.map(|&(_, node)| node).collect();
         let claimants = placed.iter().filter(|&&(pod, _)| index.profile(pod).has_contested_claims);
-        let claimed: FixedBitSet = claimants.map(|&(_, node)| node).collect();
+        let claimed: IdSet<NodeId> = claimants.map(|&(_, node)| node).collect();
         let mut lifted = self.lifted.clone();
         lifted.sort_by_key(|&(pod, _)| std::cmp::Reverse(index.group(pod).priority));
         let mut preempted = Vec::new();
@@ -129,7 +133,7 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
         return Vec::new();
     }
     let mut nominees = BTreeMap::<NodeId, i32>::new();
-    let mut far_reaching = FixedBitSet::with_capacity(index.counters.len());
+    let mut far_reaching = IdSet::with_capacity(index.counters.len());
     for &pod in waiting {
         if let Some(node) = pods[pod].nominated_node.as_deref().and_then(|name| index.node_named(name)) {
             nominees
@@ -148,7 +152,7 @@ fn yielding(index: &Index, waiting: &[PodId]) -> Vec<(PodId, NodeId)> {
             && pod.claims.iter().all(|&claim| index.claims.is_freed_by_preemption(index.input, claim))
             && !index.profile(id).counted_by.iter().any(|&counter| far_reaching.contains(counter))
     };
-    (0..pods.len()).filter_map(|pod| Some((pod, index.home(pod)?))).filter(yields).collect()
+    pods.ids().filter_map(|pod| Some((pod, index.home(pod)?))).filter(yields).collect()
 }
 
 /// What the input itself gives cause to warn about.
@@ -167,7 +171,7 @@ pub(crate) fn warnings(market: &Market) -> Vec<Warning> {
 
     let mut unmodelled = BTreeMap::<_, Vec<PodId>>::new();
     let mut stranded = Vec::new();
-    for (id, pod) in input.cluster.pods.iter().enumerate() {
+    for (id, pod) in input.cluster.pods.iter_enumerated() {
         if pod.asks_for_node() {
             pod.rules.unmodelled.iter().for_each(|rule| unmodelled.entry(rule.clone()).or_default().push(id));
         } else if pod.node.is_some() && index.home(id).is_none() {

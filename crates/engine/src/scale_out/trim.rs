@@ -2,23 +2,24 @@
 
 use std::cell::LazyCell;
 
-use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::bundles::total;
 use super::contested;
 use super::minimums::Margins;
+use crate::amounts::fit;
 use crate::draft::Draft;
-use crate::index::{CPU_DIMENSION, HOSTNAME_KEY, MachineId, PodId};
+use crate::id_set::IdSet;
+use crate::index::{CPU_DIMENSION, CounterId, HOSTNAME_KEY, MachineId};
 use crate::market::{Allowance, Offer};
-use crate::model::Name;
-use crate::rules::resources::fit;
-use crate::scheduler::score::{liking, wide_pull};
+use crate::model::{Name, PodId};
+use crate::rules::Rules;
+use crate::scheduler::score::{node_preference, wide_pull};
 use crate::snapshot::{Site, Snapshot};
 
 /// Replays the draft without the new nodes that nothing needs, until it replays whole.
 ///
-/// The result is valid as it stands, with no outlook.
+/// The result is valid as it stands, with no future domains.
 pub(crate) fn settle<'a>(draft: &Draft<'a>) -> Draft<'a> {
     let mut settled = draft.replayed(&needed(draft));
     loop {
@@ -110,13 +111,15 @@ pub(crate) fn prefer<'a>(draft: &Draft<'a>) -> Draft<'a> {
 }
 
 fn appeal(snapshot: &Snapshot, pods: &[PodId], offer: &Offer) -> i64 {
-    pods.iter().map(|&pod| liking(snapshot.index(), pod, offer.class) + wide_pull(snapshot, pod, offer.machine)).sum()
+    pods.iter()
+        .map(|&pod| node_preference(snapshot.index(), pod, offer.class) + wide_pull(snapshot, pod, offer.machine))
+        .sum()
 }
 
 /// Whether a pod, and the pods that count it, are as well off if its node is of another offer.
-fn can_follow(draft: &Draft, contested: &FixedBitSet, pod: PodId, old: &Offer, new: &Offer) -> bool {
+fn can_follow(draft: &Draft, contested: &IdSet<CounterId>, pod: PodId, old: &Offer, new: &Offer) -> bool {
     let (index, profile) = (draft.index(), draft.index().profile(pod));
-    let same_domain = |counter: usize| {
+    let same_domain = |counter: CounterId| {
         let key = index.counters[counter].key;
         key == HOSTNAME_KEY || index.classes[old.class].domains[key] == index.classes[new.class].domains[key]
     };
@@ -125,7 +128,7 @@ fn can_follow(draft: &Draft, contested: &FixedBitSet, pod: PodId, old: &Offer, n
         || (index.admitted(profile).contains(new.class)
             && counters().filter(|&counter| contested.contains(counter)).all(same_domain)
             && (counters().any(|counter| contested.contains(counter))
-                || draft.base.gets_along(pod, Site::Fresh(new.machine))))
+                || draft.base.passes_pod_rules(pod, Site::Fresh(new.machine))))
 }
 
 /// Changes of machine that keep to the maximums and minimums.

@@ -1,7 +1,7 @@
 //! The `virtual` provider: Node objects with no machines behind them.
 //!
-//! Deeds only edit the [`ledger`], in one atomic write each. Tasks in the background make the cluster agree with it, so
-//! an operator that is killed at any point leaves nothing that the next one does not finish.
+//! Operations only edit the [`ledger`], in one atomic write each. Tasks in the background make the cluster agree with
+//! it, so an operator that is killed at any point leaves nothing that the next one does not finish.
 
 mod ledger;
 mod nodes;
@@ -14,8 +14,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use ledger::{Ledger, Machine, Store};
+use plimsoll_api::{Notice, Result};
 use plimsoll_control::Answer;
-use plimsoll_formats::{Notice, Result};
 use stock::Effect;
 use tokio::task::JoinSet;
 

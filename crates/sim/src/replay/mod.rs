@@ -12,14 +12,14 @@ mod tests;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use plimsoll_api::advice::PriceSource;
+use plimsoll_api::kind::OWN_API_VERSION;
+use plimsoll_api::time::Time;
+use plimsoll_api::{Notice, text};
 use plimsoll_control::Settings;
 use plimsoll_engine::catalogue;
 use plimsoll_engine::model::{Name, STEERING_TAINT, Taint, TaintEffect};
 use plimsoll_engine::options::Strategy;
-use plimsoll_formats::advice::PriceSource;
-use plimsoll_formats::kind::OWN_API_VERSION;
-use plimsoll_formats::time::Time;
-use plimsoll_formats::{Notice, text};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ use crate::trace::Load;
 use crate::world::{World, the_loop};
 
 /// A replay goes on for this long after the last pod has come or gone, so that the last nodes can go.
-const AFTERMATH: Duration = Duration::from_hours(1);
+const COOL_DOWN: Duration = Duration::from_hours(1);
 /// The mean time between two episodes of one fault.
 const FAULT_GAP: Duration = Duration::from_hours(6);
 /// Each run's progress is counted in so many parts.
@@ -178,7 +178,7 @@ fn setup(trace: &str, policy: &Policy, conditions: &Conditions) -> Setup {
 
 fn play<'a>(setup: &'a Setup, duration: Option<Duration>, progress: &Progress) -> World<'a> {
     let mut world = World::new(setup, &the_loop);
-    let length = duration.unwrap_or_else(|| setup.span() + AFTERMATH);
+    let length = duration.unwrap_or_else(|| setup.span() + COOL_DOWN);
     // The work is where the arrivals are, and a trace may have none for months.
     let mut arrivals: Vec<Duration> = setup.tasks.iter().map(|task| task.arrival.min(length)).collect();
     arrivals.sort_unstable();
@@ -187,7 +187,7 @@ fn play<'a>(setup: &'a Setup, duration: Option<Duration>, progress: &Progress) -
         progress.done.fetch_add(1, Ordering::Relaxed);
     }
     // Pods that had to wait end later than the trace says.
-    let due_end = |world: &World| Some(world.last_worked()?.since(setup.input.now) + AFTERMATH);
+    let due_end = |world: &World| Some(world.last_worked()?.since(setup.input.now) + COOL_DOWN);
     while let Some(end) = due_end(&world).filter(|&end| duration.is_none() && end > world.elapsed()) {
         world.run_until(end, &mut ());
     }
@@ -198,7 +198,7 @@ impl Replay {
     /// Those of every run. What holds for all is said once.
     pub fn warnings(&self) -> Vec<Notice> {
         let named = self.runs.iter().map(|run| (&*run.name, &run.warnings[..]));
-        plimsoll_formats::compare::merge_warnings(&named.collect::<Vec<_>>())
+        plimsoll_report::compare::merge_warnings(&named.collect::<Vec<_>>())
     }
 
     fn premise(&self) -> String {
