@@ -5,6 +5,8 @@
 pub mod advice;
 pub mod basis;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod gap;
 pub mod gardener;
 pub mod kind;

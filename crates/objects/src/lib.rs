@@ -4,11 +4,15 @@
 //! the same up to date from a watch. Whoever needs an object parses it into a wire type, by way of [`json`].
 
 mod custom_workloads;
+#[cfg(test)]
+mod fuzz;
 pub mod gardener;
 pub mod json;
 pub mod nodes;
 mod objects;
 pub mod read;
 pub mod store;
+#[cfg(test)]
+mod testing;
 
 pub use objects::{Object, Objects};

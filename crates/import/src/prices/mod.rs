@@ -3,6 +3,8 @@
 mod adjust;
 mod aws;
 mod azure;
+#[cfg(test)]
+mod fuzz;
 mod google;
 mod sheet;
 #[cfg(test)]

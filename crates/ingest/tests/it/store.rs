@@ -1,26 +1,16 @@
 //! The slim store lowers as the whole objects do.
 
-use plimsoll_api::Gap;
 use plimsoll_api::kind::Kind;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::expand::WhatIf;
 use plimsoll_ingest::lower::lower;
-use plimsoll_objects::store::{self, Entry, Store};
+use plimsoll_objects::store::{Entry, Store};
 use serde_json::{Value, json};
 
-use crate::support::{assert_has, model, objects, settings};
+use crate::support::{model, objects, settings};
 
 fn entry(kind: Kind, content: &Value) -> Entry {
     Entry::read(kind, &content.to_string()).unwrap().0
-}
-
-fn pod(name: &str, node: &str, cpu: &str) -> Value {
-    json!({
-        "metadata": {"name": name, "namespace": "shop", "uid": "u1", "resourceVersion": "1",
-            "annotations": {"team": "a\"b", "blob": "x".repeat(5000)}, "managedFields": [{"manager": "kubectl"}]},
-        "spec": {"nodeName": node, "containers": [
-            {"name": "app", "env": [{"name": "KEY", "value": "hunter2"}], "resources": {"requests": {"cpu": cpu}}}]},
-    })
 }
 
 #[test]
@@ -39,41 +29,6 @@ fn it_lowers_to_the_same_model_as_the_whole_objects() {
     let expected = lowered(listed);
     assert!(!expected.cluster.pods.is_empty() && !expected.cluster.nodes.is_empty());
     assert_eq!(model(&lowered(store.objects())), model(&expected));
-}
-
-#[test]
-fn a_pod_keeps_its_uid_and_short_annotations_and_no_secrets() {
-    let kept = entry(Kind::Pod, &pod("a", "n", "1")).object;
-    assert_eq!(store::uid(&kept), "u1");
-    assert_eq!(
-        kept.to_value().unwrap()["metadata"]["annotations"],
-        json!({"team": "a\"b", "blob": "(too long to keep)"})
-    );
-    assert!(!kept.json().contains("hunter2") && !kept.json().contains("kubectl"), "{}", kept.json());
-}
-
-#[test]
-fn only_a_change_to_what_is_read_is_a_change() {
-    let (mut store, mut content) = (Store::default(), pod("a", "", "1"));
-    assert!(store.put(entry(Kind::Pod, &content)));
-    (content["metadata"]["resourceVersion"], content["spec"]["hostname"]) = ("2".into(), "other".into());
-    assert!(!store.put(entry(Kind::Pod, &content)));
-    assert!(!store.replace(Kind::Pod, vec![entry(Kind::Pod, &content)]));
-    assert!(store.put(entry(Kind::Pod, &pod("a", "n", "1"))));
-    assert!(store.replace(Kind::Pod, vec![entry(Kind::Pod, &pod("b", "n", "1"))]));
-    assert!(!store.remove(&entry(Kind::Pod, &content)));
-    assert!(store.replace(Kind::Pod, Vec::new()));
-}
-
-#[test]
-fn an_unreadable_pod_is_left_out_and_is_a_gap_once_it_holds_room() {
-    let mut store = Store::default();
-    store.put(entry(Kind::Pod, &pod("huge", "", "1e30")));
-    let objects = store.objects();
-    assert!(objects.of(Kind::Pod).is_empty() && objects.gaps.is_empty());
-    assert_has(&objects.notices[0].message, &["Pod shop/huge: spec.containers[0]"]);
-    assert!(store.put(entry(Kind::Pod, &pod("huge", "n", "1e30"))));
-    assert!(store.objects().gaps.contains(&Gap::LeftOut));
 }
 
 #[test]

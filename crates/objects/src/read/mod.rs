@@ -9,6 +9,8 @@ mod shape;
 pub mod sheet;
 mod source;
 mod split;
+#[cfg(test)]
+mod tests;
 mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};

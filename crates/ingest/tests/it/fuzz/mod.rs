@@ -1,7 +1,7 @@
 //! Seeded fuzzing. `PROPTEST_CASES` sets the number of cases, and `PROPTEST_RNG_SEED` another seed.
 
-mod parsers;
 mod plans;
+mod selectors;
 
 use proptest::test_runner::{Config, RngSeed};
 
