@@ -10,7 +10,7 @@ pub enum Scope {
     File,
 }
 
-struct Facts {
+struct KindInfo {
     name: &'static str,
     /// The one to ask a cluster for comes first. Of the others, only the group matters.
     api_versions: &'static [&'static str],
@@ -30,7 +30,7 @@ macro_rules! kinds {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
 
-        const FACTS: &[Facts] = &[$(Facts {
+        const KINDS: &[KindInfo] = &[$(KindInfo {
             name: kinds!(@name $variant $($name)?),
             api_versions: &$versions,
             plural: $plural,
@@ -124,7 +124,7 @@ pub fn group_of(api_version: &str) -> &str {
 impl Kind {
     /// Any version of a group will do, and so will no `apiVersion` at all.
     pub fn find(api_version: &str, name: &str) -> Option<Self> {
-        let in_group = |kind: &Self| kind.facts().api_versions.iter().any(|own| group_of(own) == group_of(api_version));
+        let in_group = |kind: &Self| kind.info().api_versions.iter().any(|own| group_of(own) == group_of(api_version));
         Self::ALL.iter().copied().find(|kind| kind.name() == name && (api_version.is_empty() || in_group(kind)))
     }
 
@@ -140,28 +140,28 @@ impl Kind {
     }
 
     #[inline]
-    fn facts(self) -> &'static Facts {
-        &FACTS[self as usize]
+    fn info(self) -> &'static KindInfo {
+        &KINDS[self as usize]
     }
 
     #[inline]
     pub fn name(self) -> &'static str {
-        self.facts().name
+        self.info().name
     }
 
     #[inline]
     pub fn api_version(self) -> &'static str {
-        self.facts().api_versions[0]
+        self.info().api_versions[0]
     }
 
     /// As in an API path.
     pub fn plural(self) -> &'static str {
-        self.facts().plural
+        self.info().plural
     }
 
     #[inline]
     pub fn scope(self) -> Scope {
-        self.facts().scope
+        self.info().scope
     }
 }
 

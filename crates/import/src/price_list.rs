@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use plimsoll_api::quantity::GIB;
 use plimsoll_api::text::some_of;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::constraint::CapacityType;
@@ -16,8 +17,6 @@ use plimsoll_objects::read::Source;
 
 use crate::machine::Specs;
 use crate::prices::{Collected, Collector};
-
-const GIB: f64 = (1u64 << 30) as f64;
 
 /// What a price is asked for. An empty region or zone is one that is not known.
 #[derive(Debug, Clone, Copy)]
@@ -41,19 +40,19 @@ pub enum Quote {
 
 /// A caller's own source of hourly prices.
 #[derive(Clone)]
-pub struct Oracle(Arc<Ask>);
+pub struct PriceHook(Arc<PriceFn>);
 
-type Ask = dyn Fn(Query<'_>) -> Option<f64> + Send + Sync;
+type PriceFn = dyn Fn(Query<'_>) -> Option<f64> + Send + Sync;
 
-impl Oracle {
+impl PriceHook {
     pub fn new(ask: impl Fn(Query<'_>) -> Option<f64> + Send + Sync + 'static) -> Self {
         Self(Arc::new(ask))
     }
 }
 
-impl fmt::Debug for Oracle {
+impl fmt::Debug for PriceHook {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("Oracle")
+        out.write_str("PriceHook")
     }
 }
 
@@ -61,7 +60,7 @@ impl fmt::Debug for Oracle {
 pub struct PriceList {
     by_type: BTreeMap<Text, Vec<Row>>,
     /// Asked before the list.
-    pub oracle: Option<Oracle>,
+    pub hook: Option<PriceHook>,
     /// For what the list leaves out.
     pub rates: Rates,
     /// What reading the list gave cause to say.
@@ -147,7 +146,7 @@ impl PriceList {
     }
 
     pub fn quote(&self, query: Query<'_>) -> Quote {
-        let own = self.oracle.as_ref().and_then(|oracle| oracle.0(query));
+        let own = self.hook.as_ref().and_then(|hook| hook.0(query));
         if let Some(hourly) = own.filter(|hourly| (0.0..=MAX_HOURLY).contains(hourly)) {
             return Quote::Listed(Money::from_units(hourly));
         }
@@ -186,7 +185,7 @@ impl Rates {
     /// Never zero, or an unpriced node would look free.
     pub fn estimate(&self, capacity: &Resources) -> Money {
         let gpus: f64 = capacity.iter().filter(|(name, _)| is_gpu(name)).map(|(_, amount)| amount as f64).sum();
-        let (cores, gibibytes) = (capacity.get(CPU) as f64 / 1000.0, capacity.get(MEMORY) as f64 / GIB);
+        let (cores, gibibytes) = (capacity.get(CPU) as f64 / 1000.0, capacity.get(MEMORY) as f64 / GIB as f64);
         Money::from_units((cores * self.core + gibibytes * self.gibibyte + gpus * self.gpu).clamp(0.001, MAX_HOURLY))
     }
 

@@ -19,10 +19,10 @@ const MOST_SCALED: u64 = 100;
 pub fn matters(api_version: &str, kind: &str, content: &Value) -> bool {
     let owners = content["metadata"]["ownerReferences"].as_array();
     let is_made_by_another = owners.is_some_and(|owners| owners.iter().any(|owner| owner["controller"] == true));
-    let survey = Survey::of(&content["spec"]);
+    let scan = TemplateScan::of(&content["spec"]);
     group_of(api_version).contains('.')
         && !is_made_by_another
-        && (kind == SCALED_OBJECT || survey.asks_for_room || !survey.parts.is_empty() || borrowed(content).is_some())
+        && (kind == SCALED_OBJECT || scan.asks_for_room || !scan.pod_sets.is_empty() || borrowed(content).is_some())
 }
 
 /// Puts in the place of each custom workload one object for each of its templates, in the shape of a Deployment.
@@ -65,11 +65,11 @@ pub fn unpack(objects: &mut Objects) -> Result<Vec<Gap>> {
             }
             continue;
         }
-        let parts = Survey::of(spec).parts;
-        if parts.is_empty() {
+        let pod_sets = TemplateScan::of(spec).pod_sets;
+        if pod_sets.is_empty() {
             gaps.push(Gap::NotPriced(object.to_string().into()));
         }
-        for (number, Part { template, replicas }) in (1..).zip(parts) {
+        for (number, PodSet { template, replicas }) in (1..).zip(pod_sets) {
             let replicas = replicas.unwrap_or(1).min(u32::MAX.into());
             add(
                 object.kind,
@@ -109,34 +109,34 @@ fn number(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())
 }
 
-struct Part<'a> {
+struct PodSet<'a> {
     template: &'a Value,
     replicas: Option<u64>,
 }
 
 #[derive(Default)]
-struct Survey<'a> {
-    parts: Vec<Part<'a>>,
+struct TemplateScan<'a> {
+    pod_sets: Vec<PodSet<'a>>,
     /// It has a count and requests, from which an operator makes pods in a way of its own.
     asks_for_room: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> TemplateScan<'a> {
     fn of(spec: &'a Value) -> Self {
-        let mut survey = Self::default();
-        survey.visit(spec, None);
+        let mut scan = Self::default();
+        scan.visit(spec, None);
         // Policies and blueprints hold templates too, but say nothing of how many.
-        if !is_template(&spec["template"]) && survey.parts.iter().all(|part| part.replicas.is_none()) {
-            survey.parts.clear();
+        if !is_template(&spec["template"]) && scan.pod_sets.iter().all(|part| part.replicas.is_none()) {
+            scan.pod_sets.clear();
         }
-        survey
+        scan
     }
 
     fn visit(&mut self, value: &'a Value, replicas: Option<u64>) {
         let times = |replicas: Option<u64>, count: u64| Some(replicas.unwrap_or(1).saturating_mul(count));
         match value {
             Value::Array(elements) => elements.iter().for_each(|element| self.visit(element, replicas)),
-            _ if is_template(value) => self.parts.push(Part { template: value, replicas }),
+            _ if is_template(value) => self.pod_sets.push(PodSet { template: value, replicas }),
             // An object of another kind that it holds is not known to be applied.
             Value::Object(members) if !members.contains_key("apiVersion") => {
                 let replicas = COUNTS.iter().filter_map(|key| number(&value[key])).fold(replicas, times);

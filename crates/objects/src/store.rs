@@ -157,18 +157,18 @@ impl Store {
 fn fields_of<T: DeserializeOwned>(text: &str, with_annotations: bool) -> Result<String, Fault> {
     let reads = Reads::for_text(text);
     json::parse_at::<T>(Cursor::new(text, 0), Mode::default(), Some(&reads))?;
-    let mut copier = Copier { reads, with_annotations, out: String::new() };
-    copier.copy(&mut Cursor::new(text, 0), "")?;
-    Ok(copier.out)
+    let mut pruner = Pruner { reads, with_annotations, out: String::new() };
+    pruner.copy(&mut Cursor::new(text, 0), "")?;
+    Ok(pruner.out)
 }
 
-struct Copier {
+struct Pruner {
     reads: Reads,
     with_annotations: bool,
     out: String,
 }
 
-impl Copier {
+impl Pruner {
     /// Consumes the value of the member `parent`.
     fn copy(&mut self, cursor: &mut Cursor<'_>, parent: &str) -> Result<(), Fault> {
         match cursor.peek() {

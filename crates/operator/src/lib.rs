@@ -25,7 +25,7 @@ use plimsoll_api::Error;
 use plimsoll_api::kind::Kind;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::lower;
-use plimsoll_ingest::snapshot::Decided;
+use plimsoll_ingest::snapshot::DecisionRecord;
 use plimsoll_objects::store;
 use tokio::net::TcpListener;
 use tokio::sync::watch::Sender;
@@ -72,7 +72,7 @@ struct Shared {
     is_stopping: Sender<bool>,
     /// Present during a round.
     round_began: Sender<Option<Instant>>,
-    last_decision: Sender<Option<Arc<Decided>>>,
+    last_decision: Sender<Option<Arc<DecisionRecord>>>,
     snapshot_turn: Arc<tokio::sync::Mutex<()>>,
 }
 

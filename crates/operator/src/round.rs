@@ -10,7 +10,7 @@ use plimsoll_api::wire::constraint::Pool;
 use plimsoll_control::{Decision, Observation, Outcome, Reply, State};
 use plimsoll_engine::model::{Constraint, Input, Node, Timestamp};
 use plimsoll_engine::monitor::Monitor;
-use plimsoll_ingest::snapshot::Decided;
+use plimsoll_ingest::snapshot::DecisionRecord;
 use plimsoll_providers::{Provider, Survey};
 use plimsoll_report::advice::{self, Detail};
 use tokio::task::{block_in_place, spawn_blocking};
@@ -191,7 +191,7 @@ impl Rounds {
     fn announce(&mut self, view: &View, Decision { input, options, plan }: Decision, of_provider: &[Notice]) {
         let now = Time(input.now);
         if self.shared.settings.snapshots {
-            let decided = Decided::new(Arc::clone(&view.objects), &view.input, &input, options);
+            let decided = DecisionRecord::new(Arc::clone(&view.objects), &view.input, &input, options);
             self.shared.last_decision.send_replace(Some(decided.into()));
         }
         let mut scenario = view.scenario(input);

@@ -7,11 +7,11 @@ use plimsoll_engine::hooks::Hooks as EngineHooks;
 use plimsoll_engine::monitor::Monitor;
 use plimsoll_engine::options::{self};
 use plimsoll_engine::plan::Plan;
-use plimsoll_import::price_list::{Oracle, PriceList};
+use plimsoll_import::price_list::{PriceHook, PriceList};
 use plimsoll_import::prices::Collector;
 use plimsoll_ingest::lower::{self, Scenario};
 use plimsoll_objects::Objects;
-use plimsoll_report::shares::shares;
+use plimsoll_report::incremental::shares;
 
 use crate::hooks::Hooks;
 use crate::{
@@ -36,7 +36,7 @@ pub struct Advisor {
 pub struct Builder {
     advisor: Advisor,
     price_lists: Vec<(String, Vec<u8>)>,
-    oracle: Option<Oracle>,
+    price_hook: Option<PriceHook>,
 }
 
 impl Advisor {
@@ -126,7 +126,7 @@ impl Builder {
     ///
     /// Where it gives none, or a number that is not from 0 to 1,000,000, the price lists are used.
     pub fn price(self, price: impl Fn(&PriceQuery<'_>) -> Option<f64> + Send + Sync + 'static) -> Self {
-        Self { oracle: Some(Oracle::new(move |query| price(&PriceQuery::new(query)))), ..self }
+        Self { price_hook: Some(PriceHook::new(move |query| price(&PriceQuery::new(query)))), ..self }
     }
 
     /// Gives the weights of an instance type, or none for the usual ones. [`Strategy::Optimal`] counts no units.
@@ -163,7 +163,7 @@ impl Builder {
             collector.read_bytes(&name, content).map_err(Error::input)?;
         }
         collector.finish().and_then(|collected| prices.absorb(collected)).map_err(Error::input)?;
-        prices.oracle = self.oracle;
+        prices.hook = self.price_hook;
         Ok(Advisor { prices: Arc::new(prices), ..self.advisor })
     }
 }

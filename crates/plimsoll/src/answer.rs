@@ -4,9 +4,8 @@ use plimsoll_api::advice::Advice;
 use plimsoll_api::text::count;
 use plimsoll_engine::plan::Plan;
 use plimsoll_ingest::lower::Scenario;
-use plimsoll_report::advice;
-use plimsoll_report::shares::{Share, remainder};
-use plimsoll_report::to_json;
+use plimsoll_report::incremental::{Share, remainder};
+use plimsoll_report::{advice, to_json};
 
 use crate::{Canceller, Error, Mode, Options};
 

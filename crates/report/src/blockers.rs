@@ -13,23 +13,23 @@ use plimsoll_engine::removal::Blocker;
 use crate::table::hourly;
 use crate::wording::{self, pod_keys};
 
-pub struct Worded {
+pub struct WordedBlocker {
     pub notice: Notice,
     /// A subject for "... keeps 3 nodes", equal for all the nodes that one change would free.
     pub cause: String,
 }
 
-fn worded(code: &str, cause: impl Into<String>, message: impl Into<String>) -> Worded {
-    Worded { notice: Notice::new(code, message), cause: cause.into() }
+fn worded(code: &str, cause: impl Into<String>, message: impl Into<String>) -> WordedBlocker {
+    WordedBlocker { notice: Notice::new(code, message), cause: cause.into() }
 }
 
-impl Worded {
+impl WordedBlocker {
     fn about(self, objects: impl IntoIterator<Item = impl ToString>) -> Self {
         Self { notice: self.notice.about(objects), ..self }
     }
 }
 
-pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
+pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> WordedBlocker {
     let (pods, pools) = (&input.cluster.pods, &input.constraint.pools);
     let stock = ScaleInPolicy::default();
     let (pool, policy) = node.pool.map_or(("", &stock), |pool| (&*pools[pool].name, &pools[pool].scale_in));
@@ -199,7 +199,7 @@ pub fn word(input: &Input, node: &Node, blocker: &Blocker) -> Worded {
     }
 }
 
-fn safeguarded(pod: &Pod, safeguard: Safeguard) -> Worded {
+fn safeguarded(pod: &Pod, safeguard: Safeguard) -> WordedBlocker {
     let (key, owner) = (pod.key(), workload(pod));
     let (code, cause, message) = match safeguard {
         Safeguard::Redundancy => {
@@ -232,7 +232,7 @@ fn safeguarded(pod: &Pod, safeguard: Safeguard) -> Worded {
     worded(code, format!("{cause} of {owner}"), message).about([key])
 }
 
-fn protected(pod: &Pod) -> Worded {
+fn protected(pod: &Pod) -> WordedBlocker {
     let protection = pod.eviction.protection.as_deref();
     let annotation = protection.map_or("", |protection| &protection.annotation);
     let until = protection.and_then(|it| it.until).map(|until| format!(", in force until {}", Time(until)));
@@ -240,7 +240,7 @@ fn protected(pod: &Pod) -> Worded {
     worded("PodProtected", format!("{annotation} on {}", workload(pod)), message).about([pod.key()])
 }
 
-fn local_data(pod: &Pod) -> Worded {
+fn local_data(pod: &Pod) -> WordedBlocker {
     let (code, what) = match pod.eviction.local_data.as_deref() {
         Some(LocalData::Volume(claim)) => ("LocalVolume", format!("the local volume of claim {claim}")),
         Some(LocalData::HostPath(volume)) => ("LocalStorage", format!("the hostPath volume {volume}")),

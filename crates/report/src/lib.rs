@@ -12,11 +12,11 @@ pub mod explain;
 pub mod gardener;
 pub mod grid;
 pub mod html;
+pub mod incremental;
 pub mod init;
 mod removal_table;
 mod removals;
 mod reservations;
-pub mod shares;
 pub mod table;
 pub mod wording;
 

@@ -1,6 +1,6 @@
 //! The scale-in part of the table: a row for each step, and what keeps the other nodes.
 
-use plimsoll_api::advice::{Advice, Status, Tradeoff};
+use plimsoll_api::advice::{Advice, Status, Step, Tradeoff};
 use plimsoll_api::text::{count, grouped, printable, some_of};
 
 use crate::disruption;
@@ -8,7 +8,6 @@ use crate::grid::Align::{Left, Right};
 use crate::grid::grid;
 use crate::removals::types;
 use crate::table::monthly;
-use plimsoll_api::advice::Step;
 
 /// JSON and YAML have all.
 const MOST_STEPS: usize = 20;
@@ -39,14 +38,8 @@ pub fn steps(advice: &Advice) -> String {
     let (nodes, in_steps) = (count(removals.len(), "node"), count(steps.len(), "step"));
     let mut out =
         format!("Remove {nodes}{added} to save {saving} a month, in {in_steps}{stop}:\n\n{}", grid(&columns, &rows));
-    if steps.len() > MOST_STEPS {
-        out += &format!("  and {}; -o yaml lists all.\n", count(steps.len() - MOST_STEPS, "more step"));
-    }
-    if removals.len() <= FEW_NODES {
-        out += "\n";
-        out.extend(removals.iter().map(|removal| format!("  {}.\n", printable(&removal.reason))));
-    }
-    out
+    out.extend(overflow(steps.len(), MOST_STEPS, "more step"));
+    out + &if_few(removals.iter().map(|removal| &*removal.reason))
 }
 
 /// The price of an eviction, what more or fewer would save, and how near the best the plan is.
@@ -67,12 +60,19 @@ pub fn kept(Status { kept, holdups, .. }: &Status) -> String {
     }
     let mut out = format!("Keep {}:\n\n", count(kept.len(), "node"));
     out.extend(holdups.iter().take(MOST_HOLDUPS).map(|holdup| format!("  {}\n", printable(&holdup.message))));
-    if holdups.len() > MOST_HOLDUPS {
-        out += &format!("  and {}; -o yaml lists all.\n", count(holdups.len() - MOST_HOLDUPS, "more cause"));
+    out.extend(overflow(holdups.len(), MOST_HOLDUPS, "more cause"));
+    out + &if_few(kept.iter().map(|kept| &*kept.message))
+}
+
+/// A line for the rows past the `most` that are shown.
+fn overflow(rows: usize, most: usize, noun: &str) -> Option<String> {
+    (rows > most).then(|| format!("  and {}; -o yaml lists all.\n", count(rows - most, noun)))
+}
+
+/// A paragraph with each node's sentence, unless there are too many to read.
+fn if_few<'a>(sentences: impl ExactSizeIterator<Item = &'a str>) -> String {
+    if sentences.len() > FEW_NODES {
+        return String::new();
     }
-    if kept.len() <= FEW_NODES {
-        out += "\n";
-        out.extend(kept.iter().map(|kept| format!("  {}.\n", printable(&kept.message))));
-    }
-    out
+    sentences.fold("\n".into(), |out, sentence| format!("{out}  {}.\n", printable(sentence)))
 }

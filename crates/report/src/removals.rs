@@ -11,7 +11,7 @@ use plimsoll_engine::model::{INSTANCE_TYPE_LABEL, Input, Money, Node, PodId, REG
 use plimsoll_engine::plan::{NewNode, Plan, Target};
 use plimsoll_engine::removal::{self, Blocker, Reason};
 
-use crate::blockers::{Worded, word};
+use crate::blockers::{WordedBlocker, word};
 use crate::table::monthly;
 
 pub fn items(input: &Input, plan: &Plan) -> Vec<Removal> {
@@ -154,7 +154,7 @@ pub fn kept(input: &Input, plan: &Plan) -> (Vec<Kept>, Vec<Holdup>) {
     let describe = |kept: &removal::Kept| {
         let node = &input.cluster.nodes[kept.node];
         let mut blockers = Vec::new();
-        for Worded { notice, cause } in kept.blockers.iter().map(|blocker| word(input, node, blocker)) {
+        for WordedBlocker { notice, cause } in kept.blockers.iter().map(|blocker| word(input, node, blocker)) {
             let nodes = causes.entry((cause, notice.code.clone())).or_default();
             if nodes.last().is_none_or(|last| last.name != node.name) {
                 nodes.push(node);

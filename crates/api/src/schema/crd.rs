@@ -1,14 +1,14 @@
 //! The CustomResourceDefinitions.
 
-use crate::advice;
 use serde_json::{Value, json};
 
 use super::structural::schema_for;
+use crate::advice;
+use crate::kind::OWN_GROUP;
 use crate::wire::constraint::ConstraintSpec;
 use crate::wire::feedback::FeedbackSpec;
 use crate::wire::status::{AdviceStatus, CURRENT, ConstraintStatus, VALID};
 
-const GROUP: &str = "plimsoll.dev";
 const VERSION: &str = "v1alpha1";
 
 /// One of our kinds, as the API server is told of it.
@@ -105,9 +105,9 @@ impl Definition {
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{}.{GROUP}", self.plural)},
+            "metadata": {"name": format!("{}.{OWN_GROUP}", self.plural)},
             "spec": {
-                "group": GROUP,
+                "group": OWN_GROUP,
                 "scope": "Namespaced",
                 "names": {
                     "kind": self.kind,

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Text;
+use super::meta::WithSpec;
 use super::pod::{Named, Present};
 use super::selector::NodeSelector;
-use super::storage::{Metadata, Specified};
+use super::storage::Metadata;
 use crate::quantity::Quantity;
 
 /// Like devices that each node of a template has. This one is ours.
@@ -102,17 +103,17 @@ pub struct Claim {
     pub status: ClaimStatus,
 }
 
-pub type ClaimTemplate = Specified<Specified<ClaimSpec>>;
+pub type ClaimTemplate = WithSpec<WithSpec<ClaimSpec>>;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct ClaimSpec {
-    pub devices: Demands,
+    pub devices: DeviceClaim,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-pub struct Demands {
+pub struct DeviceClaim {
     pub requests: Vec<Request>,
     pub constraints: Vec<Constraint>,
 }

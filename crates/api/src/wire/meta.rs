@@ -82,12 +82,12 @@ pub struct AllAnnotations {
 /// An object of which only the metadata matters.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Bare {
+pub struct PartialObject {
     pub metadata: Metadata,
 }
 
 /// An object of which only the spec matters.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct WithSpec<S: Default> {
     pub spec: S,

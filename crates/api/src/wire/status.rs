@@ -1,9 +1,9 @@
 //! What the operator writes under `status` of our custom resources.
 
-use crate::advice;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::advice;
 use crate::time::Time;
 
 /// The condition of a constraint that says whether it can be planned with.
@@ -44,7 +44,7 @@ pub struct AdviceStatus {
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,
-    pub status: Truth,
+    pub status: ConditionStatus,
     /// One word, for programs.
     #[serde(default)]
     pub reason: String,
@@ -57,7 +57,7 @@ pub struct Condition {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Truth {
+pub enum ConditionStatus {
     True,
     False,
     Unknown,

@@ -162,13 +162,6 @@ pub struct TopologyTerm {
     pub match_label_expressions: Vec<super::selector::Expression>,
 }
 
-/// An object of which only the spec matters.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Specified<S: Default> {
-    pub spec: S,
-}
-
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct CsiNodeSpec {

@@ -15,9 +15,9 @@ use plimsoll_objects::{Object, Objects};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::cloud::{Cloud, NodeConfig, bought_as};
 use super::kubelet::Kubelet;
-use super::site::{Setup, Site, bought_as};
-use super::{Draft, Harvest, check_rendered, parse_taint};
+use super::{Draft, Imports, check_rendered, parse_taint};
 use crate::machine::{Distribution, Provider, Specs};
 
 const SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-";
@@ -149,7 +149,7 @@ fn number(field: &str, text: &Text) -> Result<u32> {
     text.trim().parse().map_err(|_| Error::new(format!("`{text}` is not a whole number")).at(field))
 }
 
-pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Harvest<'a>) -> Result<()> {
+pub(super) fn import<'a>(objects: &'a Objects, cloud: &Cloud<'_>, imports: &mut Imports<'a>) -> Result<()> {
     let mut groups = objects.parse_all::<Group>(Kind::MachineDeployment)?;
     groups.extend(objects.parse_all::<Group>(Kind::MachinePool)?);
     let names: Vec<&str> = groups.iter().map(|(object, _)| &*object.name).collect();
@@ -163,9 +163,9 @@ pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Ha
             owners.max_by_key(|name| name.len()) == Some(&&*object.name)
         };
         let members =
-            site.nodes.iter().filter(|node| node.node.metadata.annotations.machine_owner.as_ref().is_some_and(is_own));
+            cloud.nodes.iter().filter(|node| node.node.metadata.annotations.machine_owner.as_ref().is_some_and(is_own));
         draft.pool.node_names = members.map(|node| node.name.clone()).collect();
-        harvest.add(object, read(draft, object, group, objects, site));
+        imports.add(object, read(draft, object, group, objects, cloud));
     }
     // A topology is only a plan for groups, so the groups themselves are preferred.
     for (object, cluster) in objects.parse_all::<Group>(Kind::Cluster)?.into_iter().filter(|_| groups.is_empty()) {
@@ -182,15 +182,15 @@ pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Ha
                 template,
                 ..GroupSpec::default()
             };
-            let draft = read(Draft::named(&name), object, &Group { metadata, spec }, objects, site);
+            let draft = read(Draft::named(&name), object, &Group { metadata, spec }, objects, cloud);
             let hint = "the machines of a class are in its ClusterClass; give `kubectl get machinedeployments` with their templates";
-            harvest.add(object, draft.map_err(|error| error.at(format!("{name} of class {class}")).with_hint(hint)));
+            imports.add(object, draft.map_err(|error| error.at(format!("{name} of class {class}")).with_hint(hint)));
         }
     }
     Ok(())
 }
 
-fn read(mut draft: Draft, object: &Object, group: &Group, objects: &Objects, site: &Site<'_>) -> Result<Draft> {
+fn read(mut draft: Draft, object: &Object, group: &Group, objects: &Objects, cloud: &Cloud<'_>) -> Result<Draft> {
     if draft.pool.name.is_empty() {
         return Err(
             Error::new("metadata.name is required").with_hint("this looks like a fragment; give the whole object")
@@ -228,10 +228,10 @@ fn read(mut draft: Draft, object: &Object, group: &Group, objects: &Objects, sit
     }
 
     let cluster = related(Kind::InfrastructureCluster, &group.spec.cluster_name)?.spec;
-    draft.pool.region = field(&cluster, &["region", "location"]).map_or(site.region().into(), text);
+    draft.pool.region = field(&cluster, &["region", "location"]).map_or(cloud.region().into(), text);
     check_rendered("the cluster's region", &draft.pool.region)?;
     let infrastructure = related(Kind::MachineTemplate, &machine.spec.infrastructure_ref.name)?;
-    add_template(&mut draft, group, &infrastructure, kubelet, site)?;
+    add_template(&mut draft, group, &infrastructure, kubelet, cloud)?;
 
     let provider = draft.pool.node_templates.first().and_then(|template| Provider::of(&template.instance_type));
     let domains = [&machine.spec.failure_domain]
@@ -333,11 +333,11 @@ fn add_template(
     group: &Group,
     infrastructure: &Infrastructure,
     kubelet: Kubelet,
-    site: &Site<'_>,
+    cloud: &Cloud<'_>,
 ) -> Result<()> {
     let (annotations, spec) = (&group.metadata.annotations, &infrastructure.spec);
     let capacity = stated_capacity(draft, annotations, infrastructure)?;
-    let seen = site
+    let seen = cloud
         .members(&draft.pool)
         .map(|node| node_labels::instance_type(node.labels()).into())
         .find(|name: &Text| !name.is_empty());
@@ -358,7 +358,7 @@ fn add_template(
         architecture,
         ..Specs::default()
     };
-    specs.fill_from(&site.specs(&instance_type));
+    specs.fill_from(&cloud.specs(&instance_type));
     if specs.size().is_none() {
         let error = Error::new(format!(
             "no machine template, node or annotation {CAPACITY}cpu and memory gives the size of its machines"
@@ -371,13 +371,13 @@ fn add_template(
     }
     let disk = field(spec, &["rootVolume/size", "osDisk/diskSizeGB", "rootDeviceSize", "diskGiB", "diskSize"])
         .and_then(Value::as_u64);
-    let setup = Setup {
+    let setup = NodeConfig {
         distribution: Some(Distribution::Kubeadm),
         kubelet,
         disk: disk.map(|size| size.saturating_mul(GIB)),
         capacity,
     };
-    let mut template = site.template(&draft.pool, &instance_type, &specs, &setup)?;
+    let mut template = cloud.template(&draft.pool, &instance_type, &specs, &setup)?;
     let limits = annotations.get(&*format!("{CAPACITY}csi-driver")).into_iter().flat_map(|list| pairs(list));
     let limits: Vec<u32> = limits.map(|(driver, limit)| number(&driver, &limit)).collect::<Result<_>>()?;
     if limits.iter().min() != limits.iter().max() {

@@ -15,9 +15,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::cloud::{Cloud, NodeConfig, bought_as, has_room};
 use super::kubelet::Kubelet;
-use super::site::{Setup, Site, bought_as, has_room};
-use super::{Draft, Harvest, check_rendered, parse_taint, regex};
+use super::{Draft, Imports, check_rendered, parse_taint, regex};
 use crate::machine::{self, Distribution, Provider};
 
 const DEFAULT_TYPE: &str = "m5.large";
@@ -117,30 +117,30 @@ struct Selector {
     neuron_devices: Option<u32>,
 }
 
-pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Harvest<'a>) -> Result<()> {
+pub(super) fn import<'a>(objects: &'a Objects, cloud: &Cloud<'_>, imports: &mut Imports<'a>) -> Result<()> {
     for (object, config) in objects.parse_all::<Config>(Kind::ClusterConfig)? {
         let groups = config.node_groups.iter().map(|group| (group, false));
         for (group, is_managed) in groups.chain(config.managed_node_groups.iter().map(|group| (group, true))) {
-            let draft = read(&config, group, is_managed, site);
-            harvest.add(object, draft.map_err(|error| error.at(format!("node group {}", group.name))));
+            let draft = read(&config, group, is_managed, cloud);
+            imports.add(object, draft.map_err(|error| error.at(format!("node group {}", group.name))));
         }
         if config.node_groups.is_empty()
             && config.managed_node_groups.is_empty()
             && objects.of(Kind::NodePool).is_empty()
         {
-            harvest.add(object, Err(Error::new("no nodeGroups or managedNodeGroups")));
+            imports.add(object, Err(Error::new("no nodeGroups or managedNodeGroups")));
         }
         if !config.fargate_profiles.is_empty() {
-            harvest.ignore(object, "fargateProfiles: the pods that they select are planned onto nodes");
+            imports.ignore(object, "fargateProfiles: the pods that they select are planned onto nodes");
         }
         if config.auto_mode_config.enabled {
-            harvest.ignore(object, "autoModeConfig: give its pools with `kubectl get nodepools,nodeclasses -o yaml`");
+            imports.ignore(object, "autoModeConfig: give its pools with `kubectl get nodepools,nodeclasses -o yaml`");
         }
     }
     Ok(())
 }
 
-fn read(config: &Config, group: &Group, is_managed: bool, site: &Site<'_>) -> Result<Draft> {
+fn read(config: &Config, group: &Group, is_managed: bool, cloud: &Cloud<'_>) -> Result<Draft> {
     [("name", &group.name), ("metadata.name", &config.metadata.name), ("metadata.region", &config.metadata.region)]
         .into_iter()
         .try_for_each(|(field, value)| check_rendered(field, value))?;
@@ -160,8 +160,8 @@ fn read(config: &Config, group: &Group, is_managed: bool, site: &Site<'_>) -> Re
     }
     draft.pool.taints = taints(&group.taints).map_err(|error| error.at("taints"))?;
     draft.pool.region =
-        if config.metadata.region.is_empty() { site.region().into() } else { config.metadata.region.clone() };
-    draft.pool.availability_zones = zones(&mut draft, config, group, site);
+        if config.metadata.region.is_empty() { cloud.region().into() } else { config.metadata.region.clone() };
+    draft.pool.availability_zones = zones(&mut draft, config, group, cloud);
 
     // As eksctl fills in what is left out.
     let desired =
@@ -172,9 +172,9 @@ fn read(config: &Config, group: &Group, is_managed: bool, site: &Site<'_>) -> Re
         draft.assume("no maxSize, so as in eksctl the pool cannot grow past its desired size");
     }
     let setup = setup(&mut draft, group)?;
-    let types = instance_types(&mut draft, group, site)?;
+    let types = instance_types(&mut draft, group, cloud)?;
     for name in &types {
-        let template = site.template_of(&draft.pool, name, &setup)?;
+        let template = cloud.template_of(&draft.pool, name, &setup)?;
         if has_room(&template) || types.len() == 1 {
             draft.pool.node_templates.push(bought_as(&template, capacity_type));
         }
@@ -212,7 +212,7 @@ fn taints(written: &Value) -> Result<Vec<Taint>> {
     json::parse(&text, 0..text.len(), json::Mode::default()).map_err(json::Fault::into_error)
 }
 
-fn zones(draft: &mut Draft, config: &Config, group: &Group, site: &Site<'_>) -> Vec<Text> {
+fn zones(draft: &mut Draft, config: &Config, group: &Group, cloud: &Cloud<'_>) -> Vec<Text> {
     let region = draft.pool.region.clone();
     let subnets = config.vpc.subnets.values().flatten();
     let chosen = subnets.filter(|(name, subnet)| {
@@ -222,7 +222,7 @@ fn zones(draft: &mut Draft, config: &Config, group: &Group, site: &Site<'_>) -> 
         .map(|(name, subnet)| if subnet.az.is_empty() { name } else { &subnet.az })
         .filter(|zone| zone.starts_with(&*region))
         .collect();
-    let of_members: BTreeSet<&str> = site.members(&draft.pool).map(|node| node_labels::zone(node.labels())).collect();
+    let of_members: BTreeSet<&str> = cloud.members(&draft.pool).map(|node| node_labels::zone(node.labels())).collect();
     if !group.availability_zones.is_empty() {
         return group.availability_zones.clone();
     } else if !of_subnets.is_empty() {
@@ -234,13 +234,13 @@ fn zones(draft: &mut Draft, config: &Config, group: &Group, site: &Site<'_>) -> 
         }
     }
     if config.availability_zones.is_empty() {
-        site.zones(draft, Some(Provider::Aws))
+        cloud.zones(draft, Some(Provider::Aws))
     } else {
         config.availability_zones.clone()
     }
 }
 
-fn setup(draft: &mut Draft, group: &Group) -> Result<Setup> {
+fn setup(draft: &mut Draft, group: &Group) -> Result<NodeConfig> {
     let opaque = [
         (group.launch_template, "launchTemplate"),
         (group.override_bootstrap_command, "overrideBootstrapCommand"),
@@ -257,12 +257,12 @@ fn setup(draft: &mut Draft, group: &Group) -> Result<Setup> {
     if group.local_zones.is_some() {
         draft.ignore("localZones: the pool is planned in the region's own zones");
     }
-    let mut setup = Setup {
+    let mut setup = NodeConfig {
         distribution: Some(Distribution::Eks),
         kubelet: Kubelet { max_pods: group.max_pods_per_node.filter(|pods| *pods > 0), ..Kubelet::default() }
             .over(&group.kubelet_extra_config),
         disk: Some(u64::from(group.volume_size.unwrap_or(DEFAULT_DISK_GIB)) * GIB),
-        ..Setup::default()
+        ..NodeConfig::default()
     };
     let mut promised = Vec::new();
     for (hint, value) in
@@ -286,7 +286,7 @@ fn setup(draft: &mut Draft, group: &Group) -> Result<Setup> {
     Ok(setup)
 }
 
-fn instance_types(draft: &mut Draft, group: &Group, site: &Site<'_>) -> Result<BTreeSet<Text>> {
+fn instance_types(draft: &mut Draft, group: &Group, cloud: &Cloud<'_>) -> Result<BTreeSet<Text>> {
     let listed =
         group.instance_types.iter().chain(&group.instances_distribution.instance_types).chain([&group.instance_type]);
     let listed: BTreeSet<Text> = listed.filter(|name| !["", "mixed"].contains(&&***name)).cloned().collect();
@@ -294,10 +294,10 @@ fn instance_types(draft: &mut Draft, group: &Group, site: &Site<'_>) -> Result<B
         return Ok(listed);
     }
     if let Some(selector) = &group.instance_selector {
-        return select(draft, selector, site).map_err(|error| error.at("instanceSelector"));
+        return select(draft, selector, cloud).map_err(|error| error.at("instanceSelector"));
     }
     let seen: BTreeSet<Text> =
-        site.members(&draft.pool).map(|node| node_labels::instance_type(node.labels()).into()).collect();
+        cloud.members(&draft.pool).map(|node| node_labels::instance_type(node.labels()).into()).collect();
     if !seen.is_empty() && !seen.contains("") {
         return Ok(seen);
     }
@@ -308,7 +308,7 @@ fn instance_types(draft: &mut Draft, group: &Group, site: &Site<'_>) -> Result<B
     Ok([DEFAULT_TYPE.into()].into())
 }
 
-fn select(draft: &mut Draft, selector: &Selector, site: &Site<'_>) -> Result<BTreeSet<Text>> {
+fn select(draft: &mut Draft, selector: &Selector, cloud: &Cloud<'_>) -> Result<BTreeSet<Text>> {
     let bytes = |text: &Text| {
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
         let power = ["m", "g", "t"]
@@ -332,7 +332,7 @@ fn select(draft: &mut Draft, selector: &Selector, site: &Site<'_>) -> Result<BTr
     if selector.neuron_devices.is_some() {
         draft.ignore("instanceSelector.neuron_devices, which no price list gives");
     }
-    let mut catalogue = site.catalogue(draft, Some(Provider::Aws))?;
+    let mut catalogue = cloud.catalogue(draft, Some(Provider::Aws))?;
     let known = catalogue.len();
     catalogue.retain(|(name, specs)| {
         let size = specs.size().unwrap_or_default();

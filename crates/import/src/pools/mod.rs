@@ -1,13 +1,13 @@
 //! Pools from the files of other autoscalers and cluster tools, and from the price catalogue.
 
+mod cloud;
 mod cluster_api;
 mod eksctl;
+mod instance_selector;
 mod karpenter;
 mod kubelet;
-mod priorities;
-mod selection;
+mod priority_expander;
 mod shoot;
-mod site;
 
 use std::collections::BTreeSet;
 
@@ -19,9 +19,9 @@ use plimsoll_api::wire::node::{Taint, TaintEffect};
 use plimsoll_api::{Error, Notice, Result};
 use plimsoll_objects::{Object, Objects};
 
-pub use priorities::prioritise;
-pub use selection::select;
-pub use site::Site;
+pub use cloud::Cloud;
+pub use instance_selector::select;
+pub use priority_expander::prioritise;
 
 /// The kinds that say which pools there are, ours among them, and the kinds that those refer to.
 pub fn all_kinds() -> Vec<Kind> {
@@ -67,7 +67,7 @@ impl Draft {
 
 /// What the importers have found so far.
 #[derive(Default)]
-struct Harvest<'a> {
+struct Imports<'a> {
     drafts: Vec<Draft>,
     sources: Vec<&'a Object>,
     /// Pools that cannot be used. They must not stop advice on the others.
@@ -75,7 +75,7 @@ struct Harvest<'a> {
     notices: Vec<Notice>,
 }
 
-impl<'a> Harvest<'a> {
+impl<'a> Imports<'a> {
     fn add(&mut self, object: &'a Object, outcome: Result<Draft>) {
         match outcome {
             Ok(draft) if draft.pool.name.is_empty() => {
@@ -97,19 +97,19 @@ impl<'a> Harvest<'a> {
 /// The pools that the input's foreign kinds describe, if it has any.
 pub fn import(
     objects: &Objects,
-    site: &Site<'_>,
+    cloud: &Cloud<'_>,
     notices: &mut Vec<Notice>,
 ) -> Result<Option<(ConstraintRef, ConstraintSpec)>> {
-    let mut harvest = Harvest::default();
-    karpenter::import(objects, site, &mut harvest)?;
-    eksctl::import(objects, site, &mut harvest)?;
-    cluster_api::import(objects, site, &mut harvest)?;
-    shoot::import(objects, site, &mut harvest)?;
-    let Harvest { drafts, sources, mut failures, notices: general } = harvest;
+    let mut imports = Imports::default();
+    karpenter::import(objects, cloud, &mut imports)?;
+    eksctl::import(objects, cloud, &mut imports)?;
+    cluster_api::import(objects, cloud, &mut imports)?;
+    shoot::import(objects, cloud, &mut imports)?;
+    let Imports { drafts, sources, mut failures, notices: general } = imports;
     // What a cluster happens to hold must not stop advice on it, but a file that the user gave for its pools may.
     if drafts.is_empty()
         && !failures.is_empty()
-        && (site.nodes.is_empty() || sources.iter().any(|object| !object.observed))
+        && (cloud.nodes.is_empty() || sources.iter().any(|object| !object.observed))
     {
         return Err(failures.swap_remove(0));
     }
@@ -126,7 +126,7 @@ pub fn import(
         let error = Error::new(format!("two of the input's pools are called {}", twice.name));
         return Err(error.with_hint("to weigh one file's pools against another's, use `plimsoll compare`"));
     }
-    notices.extend(strays(site, &node_pools));
+    notices.extend(strays(cloud, &node_pools));
     let reference = ConstraintRef { name: first.name.clone(), namespace: first.namespace.clone() };
     Ok(Some((reference, ConstraintSpec { node_pools, ..ConstraintSpec::default() })))
 }
@@ -158,9 +158,9 @@ fn remarks(drafts: &[Draft]) -> Vec<Notice> {
     grouped.into_iter().map(notice).collect()
 }
 
-fn strays(site: &Site<'_>, pools: &[Pool]) -> Option<Notice> {
-    let members: BTreeSet<&Text> = pools.iter().flat_map(|pool| site.members(pool)).map(|node| &node.name).collect();
-    let names: Vec<&Text> = site.nodes.iter().map(|node| &node.name).filter(|name| !members.contains(name)).collect();
+fn strays(cloud: &Cloud<'_>, pools: &[Pool]) -> Option<Notice> {
+    let members: BTreeSet<&Text> = pools.iter().flat_map(|pool| cloud.members(pool)).map(|node| &node.name).collect();
+    let names: Vec<&Text> = cloud.nodes.iter().map(|node| &node.name).filter(|name| !members.contains(name)).collect();
     let message = format!(
         "no imported pool holds {} ({}); such nodes take pods and are never removed. `plimsoll compare` prices a move to other pools",
         count(names.len(), "node"),

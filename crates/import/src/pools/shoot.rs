@@ -12,9 +12,9 @@ use plimsoll_objects::Objects;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::cloud::{Cloud, NodeConfig};
 use super::kubelet::Kubelet;
-use super::site::{Setup, Site};
-use super::{Draft, Harvest};
+use super::{Draft, Imports};
 use crate::machine::{Distribution, Specs};
 
 #[derive(Default, Deserialize)]
@@ -131,7 +131,7 @@ struct NodeTemplate {
     virtual_capacity: ResourceList,
 }
 
-pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Harvest<'a>) -> Result<()> {
+pub(super) fn import<'a>(objects: &'a Objects, cloud: &Cloud<'_>, imports: &mut Imports<'a>) -> Result<()> {
     if let [first, second, ..] = objects.of(Kind::Shoot) {
         let error = Error::new(format!("only one Shoot can apply, and {first} is at {}", first.place()));
         return Err(second.blame(error.with_hint("leave one out, or weigh them with `plimsoll compare`")));
@@ -140,20 +140,20 @@ pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Ha
     let types: Vec<&MachineType> = profiles.iter().flat_map(|(_, profile)| &profile.spec.machine_types).collect();
     for (object, Document { spec }) in objects.parse_all::<Document>(Kind::Shoot)? {
         for worker in &spec.provider.workers {
-            let draft = read(&spec, worker, &types, site);
-            harvest.add(object, draft.map_err(|error| error.at(format!("worker {}", worker.name))));
+            let draft = read(&spec, worker, &types, cloud);
+            imports.add(object, draft.map_err(|error| error.at(format!("worker {}", worker.name))));
         }
         if spec.provider.workers.is_empty() {
-            harvest.add(object, Err(Error::new("no spec.provider.workers")));
+            imports.add(object, Err(Error::new("no spec.provider.workers")));
         }
         if spec.hibernation.enabled {
-            harvest.ignore(object, "hibernation: the plan is for a cluster that is awake");
+            imports.ignore(object, "hibernation: the plan is for a cluster that is awake");
         }
     }
     Ok(())
 }
 
-fn read(shoot: &Spec, worker: &Worker, types: &[&MachineType], site: &Site<'_>) -> Result<Draft> {
+fn read(shoot: &Spec, worker: &Worker, types: &[&MachineType], cloud: &Cloud<'_>) -> Result<Draft> {
     let mut draft = Draft::named(&worker.name);
     let pool = &mut draft.pool;
     (pool.min_nodes, pool.max_nodes, pool.priority) = (worker.minimum, Some(worker.maximum), worker.priority);
@@ -192,7 +192,7 @@ fn read(shoot: &Spec, worker: &Worker, types: &[&MachineType], site: &Site<'_>) 
         architecture: worker.machine.architecture.clone().or_else(|| listed?.architecture.clone()),
         ..Specs::default()
     };
-    specs.fill_from(&site.specs(name));
+    specs.fill_from(&cloud.specs(name));
     if config.gpu.is_some() {
         draft.assume("the price of its machine type does not cover the GPUs that are attached");
     }
@@ -202,7 +202,7 @@ fn read(shoot: &Spec, worker: &Worker, types: &[&MachineType], site: &Site<'_>) 
         .iter()
         .find(|volume| volume.name == worker.kubelet_data_volume_name)
         .unwrap_or(&worker.volume);
-    let setup = Setup {
+    let setup = NodeConfig {
         distribution: Some(Distribution::Gardener),
         // A worker's settings replace the Shoot's as a whole.
         kubelet: [&worker.kubernetes.kubelet, &shoot.kubernetes.kubelet]
@@ -213,7 +213,7 @@ fn read(shoot: &Spec, worker: &Worker, types: &[&MachineType], site: &Site<'_>) 
         disk: volume.size.map(|size| size.whole().unsigned_abs()),
         capacity,
     };
-    let template = site.template(&draft.pool, name, &specs, &setup)?;
+    let template = cloud.template(&draft.pool, name, &specs, &setup)?;
     draft.pool.node_templates.push(template);
     Ok(draft)
 }

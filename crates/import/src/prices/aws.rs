@@ -12,7 +12,7 @@ use plimsoll_objects::json;
 use plimsoll_objects::read::Source;
 use serde::Deserialize;
 
-use super::adjust::rounded;
+use super::discounts::rounded;
 use super::{ANY_CASE, Collector, HOURS_A_YEAR, day};
 use crate::machine::{self, Specs};
 
@@ -253,7 +253,7 @@ fn add_product<'a>(collector: &mut Collector, product: &Attributes, terms: impl 
         Ok(region) => region,
         Err(reason) => return collector.leave_out(reason),
     };
-    let years = collector.settings.years();
+    let years = collector.settings.commitment.years();
     for term in terms {
         let Commitment { lease_contract_length: length, offering_class, purchase_option } = &term.term_attributes;
         let is_reserved = !length.is_empty();

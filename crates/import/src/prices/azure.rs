@@ -8,7 +8,7 @@ use plimsoll_api::wire::price::Row;
 use plimsoll_objects::read::Source;
 use serde::Deserialize;
 
-use super::adjust::rounded;
+use super::discounts::rounded;
 use super::{ANY_CASE, Collector, HOURS_A_YEAR, day};
 use crate::machine::{self, Specs};
 
@@ -96,7 +96,7 @@ impl Item {
 }
 
 fn add_item(collector: &mut Collector, item: Item) {
-    let (capacity_type, hours) = match item.terms(collector.settings.years()) {
+    let (capacity_type, hours) = match item.terms(collector.settings.commitment.years()) {
         Ok(terms) => terms,
         Err(reason) => return collector.leave_out(reason),
     };

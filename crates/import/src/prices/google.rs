@@ -11,7 +11,7 @@ use plimsoll_api::{Notice, Result};
 use plimsoll_objects::read::Source;
 use serde::Deserialize;
 
-use super::adjust::rounded;
+use super::discounts::rounded;
 use super::{ANY_CASE, Collector, day};
 use crate::machine::{self, Specs};
 
@@ -136,7 +136,7 @@ fn add(collector: &mut Collector, entry: Entry) {
     let capacity_type = match &*entry.category.usage_type {
         "OnDemand" => CapacityType::OnDemand,
         "Preemptible" => CapacityType::Spot,
-        usage if usage == format!("Commit{}Yr", collector.settings.years()) => CapacityType::Reserved,
+        usage if usage == format!("Commit{}Yr", collector.settings.commitment.years()) => CapacityType::Reserved,
         _ => return collector.leave_out("commitments of another term"),
     };
     let pricing = entry.pricing_info.iter().max_by_key(|pricing| &pricing.effective_time);

@@ -1,8 +1,8 @@
 //! Prices and instance sizes as providers and spreadsheets give them, joined into the rows of a price file.
 
-mod adjust;
 mod aws;
 mod azure;
+mod discounts;
 #[cfg(test)]
 mod fuzz;
 mod google;
@@ -24,7 +24,7 @@ use plimsoll_objects::read::{Source, decode};
 
 use crate::machine::Specs;
 
-pub use adjust::{Discount, Prepaid};
+pub use discounts::{Discount, Prepaid};
 
 const ANY_CASE: Mode = Mode { any_case: true };
 const HOURS_A_YEAR: f64 = 8760.0;
@@ -34,15 +34,25 @@ const HOURS_A_YEAR: f64 = 8760.0;
 pub struct Settings {
     /// Keep only this region, and give it to prices that name none.
     pub region: Option<Text>,
-    /// Take the reserved prices of three-year commitments, not those of one-year ones.
-    pub three_years: bool,
+    /// The commitment whose reserved prices are taken.
+    pub commitment: Commitment,
     pub discounts: Vec<Discount>,
     pub prepaid: Vec<Prepaid>,
 }
 
-impl Settings {
-    fn years(&self) -> u8 {
-        if self.three_years { 3 } else { 1 }
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Commitment {
+    #[default]
+    OneYear,
+    ThreeYears,
+}
+
+impl Commitment {
+    pub fn years(self) -> u8 {
+        match self {
+            Self::OneYear => 1,
+            Self::ThreeYears => 3,
+        }
     }
 }
 
@@ -244,7 +254,7 @@ impl Collector {
         }
         rows.sort_by_cached_key(|row| (key(row), Specs::of(row)));
         self.add_specs(&mut rows);
-        adjust::apply(&self.settings, &mut rows, &mut self.notices)?;
+        discounts::apply(&self.settings, &mut rows, &mut self.notices)?;
         rows.sort_by_cached_key(key);
         rows.dedup();
         check_currency(&rows)?;

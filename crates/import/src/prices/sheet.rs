@@ -11,7 +11,7 @@ use plimsoll_objects::read::number::{self, Numeral};
 use plimsoll_objects::read::sheet::{Record, Sheet, is_blank};
 
 use super::Collector;
-use super::adjust::rounded;
+use super::discounts::rounded;
 use super::units::{self, PriceUnit, bytes_in, period, words};
 use crate::machine::{self, Specs};
 

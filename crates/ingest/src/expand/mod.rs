@@ -18,7 +18,7 @@ use plimsoll_objects::{Object, Objects};
 use serde_json::Value;
 
 pub use what_if::{Scale, WhatIf};
-pub use workloads::Census;
+pub use workloads::WorkloadPods;
 
 /// Twice the pods that Kubernetes supports in one cluster.
 pub const MAX_PODS: usize = 300_000;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plimsoll_api::kind::Kind;
 use plimsoll_api::text::{count, some_of};
-use plimsoll_api::wire::meta::Bare;
+use plimsoll_api::wire::meta::PartialObject;
 use plimsoll_api::wire::workload::PodOutline;
 use plimsoll_api::{Error, Notice, Result, node_labels};
 use plimsoll_objects::Objects;
@@ -21,7 +21,7 @@ pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
         return Err(Error::new(format!("--without-node: no node {unknown} in the input")).suggesting(unknown, known));
     }
     let mut lost = BTreeSet::new();
-    for (object, node) in objects.parse_all::<Bare>(Kind::Node)? {
+    for (object, node) in objects.parse_all::<PartialObject>(Kind::Node)? {
         let zone = node_labels::zone(&node.metadata.labels);
         if what_if.without_nodes.contains(&object.name) || what_if.without_zones.iter().any(|lost| lost == zone) {
             edits.remove(object);

@@ -58,7 +58,7 @@ pub(super) fn schedules_alike(new: &PodSpec, old: &PodSpec, old_is_pod: bool) ->
 }
 
 /// What a workload's controller would create.
-pub(super) struct Blueprint {
+pub(super) struct Dependents {
     pub pod: Value,
     /// A StatefulSet's, each with its name.
     pub claim_templates: Vec<(String, Value)>,
@@ -66,7 +66,7 @@ pub(super) struct Blueprint {
     pub replica_set: Option<(String, Value)>,
 }
 
-impl Blueprint {
+impl Dependents {
     /// The workload must have been parsed as one, so that its parts are known to be objects and lists.
     pub fn of(workload: &Object) -> Result<Self> {
         let mut content = workload.to_value()?;

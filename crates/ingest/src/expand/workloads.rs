@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_api::kind::Kind;
 use plimsoll_api::text::{count, grouped, some_of};
-use plimsoll_api::wire::meta::{Bare, OwnerReference};
+use plimsoll_api::wire::meta::{OwnerReference, PartialObject};
 use plimsoll_api::wire::pod::Pod;
 use plimsoll_api::wire::workload::{Autoscaler, PodOutline, Workload, WorkloadSpec};
 use plimsoll_api::wire::{StringMap, Text};
 use plimsoll_api::{Error, Notice, Result};
 use plimsoll_objects::{Object, Objects};
 
-use super::template::{Blueprint, HASH_LABEL, schedules_alike};
+use super::template::{Dependents, HASH_LABEL, schedules_alike};
 use super::what_if::SCALABLE;
 use super::{Edits, MAX_COPIED_TEXT, MAX_PODS, MAX_TEXT, Scale, WhatIf, check_size, take, unbind};
 
@@ -53,7 +53,7 @@ pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
     let mut targets: BTreeMap<Key, Option<u32>> = BTreeMap::new();
     for object in kinds().flat_map(|kind| objects.of(kind)).filter(|object| !object.observed) {
         // What another controller made is not a manifest, even if its uid was stripped.
-        if object.parse::<Bare>()?.metadata.controller().is_none() {
+        if object.parse::<PartialObject>()?.metadata.controller().is_none() {
             targets.insert(key_of(object), None);
         }
     }
@@ -82,9 +82,9 @@ pub(super) fn edits(objects: &Objects, what_if: &WhatIf) -> Result<Edits> {
 }
 
 /// Knows which pods each workload has.
-pub struct Census<'a>(Expander<'a>);
+pub struct WorkloadPods<'a>(Expander<'a>);
 
-impl<'a> Census<'a> {
+impl<'a> WorkloadPods<'a> {
     pub fn new(objects: &'a Objects) -> Result<Self> {
         Expander::new(objects).map(Self)
     }
@@ -202,7 +202,7 @@ impl<'a> Expander<'a> {
             (Some(set), _) if *kind == Kind::StatefulSet => {
                 let names = ordinals.map(|ordinal| Text::from(format!("{name}-{ordinal}")));
                 let names = names.filter(|name| !kept_names.contains(name)).take(missing);
-                self.add_stateful_pods(set, &self.blueprint(set, &existing)?, names)?;
+                self.add_stateful_pods(set, &self.dependents(set, &existing)?, names)?;
             }
             (None, _) if *kind == Kind::StatefulSet => {
                 let error = Error::new(format!("cannot scale StatefulSet {namespace}/{name} up from its pods alone"));
@@ -215,7 +215,7 @@ impl<'a> Expander<'a> {
                 let model = self.edits.make(Kind::Pod, stem(name), &pod, sibling)?;
                 self.add_copies(&model, missing, origin)?;
             }
-            (_, None) => self.add_from_template(origin, self.blueprint(origin, &existing)?, missing)?,
+            (_, None) => self.add_from_template(origin, self.dependents(origin, &existing)?, missing)?,
         }
         let change = match (existing.len(), replaces) {
             (0, _) if asked.is_none() => return Ok(None),
@@ -267,7 +267,12 @@ impl<'a> Expander<'a> {
         };
         let mut controllers: Vec<&Object> = self.objects.get(*kind, namespace, name).into_iter().collect();
         for part in parts.iter().filter(|part| part.namespace == *namespace && part.name.starts_with(stem(name))) {
-            if part.parse::<Bare>()?.metadata.controller().is_some_and(|owner| referent(namespace, owner) == *key) {
+            if part
+                .parse::<PartialObject>()?
+                .metadata
+                .controller()
+                .is_some_and(|owner| referent(namespace, owner) == *key)
+            {
                 controllers.push(part);
             }
         }
@@ -277,17 +282,17 @@ impl<'a> Expander<'a> {
     }
 
     /// What the workload's controller would create, with the sidecars that its `existing` pods were given.
-    fn blueprint(&self, workload: &Object, existing: &[&Object]) -> Result<Blueprint> {
-        let mut blueprint = Blueprint::of(workload)?;
+    fn dependents(&self, workload: &Object, existing: &[&Object]) -> Result<Dependents> {
+        let mut dependents = Dependents::of(workload)?;
         if let Some(running) = existing.first() {
             let before = self.objects.observed(workload.kind, &workload.namespace, &workload.name);
-            blueprint.inject_as_in(running, &spec_of(before.unwrap_or(workload))?.template.spec)?;
+            dependents.inject_as_in(running, &spec_of(before.unwrap_or(workload))?.template.spec)?;
         }
-        Ok(blueprint)
+        Ok(dependents)
     }
 
-    fn add_from_template(&mut self, workload: &Object, blueprint: Blueprint, number: usize) -> Result<()> {
-        let Blueprint { pod, replica_set, .. } = blueprint;
+    fn add_from_template(&mut self, workload: &Object, dependents: Dependents, number: usize) -> Result<()> {
+        let Dependents { pod, replica_set, .. } = dependents;
         if let Some((name, set)) = replica_set {
             let set = self.edits.make(Kind::ReplicaSet, &name, &set, workload)?;
             self.edits.remove(&set);
@@ -314,12 +319,12 @@ impl<'a> Expander<'a> {
     fn add_stateful_pods(
         &mut self,
         set: &Object,
-        blueprint: &Blueprint,
+        dependents: &Dependents,
         names: impl Iterator<Item = Text>,
     ) -> Result<()> {
         let names = Vec::from_iter(names);
         // Refuse at once what would pass a limit only after many seconds.
-        let (example, claims) = blueprint.stateful_pod(&set.name);
+        let (example, claims) = dependents.stateful_pod(&set.name);
         self.edits.claims += names.len() * claims.len();
         if self.edits.claims > MAX_PODS {
             let most = grouped(MAX_PODS as u64);
@@ -328,7 +333,7 @@ impl<'a> Expander<'a> {
         check_size(self.edits.text_size + names.len() * example.to_string().len(), MAX_TEXT, set)?;
         for name in names {
             self.objects.cancel.checkpoint();
-            let (pod, claims) = blueprint.stateful_pod(&name);
+            let (pod, claims) = dependents.stateful_pod(&name);
             // A claim outlives its pod, and ties the next one to its volume.
             for (claim_name, claim) in claims {
                 if self.objects.get(Kind::PersistentVolumeClaim, &set.namespace, &claim_name).is_none() {
@@ -359,7 +364,7 @@ fn spec_of(object: &Object) -> Result<WorkloadSpec> {
 fn members(objects: &Objects) -> Result<Members<'_>> {
     let mut parents: BTreeMap<Key, Option<Key>> = BTreeMap::new();
     for kind in [Kind::ReplicaSet, Kind::ReplicationController, Kind::Job] {
-        for (object, part) in objects.parse_all::<Bare>(kind)? {
+        for (object, part) in objects.parse_all::<PartialObject>(kind)? {
             parents.insert(key_of(object), part.metadata.controller().map(|owner| referent(&object.namespace, owner)));
         }
     }

@@ -16,6 +16,15 @@ use super::requests;
 const BUILT_IN_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
+/// Where a pod's spec comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A manifest or a template, which has yet to be admitted.
+    Manifest,
+    /// An API server has admitted and stored it.
+    Stored,
+}
+
 #[derive(Debug, Default)]
 pub struct Admission {
     priority_classes: BTreeMap<Text, PriorityClass>,
@@ -45,13 +54,13 @@ impl Admission {
         Ok(admission)
     }
 
-    /// Fills in a pod. One that `was_admitted` keeps what it got then, whatever the policies say today.
-    pub fn admit(&self, namespace: &str, spec: &mut PodSpec, was_admitted: bool, remarks: &mut Vec<Remark>) {
+    /// Fills in a pod. One that was stored keeps what it got then, whatever the policies say today.
+    pub fn admit(&self, namespace: &str, spec: &mut PodSpec, origin: Origin, remarks: &mut Vec<Remark>) {
         apply_defaults(spec);
         if spec.priority.is_none() {
             self.resolve_priority(spec, remarks);
         }
-        if was_admitted {
+        if origin == Origin::Stored {
             return;
         }
         if let Some(defaults) = self.default_requests.get(namespace) {

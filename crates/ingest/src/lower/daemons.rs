@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use plimsoll_api::kind::Kind;
 use plimsoll_api::text::grouped;
-use plimsoll_api::wire::meta::{Bare, OwnerReference};
+use plimsoll_api::wire::meta::{OwnerReference, PartialObject};
 use plimsoll_api::wire::pod::{PodSpec, Toleration};
 use plimsoll_api::wire::workload::Workload;
 use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::{Node, NodeSelector, Pod, PodRules, Role, Taint, TaintEffect};
 use plimsoll_objects::Objects;
 
+use super::admission::Origin;
 use super::pods::{self, Context, Lowerer, Remarks};
 use crate::expand::MAX_PODS;
 
@@ -39,7 +40,7 @@ pub fn lower(objects: &Objects, context: &Context, pods: &[Pod], remarks: &mut R
         let owner = OwnerReference { kind: Kind::DaemonSet.name().into(), name: object.name.clone(), controller: true };
         template.metadata.owner_references = vec![owner];
         add_tolerations(&mut template.spec);
-        daemons.push(lowerer.lower(&object.namespace, &object.name, template, false));
+        daemons.push(lowerer.lower(&object.namespace, &object.name, template, Origin::Manifest));
     }
     remarks.absorb(lowerer.remarks);
     daemons.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
@@ -53,7 +54,7 @@ pub fn roll_out(objects: &Objects, daemons: &[Pod], nodes: &[Node], pods: &mut V
     let before = pods.len();
     for daemon in daemons {
         let Some(object) = objects.get(Kind::DaemonSet, &daemon.namespace, &daemon.name) else { continue };
-        if object.observed || object.parse::<Bare>()?.metadata.creation_timestamp.is_some() {
+        if object.observed || object.parse::<PartialObject>()?.metadata.creation_timestamp.is_some() {
             continue;
         }
         let mut served = BTreeSet::new();

@@ -15,7 +15,7 @@ use plimsoll_engine::model::{
     ARCH_LABEL, CPU, EPHEMERAL_STORAGE, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, MEMORY, OS_LABEL, PODS, POOL_LABEL, Pod,
     REGION_LABEL, Role, ZONE_LABEL, is_gpu,
 };
-use plimsoll_import::pools::{Site, select};
+use plimsoll_import::pools::{Cloud, select};
 use plimsoll_objects::nodes::ObservedNode;
 
 const GENERIC: &str = "generic";
@@ -45,10 +45,10 @@ const MACHINE_WORDS: [&str; 9] =
     ["instance", "machine", "arch", "capacity", "spot", "gpu", "accelerator", "sku", "cpu"];
 
 /// The pools, and a notice that says where they come from.
-pub fn constraint(site: &Site<'_>, nodes: &[ObservedNode], pods: &[Pod]) -> (ConstraintSpec, Notice) {
+pub fn constraint(cloud: &Cloud<'_>, nodes: &[ObservedNode], pods: &[Pod]) -> (ConstraintSpec, Notice) {
     let node_pools = from_nodes(nodes, pods);
     if node_pools.is_empty() {
-        let (spec, sizes) = match from_catalogue(site) {
+        let (spec, sizes) = match from_catalogue(cloud) {
             Some(spec) => (spec, "the price list's amd64 types"),
             None => (only(generic_pool()), "built-in sizes from 2 to 64 cores"),
         };
@@ -72,17 +72,17 @@ fn only(pool: Pool) -> ConstraintSpec {
 }
 
 /// The generic pool with real types, if a price list gives their sizes.
-fn from_catalogue(site: &Site<'_>) -> Option<ConstraintSpec> {
-    site.prices.rows().next()?;
+fn from_catalogue(cloud: &Cloud<'_>) -> Option<ConstraintSpec> {
+    cloud.prices.rows().next()?;
     let selector = InstanceSelector { architectures: vec!["amd64".into()], ..InstanceSelector::default() };
     let mut pool = Pool { instance_selector: Some(selector), node_templates: Vec::new(), ..generic_pool() };
     let zones: BTreeSet<&Text> =
-        site.prices.rows().map(|row| &row.availability_zone).filter(|zone| !zone.is_empty()).collect();
+        cloud.prices.rows().map(|row| &row.availability_zone).filter(|zone| !zone.is_empty()).collect();
     if !zones.is_empty() {
         pool.availability_zones = zones.into_iter().cloned().collect();
     }
     let mut spec = only(pool);
-    select(&mut spec, site, &mut Vec::new()).ok().map(|_| spec)
+    select(&mut spec, cloud, &mut Vec::new()).ok().map(|_| spec)
 }
 
 /// Whether more such nodes could be had.

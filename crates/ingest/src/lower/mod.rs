@@ -27,10 +27,10 @@ use plimsoll_api::basis::{Basis, Caveats};
 use plimsoll_api::gardener::Generation;
 use plimsoll_api::kind::Kind;
 use plimsoll_api::wire::constraint::{ConstraintRef, ConstraintSpec};
-use plimsoll_api::wire::meta::Bare;
+use plimsoll_api::wire::meta::PartialObject;
 use plimsoll_api::{Notice, Result};
 use plimsoll_engine::model::{Cluster, Input, Labels, Name, Pod, Timestamp};
-use plimsoll_import::pools::{Site, prioritise};
+use plimsoll_import::pools::{Cloud, prioritise};
 use plimsoll_import::price_list::PriceList;
 use plimsoll_objects::Objects;
 
@@ -91,13 +91,19 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let context = pods::Context::read(objects, &mut notices)?;
     let (mut pods, mut remarks) = pods::lower_all(objects, &context)?;
     let daemons = daemons::lower(objects, &context, &pods, &mut remarks)?;
-    let reservations = reservations::lower((objects, settings), &context, (&mut pods, &mut remarks), &mut notices)?;
+    let reservations = reservations::lower(
+        objects,
+        (settings.now, &settings.what_if),
+        &context,
+        (&mut pods, &mut remarks),
+        &mut notices,
+    )?;
     let claimants = std::mem::take(&mut remarks.claimants);
     notices.extend(remarks.notices());
 
-    let site = Site::new(prices, &seen_nodes);
-    let pools = pools::Declared::find(objects)?.with_imports(objects, &site, &mut notices)?;
-    let mut pools = pools.or_inferred(&site, &seen_nodes, &pods, &mut notices);
+    let cloud = Cloud::new(prices, &seen_nodes);
+    let pools = pools::Declared::find(objects)?.with_imports(objects, &cloud, &mut notices)?;
+    let mut pools = pools.or_inferred(&cloud, &seen_nodes, &pods, &mut notices);
     prioritise(objects, &mut pools.spec, &mut notices)?;
     nodes::enlist(&mut seen_nodes, &pools.spec);
     nodes::keep_system_pools(&seen_nodes, &mut pools.spec);
@@ -113,7 +119,13 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
     let namespaces = namespaces(objects, pods.iter().chain(&daemons))?;
     let mut cluster = Cluster { nodes, pods, daemons, namespaces, ..Cluster::default() };
     claims::lower(objects, &claimants, &pools, &mut cluster, &mut constraint)?;
-    let caveats = scale_in::lower((objects, as_read), (&pools, &constraint), settings, &mut cluster, &mut notices)?;
+    let caveats = scale_in::lower(
+        (objects, as_read),
+        (&pools, &constraint),
+        (settings.now, settings.assume_complete),
+        &mut cluster,
+        &mut notices,
+    )?;
     let mut input = Input { cluster, constraint, feedback, now: settings.now, clocks };
     plimsoll_engine::headroom::add_stand_ins(&mut input);
     let Input { cluster, constraint, .. } = &mut input;
@@ -138,7 +150,7 @@ pub fn lower(objects: &Objects, prices: &PriceList, settings: &Settings) -> Resu
 fn namespaces<'a>(objects: &Objects, pods: impl Iterator<Item = &'a Pod>) -> Result<BTreeMap<Name, Labels>> {
     let named = |name: &Name, labels: Labels| labels.with([(NAMESPACE_NAME_LABEL.into(), name.clone())]);
     let mut namespaces = BTreeMap::new();
-    for (object, namespace) in objects.parse_all::<Bare>(Kind::Namespace)? {
+    for (object, namespace) in objects.parse_all::<PartialObject>(Kind::Namespace)? {
         let name = Name::from(&*object.name);
         namespaces.insert(name.clone(), named(&name, selectors::labels(&namespace.metadata.labels)));
     }

@@ -12,7 +12,7 @@ use plimsoll_engine::model::{Controller, Pod, Resources, Role};
 use plimsoll_objects::{Object, Objects};
 use rayon::prelude::*;
 
-use super::admission::Admission;
+use super::admission::{Admission, Origin};
 use super::claims::Claimant;
 use super::default_spread::Siblings;
 use super::interner::Interner;
@@ -78,8 +78,9 @@ pub fn lower_all(objects: &Objects, context: &Context) -> Result<(Vec<Pod>, Rema
             let mut pod: wire::Pod = object.parse()?;
             if !pod.status.is_finished() {
                 check(object, &pod)?;
-                let was_admitted = object.observed || (!pod.spec.node_name.is_empty() && !pod.status.phase.is_empty());
-                let mut lowered = lowerer.convert(&object.namespace, &object.name, &mut pod, was_admitted);
+                let is_stored = object.observed || (!pod.spec.node_name.is_empty() && !pod.status.phase.is_empty());
+                let origin = if is_stored { Origin::Stored } else { Origin::Manifest };
+                let mut lowered = lowerer.convert(&object.namespace, &object.name, &mut pod, origin);
                 if lowered.node.is_some() && lowered.role == Role::Workload {
                     let successor = templates.requests_in_place_of(&lowered, &pod.spec)?;
                     lowered.eviction.successor_requests =
@@ -124,9 +125,8 @@ impl<'a> Lowerer<'a> {
         Self { context, interner: Interner::default(), remarks: Remarks::default() }
     }
 
-    /// `was_admitted` tells a pod that an API server has stored from a manifest or a template.
-    pub fn lower(&mut self, namespace: &str, name: &str, mut pod: wire::Pod, was_admitted: bool) -> Pod {
-        let lowered = self.convert(namespace, name, &mut pod, was_admitted);
+    pub fn lower(&mut self, namespace: &str, name: &str, mut pod: wire::Pod, origin: Origin) -> Pod {
+        let lowered = self.convert(namespace, name, &mut pod, origin);
         self.remarks.claimants.extend(Claimant::of(&lowered, pod.spec, pod.status));
         lowered
     }
@@ -144,15 +144,15 @@ impl<'a> Lowerer<'a> {
     }
 
     /// All but its claims. The pod is left as admitted, and without its labels.
-    fn convert(&mut self, namespace: &str, name: &str, pod: &mut wire::Pod, was_admitted: bool) -> Pod {
+    fn convert(&mut self, namespace: &str, name: &str, pod: &mut wire::Pod, origin: Origin) -> Pod {
         let wire::Pod { metadata, spec, status } = pod;
         let (Context { admission, profiles, siblings }, interner) = (self.context, &mut self.interner);
         let mut remarks = Vec::new();
-        admission.admit(namespace, spec, was_admitted, &mut remarks);
+        admission.admit(namespace, spec, origin, &mut remarks);
 
         let known_profile = profiles.get(&spec.scheduler_name);
         let profile = known_profile.unwrap_or(&profiles.stock);
-        let subject = rules::Subject { namespace, labels: &metadata.labels, spec, was_admitted };
+        let subject = rules::AdmittedPod { namespace, labels: &metadata.labels, spec, origin };
         let siblings = || siblings.of((namespace, &metadata.labels), metadata.controller(), !spec.node_name.is_empty());
         let mut rules = rules::lower(&subject, profile, siblings, &mut remarks);
         if known_profile.is_none() {
@@ -162,10 +162,12 @@ impl<'a> Lowerer<'a> {
         let (mut requests, assumed) = requests::effective(spec, status);
         requests.retain(|resource, _| !profile.ignores(resource));
         if requests.is_empty() && role(metadata) == Role::Workload && metadata.deletion_timestamp.is_none() {
-            let phrase = match (spec.node_name.is_empty(), was_admitted) {
+            let phrase = match (spec.node_name.is_empty(), origin) {
                 (false, _) => Some("running pods that request nothing make their nodes look emptier than they are"),
-                (true, false) => Some("pods that request nothing take only a slot, so the plan is too small for them"),
-                (true, true) => None,
+                (true, Origin::Manifest) => {
+                    Some("pods that request nothing take only a slot, so the plan is too small for them")
+                }
+                (true, Origin::Stored) => None,
             };
             remarks.extend(phrase.map(|phrase| ("NoRequests", phrase.into())));
         }

@@ -12,7 +12,7 @@ use plimsoll_api::wire::node::Taint;
 use plimsoll_api::wire::{StringMap, Text};
 use plimsoll_api::{Error, Notice, Result, node_labels};
 use plimsoll_engine::model::{BackoffPolicy, Constraint, Limits, Name, OS_LABEL, PODS, Pod, Pool, Template};
-use plimsoll_import::pools::{self as imported, Site};
+use plimsoll_import::pools::{self as imported, Cloud};
 use plimsoll_import::price_list::Query;
 use plimsoll_objects::nodes::ObservedNode;
 use plimsoll_objects::{Object, Objects, gardener};
@@ -49,24 +49,31 @@ impl<'a> Declared<'a> {
     }
 
     /// Adds what the catalogue and other tools' files say.
-    pub fn with_imports(mut self, objects: &Objects, site: &Site<'_>, notices: &mut Vec<Notice>) -> Result<Self> {
+    pub fn with_imports(mut self, objects: &Objects, cloud: &Cloud<'_>, notices: &mut Vec<Notice>) -> Result<Self> {
         self.gardener = plimsoll_import::gardener::adapt(objects, &mut self.spec, notices)?;
         if let Some(object) = self.object {
             notices.extend(imported::overruled(objects));
-            self.is_catalogue = imported::select(&mut self.spec, site, notices).map_err(|error| object.blame(error))?;
+            self.is_catalogue =
+                imported::select(&mut self.spec, cloud, notices).map_err(|error| object.blame(error))?;
             self.is_catalogue |= self.spec.node_pools.iter().any(|pool| objects.catalogue_pools.contains(&pool.name));
-        } else if let Some((reference, spec)) = imported::import(objects, site, notices)? {
+        } else if let Some((reference, spec)) = imported::import(objects, cloud, notices)? {
             (self.reference, self.spec, self.is_catalogue) = (reference, spec, true);
         }
         Ok(self)
     }
 
     /// Falls back on the pools that the cluster shows, if none is declared.
-    pub fn or_inferred(self, site: &Site<'_>, nodes: &[ObservedNode], pods: &[Pod], notices: &mut Vec<Notice>) -> Self {
+    pub fn or_inferred(
+        self,
+        cloud: &Cloud<'_>,
+        nodes: &[ObservedNode],
+        pods: &[Pod],
+        notices: &mut Vec<Notice>,
+    ) -> Self {
         if !self.spec.node_pools.is_empty() {
             return self;
         }
-        let (spec, notice) = super::infer::constraint(site, nodes, pods);
+        let (spec, notice) = super::infer::constraint(cloud, nodes, pods);
         notices.push(notice);
         Self { reference: ConstraintRef::default(), spec, object: None, ..self }
     }

@@ -10,21 +10,22 @@ use plimsoll_engine::model::{
     TaintEffect, Toleration, Weighted,
 };
 
+use super::admission::Origin;
 use super::pods::Remark;
 use super::profiles::Profile;
 use super::selectors::{self, Invalid};
 
 /// A pod after admission.
-pub struct Subject<'a> {
+pub struct AdmittedPod<'a> {
     pub namespace: &'a str,
     pub labels: &'a StringMap,
     pub spec: &'a PodSpec,
-    pub was_admitted: bool,
+    pub origin: Origin,
 }
 
 /// `siblings` gives the selector for the profile's default spread, and is asked only if that applies.
 pub fn lower(
-    pod: &Subject<'_>,
+    pod: &AdmittedPod<'_>,
     profile: &Profile,
     siblings: impl FnOnce() -> Option<Selector>,
     remarks: &mut Vec<Remark>,
@@ -102,7 +103,7 @@ fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
     containers.flat_map(|container| &container.ports).filter(|port| port.host_port != 0).map(lower).collect()
 }
 
-fn add_pod_terms(pod: &Subject<'_>, rules: &mut PodRules) -> Result<(), Invalid> {
+fn add_pod_terms(pod: &AdmittedPod<'_>, rules: &mut PodRules) -> Result<(), Invalid> {
     let Some(affinity) = &pod.spec.affinity else { return Ok(()) };
     let kinds =
         [(&affinity.pod_affinity, &mut rules.affinity, 1), (&affinity.pod_anti_affinity, &mut rules.anti_affinity, -1)];
@@ -116,7 +117,7 @@ fn add_pod_terms(pod: &Subject<'_>, rules: &mut PodRules) -> Result<(), Invalid>
     Ok(())
 }
 
-fn pod_term(pod: &Subject<'_>, term: &wire::PodTerm) -> Result<PodTerm, Invalid> {
+fn pod_term(pod: &AdmittedPod<'_>, term: &wire::PodTerm) -> Result<PodTerm, Invalid> {
     if term.topology_key.is_empty() {
         return Err("a pod affinity term has no topologyKey".into());
     }
@@ -124,7 +125,8 @@ fn pod_term(pod: &Subject<'_>, term: &wire::PodTerm) -> Result<PodTerm, Invalid>
     if let Some(stated) = &term.label_selector {
         selector = selectors::label_selector(stated)?;
         // The API server merges these keys once, at creation. What it wrote stands even if the pod's labels change.
-        let is_merged = |key: &Text| pod.was_admitted && stated.match_expressions.iter().any(|own| own.key == *key);
+        let is_merged =
+            |key: &Text| pod.origin == Origin::Stored && stated.match_expressions.iter().any(|own| own.key == *key);
         let unmerged = |keys: &[Text]| keys.iter().filter(|key| !is_merged(key)).cloned().collect::<Vec<_>>();
         merge_keys(&mut selector, pod.labels, &unmerged(&term.match_label_keys), Operator::In);
         merge_keys(&mut selector, pod.labels, &unmerged(&term.mismatch_label_keys), Operator::NotIn);
@@ -147,7 +149,7 @@ fn merge_keys(selector: &mut Selector, labels: &StringMap, keys: &[Text], operat
     }
 }
 
-fn add_spread(pod: &Subject<'_>, rules: &mut PodRules) -> Result<(), Invalid> {
+fn add_spread(pod: &AdmittedPod<'_>, rules: &mut PodRules) -> Result<(), Invalid> {
     for constraint in &pod.spec.topology_spread_constraints {
         check_spread(constraint)?;
         let mut selector = Selector::default();

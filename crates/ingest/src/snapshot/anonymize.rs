@@ -10,7 +10,7 @@ use plimsoll_api::time::{Span, Time};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::places::{self, Place};
+use super::field_classes::{self, FieldClass};
 use super::pseudonyms::{Pseudonyms, is_public, words};
 
 /// A string in CEL, with the function that parses it if there is one.
@@ -35,7 +35,7 @@ const TEXT_FUNCTIONS: [&str; 12] = [
 
 /// What the objects hold. Stand-ins can be chosen only once all have been seen.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct PrivateValues {
     /// The keys of annotations that a baseline selects by.
     selected: BTreeSet<String>,
     /// The private words, and the public ones that their stand-ins must sort among.
@@ -49,7 +49,7 @@ pub struct Survey {
     values: BTreeSet<(String, String)>,
 }
 
-impl Survey {
+impl PrivateValues {
     pub fn new(selected: BTreeSet<String>) -> Self {
         Self { selected, ..Self::default() }
     }
@@ -61,21 +61,21 @@ impl Survey {
         let names = pools.chain(["namespace", "name"].map(|field| &object["metadata"][field]));
         seen.extend(names.filter_map(Value::as_str).flat_map(words).map(String::from));
         let mut note = |text: &str| seen.extend(words(text).into_iter().filter(|it| !is_public(it)).map(String::from));
-        places::visit(object, &|key| selected.contains(key), &mut |text, place| {
+        field_classes::visit(object, &|key| selected.contains(key), &mut |text, place| {
             match place {
-                Place::Fixed => return,
-                Place::Other if is_figure(text) => return,
-                Place::Name | Place::Other => {}
-                Place::Address => addresses.extend(text.parse::<IpAddr>()),
-                Place::Catalogue => _ = kept.insert(text.clone()),
-                Place::ValueOf(key) => _ = values.insert((key.into(), text.clone())),
-                Place::OrderedKey => _ = inspected.insert(text.clone()),
-                Place::Cel if looks_into_text(text) => {
+                FieldClass::Fixed => return,
+                FieldClass::Other if is_figure(text) => return,
+                FieldClass::Name | FieldClass::Other => {}
+                FieldClass::Address => addresses.extend(text.parse::<IpAddr>()),
+                FieldClass::Catalogue => _ = kept.insert(text.clone()),
+                FieldClass::ValueOf(key) => _ = values.insert((key.into(), text.clone())),
+                FieldClass::OrderedKey => _ = inspected.insert(text.clone()),
+                FieldClass::Cel if looks_into_text(text) => {
                     kept.extend(identifiers(text).map(String::from));
                     inspected.extend(identifiers(text).map(String::from));
                     return;
                 }
-                Place::Cel => {
+                FieldClass::Cel => {
                     let code = with_literals(text, |literal| {
                         note(literal);
                         String::new()
@@ -109,12 +109,14 @@ impl Anonymizer {
     /// The object must have been surveyed.
     pub fn rewrite(&self, object: &mut Value) {
         let stand_in = |text: &str| if self.kept.contains(text) { text.into() } else { self.pseudonyms.of(text) };
-        places::visit(object, &|key| self.selected.contains(key), &mut |text, place| match place {
-            Place::Fixed => {}
-            Place::Other if is_figure(text) => {}
-            Place::Cel if looks_into_text(text) => {}
-            Place::Cel => *text = with_literals(text, stand_in),
-            Place::Address => *text = text.parse().map_or_else(|_| stand_in(text), |it| self.address(it).to_string()),
+        field_classes::visit(object, &|key| self.selected.contains(key), &mut |text, place| match place {
+            FieldClass::Fixed => {}
+            FieldClass::Other if is_figure(text) => {}
+            FieldClass::Cel if looks_into_text(text) => {}
+            FieldClass::Cel => *text = with_literals(text, stand_in),
+            FieldClass::Address => {
+                *text = text.parse().map_or_else(|_| stand_in(text), |it| self.address(it).to_string())
+            }
             _ => *text = stand_in(text),
         });
     }

@@ -5,8 +5,8 @@
 
 mod annotations;
 mod anonymize;
-mod decided;
-mod places;
+mod decision;
+mod field_classes;
 mod pseudonyms;
 
 use std::borrow::Cow;
@@ -27,9 +27,9 @@ use serde_json::{Map, Value, json};
 use crate::expand::{WhatIf, expand};
 use crate::lower::{Scenario, Settings, lower};
 use annotations::Selected;
-use anonymize::{Anonymizer, Survey};
+use anonymize::{Anonymizer, PrivateValues};
 
-pub use decided::Decided;
+pub use decision::DecisionRecord;
 
 /// How much of the objects' text is worked on at a time. Pods that are made from one template share theirs, so a
 /// snapshot can be far larger than its input.
@@ -67,7 +67,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn anonymized(self) -> Result<Self> {
-        let mut survey = Survey::new(self.selected.keys());
+        let mut survey = PrivateValues::new(self.selected.keys());
         self.head.iter().for_each(|object| survey.add(&mut object.clone()));
         for batch in self.batches() {
             let reduced: Vec<Result<Value>> = batch.par_iter().map(|object| self.reduced(object)).collect();

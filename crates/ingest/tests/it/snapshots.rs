@@ -129,7 +129,7 @@ fn a_decision_keeps_what_the_provider_and_the_loop_added() {
     (node.pool, node.template, node.price, node.protection) = (Some(0), Some(0), price, Some("it is pinned".into()));
     planned.clocks = Some(Clocks([("n".into(), planned.now)].into()));
 
-    let decided = snapshot::Decided::new(objects.into(), &lowered, &planned, Default::default());
+    let decided = snapshot::DecisionRecord::new(objects.into(), &lowered, &planned, Default::default());
     let list = decided.capture(&Default::default(), &Default::default()).unwrap();
     assert!(list.contains(r#""flags":["--now=2026-06-01T12:00:00Z"]"#), "{list}");
     assert_eq!(model(&scenario(&[list]).input), model(&planned));

@@ -5,7 +5,7 @@ mod kinds;
 mod mistakes;
 mod newest;
 pub mod number;
-mod shape;
+mod recognise;
 pub mod sheet;
 mod source;
 mod split;
@@ -99,7 +99,7 @@ impl Reader {
         }
         let (source, documents) = Source::scan(name, bytes, &self.cancel)?;
         let source = Arc::new(source);
-        let is_dump = shape::is_cluster_info_dump(&source, &documents);
+        let is_dump = recognise::is_cluster_info_dump(&source, &documents);
         let pods_before = self.count_of(Kind::Pod);
         for document in documents {
             self.add(&source, document, None)?;
@@ -180,18 +180,18 @@ impl Reader {
         }
         let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?;
-        paths.retain(|path| !shape::is_hidden(path));
+        paths.retain(|path| !recognise::is_hidden(path));
         paths.sort();
-        if shape::is_cluster_info_folder(&paths) {
+        if recognise::is_cluster_info_folder(&paths) {
             let folders = paths.iter().filter(|path| path.is_dir()).filter_map(|path| path.file_name());
             self.dumped.get_or_insert_default().extend(folders.map(|name| name.to_string_lossy().into()));
         }
         for path in paths {
             if path.is_dir() {
                 self.read_folder(&path, visited)?;
-            } else if shape::may_hold_objects(&path) && path.is_file() {
+            } else if recognise::may_hold_objects(&path) && path.is_file() {
                 self.read_member(&path, decode::read(&path)?)?;
-            } else if shape::is_packed_otherwise(&path) {
+            } else if recognise::is_packed_otherwise(&path) {
                 self.leave_out(&path);
             }
         }
@@ -204,12 +204,12 @@ impl Reader {
         for entry in tar::Archive::new(bytes).entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
             let (path, form) = (Path::new(name).join(entry.path().map_err(damaged)?), entry.header().entry_type());
-            let may_hold_objects = shape::may_hold_objects(&path);
-            if shape::is_hidden(&path) {
+            let may_hold_objects = recognise::may_hold_objects(&path);
+            if recognise::is_hidden(&path) {
                 continue;
             }
             // A sparse member could unpack to any size.
-            if shape::is_packed_otherwise(&path) || (may_hold_objects && form.is_gnu_sparse()) {
+            if recognise::is_packed_otherwise(&path) || (may_hold_objects && form.is_gnu_sparse()) {
                 self.leave_out(&path);
             } else if may_hold_objects && form.is_file() {
                 let mut content = Vec::new();
@@ -237,11 +237,11 @@ impl Reader {
     /// Reads a file that the user did not name, which may have nothing to do with Kubernetes.
     fn read_member(&mut self, path: &Path, bytes: Vec<u8>) -> Result<()> {
         let name = path.display().to_string();
-        if let Some(kind) = shape::refused_in_bundle(path, &bytes) {
+        if let Some(kind) = recognise::refused_in_bundle(path, &bytes) {
             self.note_gap(Gap::Refused(kind));
             return Ok(());
         }
-        let matters = shape::mentions_objects(&bytes);
+        let matters = recognise::mentions_objects(&bytes);
         match self.read_bytes(&name, bytes) {
             Err(_) if !matters => self.unreadable.push(name),
             other => other?,
@@ -281,14 +281,14 @@ impl Reader {
         }
         let kind = match kind_name {
             "" => {
-                if let Some(parts) = shape::debugging_snapshot(source, &header.span)? {
+                if let Some(parts) = recognise::debugging_snapshot(source, &header.span)? {
                     self.note_gap(Gap::DebuggingSnapshot);
                     return parts.into_iter().try_for_each(|(kind, part)| self.add(source, part, Some(("v1", kind))));
                 }
-                if gardener::is_bundle(&shape::keys(source, &header.span)) {
+                if gardener::is_bundle(&recognise::keys(source, &header.span)) {
                     return self.add_gardener(source, &header.span);
                 }
-                shape::guess_kind(source, &header.span, !header.name.is_empty())
+                recognise::guess_kind(source, &header.span, !header.name.is_empty())
             }
             _ => Kind::find(api_version, kind_name).or_else(|| kinds::kind_of(api_version, kind_name, &header.name)),
         };

@@ -19,9 +19,9 @@ const MAX_HEADERS: usize = 2_000_000;
 
 /// How many headers have been made of one text.
 #[derive(Default)]
-pub(super) struct Tally(AtomicUsize);
+pub(super) struct ObjectCount(AtomicUsize);
 
-impl Tally {
+impl ObjectCount {
     fn add_one(&self) -> Result<(), Fault> {
         if self.0.fetch_add(1, Ordering::Relaxed) < MAX_HEADERS {
             return Ok(());
@@ -49,21 +49,22 @@ pub(super) struct Header {
 
 /// The objects and lists of a text that may hold many values, one after another.
 pub(super) fn documents(json: &str, cancel: &CancellationToken) -> Result<Vec<Header>, Fault> {
-    let (mut cursor, mut found, tally) = (Cursor::new(json, 0).cancelled_by(cancel), Vec::new(), Tally::default());
+    let (mut cursor, mut found, count) =
+        (Cursor::new(json, 0).cancelled_by(cancel), Vec::new(), ObjectCount::default());
     while cursor.peek().is_some() {
-        found.extend(scan(&mut cursor, found.is_empty(), &tally)?);
+        found.extend(scan(&mut cursor, found.is_empty(), &count)?);
     }
     Ok(found)
 }
 
 /// Consumes one value. Scalars have no header.
-pub(super) fn scan(cursor: &mut Cursor<'_>, in_parallel: bool, tally: &Tally) -> Result<Option<Header>, Fault> {
+pub(super) fn scan(cursor: &mut Cursor<'_>, in_parallel: bool, count: &ObjectCount) -> Result<Option<Header>, Fault> {
     cursor.checkpoint();
     let mut header = Header::default();
     let first = cursor.peek();
     let start = cursor.offset();
     match first {
-        Some(b'[') => header.items = Some(items(cursor, in_parallel, tally)?),
+        Some(b'[') => header.items = Some(items(cursor, in_parallel, count)?),
         Some(b'{') => cursor.members(|cursor, key| match (key, cursor.peek()) {
             ("kind", Some(b'"')) => {
                 header.repeated = header.repeated.or((!header.kind.is_empty()).then_some("kind"));
@@ -73,13 +74,13 @@ pub(super) fn scan(cursor: &mut Cursor<'_>, in_parallel: bool, tally: &Tally) ->
             ("metadata", Some(b'{')) => metadata(cursor, &mut header),
             ("items", Some(b'[')) => {
                 header.repeated = header.repeated.or(header.items.is_some().then_some("items"));
-                items(cursor, in_parallel, tally).map(|items| header.items = Some(items))
+                items(cursor, in_parallel, count).map(|items| header.items = Some(items))
             }
             _ => cursor.skip(),
         })?,
         _ => return cursor.skip().map(|()| None),
     }
-    tally.add_one()?;
+    count.add_one()?;
     header.span = start..cursor.offset();
     Ok(Some(header))
 }
@@ -111,10 +112,10 @@ struct Run<'a> {
 }
 
 /// Scans from the element at the cursor to the first one that starts at or after `limit`.
-fn run<'a>(mut cursor: Cursor<'a>, limit: usize, tally: &Tally) -> Result<Run<'a>, Fault> {
+fn run<'a>(mut cursor: Cursor<'a>, limit: usize, count: &ObjectCount) -> Result<Run<'a>, Fault> {
     let mut items = Vec::new();
     loop {
-        items.extend(scan(&mut cursor, false, tally)?);
+        items.extend(scan(&mut cursor, false, count)?);
         let has_ended = !cursor.advance(b']', false)?;
         if has_ended || (cursor.peek().is_some() && cursor.offset() >= limit) {
             return Ok(Run { items, cursor, has_ended });
@@ -126,26 +127,26 @@ fn run<'a>(mut cursor: Cursor<'a>, limit: usize, tally: &Tally) -> Result<Run<'a
 ///
 /// Where an element starts is only known by scanning all that is before it. To use more threads, we guess from
 /// how the second element starts, scan from each guess, and keep a run only if the one before it ends just there.
-fn items(cursor: &mut Cursor<'_>, in_parallel: bool, tally: &Tally) -> Result<Vec<Header>, Fault> {
+fn items(cursor: &mut Cursor<'_>, in_parallel: bool, count: &ObjectCount) -> Result<Vec<Header>, Fault> {
     cursor.open(b'[')?;
     if !cursor.advance(b']', true)? {
         return Ok(Vec::new());
     }
-    let mut all = run(cursor.clone(), if in_parallel { 0 } else { usize::MAX }, tally)?;
+    let mut all = run(cursor.clone(), if in_parallel { 0 } else { usize::MAX }, count)?;
     if !all.has_ended {
         let starts = guess_starts(cursor.text(), all.cursor.offset());
         let limits = starts[1..].par_iter().copied().chain([usize::MAX]);
         let scan_from = |(&start, limit): (&usize, usize)| {
             let mut cursor = all.cursor.clone();
             cursor.jump_to(start);
-            (start, limit, run(cursor, limit, tally))
+            (start, limit, run(cursor, limit, count))
         };
         let guessed: Vec<_> = starts.par_iter().zip(limits).map(scan_from).collect();
         for (start, limit, guess) in guessed {
             if all.has_ended || all.cursor.offset() >= limit {
                 continue;
             }
-            let mut next = if all.cursor.offset() == start { guess? } else { run(all.cursor, limit, tally)? };
+            let mut next = if all.cursor.offset() == start { guess? } else { run(all.cursor, limit, count)? };
             all.items.append(&mut next.items);
             all = Run { items: all.items, ..next };
         }
@@ -184,9 +185,9 @@ mod tests {
             let list = format!(r#"{{"items": [{}], "kind": "List"}}"#, items.join(", "));
             let text = format!("{list}\n{list}");
 
-            let parallel = scan(&mut Cursor::new(&text, 0), true, &Tally::default()).unwrap().unwrap();
+            let parallel = scan(&mut Cursor::new(&text, 0), true, &ObjectCount::default()).unwrap().unwrap();
             assert_eq!(parallel.items.as_ref().unwrap().len(), 40);
-            assert_eq!(Some(parallel), scan(&mut Cursor::new(&text, 0), false, &Tally::default()).unwrap());
+            assert_eq!(Some(parallel), scan(&mut Cursor::new(&text, 0), false, &ObjectCount::default()).unwrap());
         }
     }
 }

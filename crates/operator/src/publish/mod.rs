@@ -12,7 +12,7 @@ use std::time::Duration;
 use kube::{Client, Error};
 use plimsoll_api::advice::Advice;
 use plimsoll_api::time::Time;
-use plimsoll_api::wire::status::{Condition, Truth};
+use plimsoll_api::wire::status::{Condition, ConditionStatus};
 use plimsoll_control::Event;
 use serde_json::{Value, json};
 use tokio::sync::watch::Sender;
@@ -51,7 +51,7 @@ impl Verdict {
     }
 
     pub fn condition(&self, r#type: &str, generation: i64, stored: &[Condition], now: Time) -> Condition {
-        let status = if self.holds { Truth::True } else { Truth::False };
+        let status = if self.holds { ConditionStatus::True } else { ConditionStatus::False };
         let unchanged = stored.iter().find(|condition| condition.r#type == r#type && condition.status == status);
         Condition {
             r#type: r#type.into(),

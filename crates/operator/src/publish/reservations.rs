@@ -9,7 +9,7 @@ use plimsoll_api::kind::Kind;
 use plimsoll_api::time::Time;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::reservation::{ACCEPTED, ACTIVE_CAPACITY, BOOKING_EXPIRED, FAILED, PROVISIONED};
-use plimsoll_api::wire::status::{Condition, Truth};
+use plimsoll_api::wire::status::{Condition, ConditionStatus};
 use plimsoll_engine::model::Timestamp;
 use plimsoll_ingest::lower::{BOOKING, PATIENCE, Phase, Reservation};
 use plimsoll_objects::store::uid;
@@ -81,7 +81,7 @@ impl<'a> Sheet<'a> {
         let mut conditions: Vec<Condition> = Vec::deserialize(&stored["status"]["conditions"]).unwrap_or_default();
         for newer in given.into_iter().flatten() {
             match conditions.iter_mut().find(|it| it.r#type == newer.r#type) {
-                Some(older) if older.status != Truth::True => *older = newer,
+                Some(older) if older.status != ConditionStatus::True => *older = newer,
                 Some(_) => {}
                 None => conditions.push(newer),
             }
@@ -91,7 +91,7 @@ impl<'a> Sheet<'a> {
 
     /// Since when a condition has been true.
     fn since(&self, r#type: &str) -> Option<Timestamp> {
-        let found = self.conditions.iter().find(|it| it.r#type == r#type && it.status == Truth::True);
+        let found = self.conditions.iter().find(|it| it.r#type == r#type && it.status == ConditionStatus::True);
         found.map(|it| it.last_transition_time.0)
     }
 

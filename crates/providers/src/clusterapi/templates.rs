@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_api::Notice;
 use plimsoll_api::wire::constraint::Pool;
-use plimsoll_import::pools::{Site, import};
+use plimsoll_import::pools::{Cloud, import};
 use plimsoll_import::price_list::PriceList;
 use plimsoll_objects::nodes::ObservedNode;
 use plimsoll_objects::read::Reader;
@@ -86,10 +86,10 @@ impl<'a> Referents<'a> {
         if machine.bootstrap.config_ref.kind == "KubeadmConfigTemplate" {
             objects.push(self.follow(&machine.bootstrap.config_ref, namespace).await?);
         }
-        let mut site = self.follow(&cluster.spec.infrastructure_ref, namespace).await?;
-        if site["metadata"].is_object() {
-            site["metadata"]["name"] = json!(group.spec.cluster_name);
-            objects.push(site);
+        let mut cloud = self.follow(&cluster.spec.infrastructure_ref, namespace).await?;
+        if cloud["metadata"].is_object() {
+            cloud["metadata"]["name"] = json!(group.spec.cluster_name);
+            objects.push(cloud);
         }
         objects.retain(|object| !object.is_null());
         Ok(objects)
@@ -110,7 +110,7 @@ pub fn stated_pool(
     let imported = reader
         .read_bytes("Cluster API", list.to_string().into())
         .and_then(|()| reader.finish())
-        .and_then(|objects| import(&objects, &Site::new(prices, &nodes), &mut remarks));
+        .and_then(|objects| import(&objects, &Cloud::new(prices, &nodes), &mut remarks));
     notices.extend(remarks.into_iter().filter(|remark| running.is_empty() || remark.code == "PoolSettingIgnored"));
     let pool = imported.map_err(|error| error.to_string())?.and_then(|(_, mut spec)| spec.node_pools.pop());
     pool.ok_or_else(|| "its templates cannot be read".into())

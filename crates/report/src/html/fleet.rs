@@ -14,14 +14,14 @@ use crate::daemon_load::daemon_load;
 pub(super) const COLOURS: usize = 7;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fate {
+pub(super) enum Action {
     Goes { step: u32 },
     Bought { step: u32 },
     Awaited,
     Stays,
 }
 
-impl Fate {
+impl Action {
     /// Nodes that no step touches come last.
     fn step(self) -> u32 {
         match self {
@@ -31,12 +31,12 @@ impl Fate {
     }
 }
 
-pub(super) struct Host<'a> {
+pub(super) struct NodeView<'a> {
     pub name: &'a str,
     pub instance_type: &'a str,
     pub zone: &'a str,
     pub price: Price,
-    pub fate: Fate,
+    pub action: Action,
     /// Why it goes or stays.
     pub reason: &'a str,
     pub allocatable: &'a Resources,
@@ -48,7 +48,7 @@ pub(super) struct Host<'a> {
 
 pub(super) struct Fleet<'a> {
     /// Nodes of no pool are under the empty name.
-    pub pools: BTreeMap<&'a str, Vec<Host<'a>>>,
+    pub pools: BTreeMap<&'a str, Vec<NodeView<'a>>>,
     /// Those that request the most CPU, the largest first.
     pub namespaces: Vec<&'a Name>,
     pub pod_count: usize,
@@ -73,10 +73,10 @@ impl<'a> Fleet<'a> {
             };
             hosts[position].1.pods.push((&pods[assignment.pod], true));
         }
-        let mut pools: BTreeMap<_, Vec<Host<'_>>> = BTreeMap::new();
+        let mut pools: BTreeMap<_, Vec<NodeView<'_>>> = BTreeMap::new();
         hosts.into_iter().for_each(|(pool, host)| pools.entry(pool).or_default().push(host));
         pools.values_mut().for_each(|hosts| {
-            hosts.sort_by_key(|host| (host.fate.step(), host.fate, std::cmp::Reverse(host.price.hourly)))
+            hosts.sort_by_key(|host| (host.action.step(), host.action, std::cmp::Reverse(host.price.hourly)))
         });
 
         let mut cpu: BTreeMap<&Name, i64> = BTreeMap::new();
@@ -91,27 +91,27 @@ impl<'a> Fleet<'a> {
 }
 
 /// Existing, then new, then awaited nodes, each with its pool and with no pods yet.
-fn hosts<'a>(input: &'a Input, plan: &'a Plan, advice: &'a Advice) -> Vec<(&'a str, Host<'a>)> {
+fn hosts<'a>(input: &'a Input, plan: &'a Plan, advice: &'a Advice) -> Vec<(&'a str, NodeView<'a>)> {
     let removed = advice
         .spec
         .scale_in_plan
         .items
         .iter()
-        .map(|item| (&*item.node_name, (Fate::Goes { step: item.step }, &*item.reason)));
+        .map(|item| (&*item.node_name, (Action::Goes { step: item.step }, &*item.reason)));
     let fates: HashMap<_, _> = removed
-        .chain(advice.status.kept.iter().map(|kept| (&*kept.node_name, (Fate::Stays, &*kept.message))))
+        .chain(advice.status.kept.iter().map(|kept| (&*kept.node_name, (Action::Stays, &*kept.message))))
         .collect();
     let existing = input.cluster.nodes.iter().map(|node| {
-        let (fate, reason) = fates.get(&*node.name).copied().unwrap_or((Fate::Stays, ""));
+        let (action, reason) = fates.get(&*node.name).copied().unwrap_or((Action::Stays, ""));
         let [instance_type, zone] =
             [INSTANCE_TYPE_LABEL, ZONE_LABEL].map(|key| node.labels.get(key).map_or("", |value| &**value));
         let (price, allocatable) = (node.price, &node.allocatable);
-        let host = Host {
+        let host = NodeView {
             name: &node.name,
             instance_type,
             zone,
             price,
-            fate,
+            action,
             reason,
             allocatable,
             pods: Vec::new(),
@@ -120,7 +120,7 @@ fn hosts<'a>(input: &'a Input, plan: &'a Plan, advice: &'a Advice) -> Vec<(&'a s
         (node.pool.map_or("", |pool| &*input.constraint.pools[pool].name), host)
     });
     let loads = daemon_load(input, plan);
-    let planned = |name: &'a str, at: OfferingRef, fate| {
+    let planned = |name: &'a str, at: OfferingRef, action| {
         let daemons = loads[&at].clone();
         let pool = &input.constraint.pools[at.pool];
         let template = &pool.templates[at.template];
@@ -129,10 +129,11 @@ fn hosts<'a>(input: &'a Input, plan: &'a Plan, advice: &'a Advice) -> Vec<(&'a s
         let price = template.prices[at.zone].unwrap_or_default();
         (
             &*pool.name,
-            Host { name, instance_type, zone, price, fate, reason: "", allocatable, pods: Vec::new(), daemons },
+            NodeView { name, instance_type, zone, price, action, reason: "", allocatable, pods: Vec::new(), daemons },
         )
     };
-    let bought = plan.new_nodes.iter().map(|node| planned(&node.name, node.offering, Fate::Bought { step: node.step }));
-    let awaited = plan.awaited_nodes.iter().map(|node| planned(&node.name, node.offering, Fate::Awaited));
+    let bought =
+        plan.new_nodes.iter().map(|node| planned(&node.name, node.offering, Action::Bought { step: node.step }));
+    let awaited = plan.awaited_nodes.iter().map(|node| planned(&node.name, node.offering, Action::Awaited));
     existing.chain(bought).chain(awaited).collect()
 }

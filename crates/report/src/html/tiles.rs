@@ -9,7 +9,7 @@ use plimsoll_api::quantity::show;
 use plimsoll_api::text::{count, printable};
 use plimsoll_engine::model::{CPU, MEMORY, Money, Pod, Role, is_gpu};
 
-use super::fleet::{COLOURS, Fate, Fleet, Host};
+use super::fleet::{Action, COLOURS, Fleet, NodeView};
 use crate::table::monthly;
 use crate::wording::requests;
 
@@ -33,7 +33,7 @@ pub(super) fn section(fleet: &Fleet<'_>) -> Markup {
                 span { "Bars: requests for CPU, memory and any GPUs. Faded pods arrive on an existing node." }
             }
             @for (pool, hosts) in &fleet.pools {
-                @let staying = hosts.iter().filter(|host| !matches!(host.fate, Fate::Goes { .. }));
+                @let staying = hosts.iter().filter(|host| !matches!(host.action, Action::Goes { .. }));
                 @let rate = staying.clone().map(|host| host.price.hourly).sum::<Money>().units();
                 details open {
                     summary {
@@ -56,7 +56,7 @@ struct Block<'a> {
     outline: String,
 }
 
-fn blocks<'a>(fleet: &Fleet<'_>, host: &Host<'a>, resources: &[&str]) -> Vec<Block<'a>> {
+fn blocks<'a>(fleet: &Fleet<'_>, host: &NodeView<'a>, resources: &[&str]) -> Vec<Block<'a>> {
     let colour = |pod: &Pod| match pod.role {
         Role::Workload => fleet
             .namespaces
@@ -91,11 +91,11 @@ fn blocks<'a>(fleet: &Fleet<'_>, host: &Host<'a>, resources: &[&str]) -> Vec<Blo
     blocks
 }
 
-fn requested(host: &Host<'_>, resource: &str) -> f64 {
+fn requested(host: &NodeView<'_>, resource: &str) -> f64 {
     host.pods.iter().map(|(pod, _)| pod.requests.get(resource) as f64).sum::<f64>() + host.daemons.get(resource) as f64
 }
 
-fn tooltip(host: &Host<'_>, resources: &[&str]) -> String {
+fn tooltip(host: &NodeView<'_>, resources: &[&str]) -> String {
     let usage = resources.iter().map(|resource| {
         let used = requested(host, resource) as i64;
         format!("{resource}: {} of {}", show(resource, used), show(resource, host.allocatable.get(resource)))
@@ -106,7 +106,7 @@ fn tooltip(host: &Host<'_>, resources: &[&str]) -> String {
     Vec::from_iter(lines.filter(|line| !line.trim().is_empty()).map(|line| printable(&line).into_owned())).join("\n")
 }
 
-fn tile(fleet: &Fleet<'_>, host: &Host<'_>) -> Markup {
+fn tile(fleet: &Fleet<'_>, host: &NodeView<'_>) -> Markup {
     let gpu = host.allocatable.iter().find(|(resource, amount)| is_gpu(resource) && *amount > 0);
     let resources: Vec<&str> = [CPU, MEMORY].into_iter().chain(gpu.map(|(resource, _)| &**resource)).collect();
     let class = |block: &Block<'_>| format!("c{}{}", block.colour, if block.arrives { " arrives" } else { "" });
@@ -119,11 +119,11 @@ fn tile(fleet: &Fleet<'_>, host: &Host<'_>) -> Markup {
         paths.entry((class(&block), name)).or_default().push_str(&block.outline);
     }
     let track: String = (0..resources.len()).map(|row| format!("M0 {}h{WIDTH}v8H0", row * ROW)).collect();
-    let (class, fate) = match host.fate {
-        Fate::Goes { step } => ("node goes", format!("removed in step {step}")),
-        Fate::Bought { step } => ("node new", format!("bought in step {step}")),
-        Fate::Awaited => ("node new", "on order".into()),
-        Fate::Stays => ("node", "stays".into()),
+    let (class, action) = match host.action {
+        Action::Goes { step } => ("node goes", format!("removed in step {step}")),
+        Action::Bought { step } => ("node new", format!("bought in step {step}")),
+        Action::Awaited => ("node new", "on order".into()),
+        Action::Stays => ("node", "stays".into()),
     };
     html! {
         div class=(class) title=(tooltip(host, &resources)) {
@@ -135,7 +135,7 @@ fn tile(fleet: &Fleet<'_>, host: &Host<'_>) -> Markup {
                     path class=(class) d=(outline) { @if let Some(name) = name { title { (printable(name)) } } }
                 }
             }
-            em { (fate) }
+            em { (action) }
         }
     }
 }

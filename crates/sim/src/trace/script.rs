@@ -9,7 +9,7 @@ use plimsoll_api::wire::Text;
 use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::{Pod, Timestamp};
 use plimsoll_import::price_list::PriceList;
-use plimsoll_ingest::expand::{Census, Scale, expand};
+use plimsoll_ingest::expand::{Scale, WorkloadPods, expand};
 use plimsoll_ingest::lower::{self, Settings};
 use plimsoll_objects::Objects;
 use plimsoll_objects::json::Mode;
@@ -161,14 +161,14 @@ struct Part<'a> {
 }
 
 fn parts<'a>(changes: &'a [Change], objects: &Objects) -> Result<Vec<Part<'a>>> {
-    let census = Census::new(objects)?;
+    let workloads = WorkloadPods::new(objects)?;
     let mut by_spelling = BTreeMap::<(Kind, &Option<Text>, &Text), Vec<&Change>>::new();
     for change @ Change { scale, .. } in changes {
         by_spelling.entry((scale.kind, &scale.namespace, &scale.name)).or_default().push(change);
     }
     let mut parts = BTreeMap::new();
     for ((kind, _, name), changes) in by_spelling {
-        let (namespace, pods) = census.of(&changes[0].scale).map_err(|error| error.at(&changes[0].place))?;
+        let (namespace, pods) = workloads.of(&changes[0].scale).map_err(|error| error.at(&changes[0].place))?;
         let part = parts.entry((kind, namespace.clone(), name)).or_insert_with(|| Part {
             peak: Scale { kind, namespace: Some(namespace), name: name.clone(), replicas: pods.len() as u32 },
             first: pods.iter().map(|pod| pod.key()).collect(),
@@ -187,14 +187,14 @@ pub(super) fn lower(changes: &[Change], objects: &Objects, prices: &PriceList, s
     let mut settings = settings.clone();
     settings.what_if.scale.extend(parts.iter().map(|part| part.peak.clone()));
     let at_peak = expand(objects, &settings.what_if)?;
-    let census = Census::new(&at_peak)?;
+    let workloads = WorkloadPods::new(&at_peak)?;
     let mut scenario = lower::lower(objects, prices, &settings)?;
     scenario.notices.retain(|notice| notice.code != "WhatIf");
 
     let by_key: HashMap<String, &Pod> = scenario.input.cluster.pods.iter().map(|pod| (pod.key(), pod)).collect();
     let (mut tasks, mut taken) = (Vec::new(), HashSet::new());
     for part in &parts {
-        let mut keys: Vec<String> = census.of(&part.peak)?.1.iter().map(|pod| pod.key()).collect();
+        let mut keys: Vec<String> = workloads.of(&part.peak)?.1.iter().map(|pod| pod.key()).collect();
         // Shorter names have lower ordinals. The last replica is the first to go.
         let is_ranked_by_age = part.peak.kind != Kind::StatefulSet;
         let first: HashMap<&String, usize> = part.first.iter().zip(0..).filter(|_| is_ranked_by_age).collect();

@@ -10,7 +10,7 @@ use plimsoll_api::kind::Kind;
 use plimsoll_api::quantity::{GIB, Quantity};
 use plimsoll_api::text::some_of;
 use plimsoll_api::wire::constraint::{CapacityType, Template};
-use plimsoll_api::wire::meta::{Bare, Metadata, ResourceList};
+use plimsoll_api::wire::meta::{Metadata, PartialObject, ResourceList};
 use plimsoll_api::wire::node::Taint;
 use plimsoll_api::wire::{StringMap, Text};
 use plimsoll_api::{Error, Result};
@@ -21,9 +21,9 @@ use serde::Deserialize;
 use self::disruption::{Disruption, scale_in_policy};
 use self::labels::{Dialect, is_providers};
 use self::requirements::{Requirement, Rules};
+use super::cloud::{Cloud, NodeConfig, bought_as, has_room};
 use super::kubelet::Kubelet;
-use super::site::{Setup, Site, bought_as, has_room};
-use super::{Draft, Harvest, check_rendered};
+use super::{Draft, Imports, check_rendered};
 use crate::machine::{AMD64, Distribution, Provider, Specs};
 
 const CAPACITY_TYPE_LABEL: &str = "karpenter.sh/capacity-type";
@@ -138,7 +138,7 @@ struct Subnet {
     zone: Text,
 }
 
-pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Harvest<'a>) -> Result<()> {
+pub(super) fn import<'a>(objects: &'a Objects, cloud: &Cloud<'_>, imports: &mut Imports<'a>) -> Result<()> {
     let mut pools = Vec::new();
     for (object, document) in objects.parse_all::<Document<NodePool>>(Kind::NodePool)? {
         pools.push((object, document.spec, "karpenter.sh/nodepool"));
@@ -152,12 +152,12 @@ pub(super) fn import<'a>(objects: &'a Objects, site: &Site<'_>, harvest: &mut Ha
         let class: Option<Document<NodeClass>> = class.map(|class| class.parse()).transpose()?;
         let mut draft = Draft::named(&object.name);
         draft.label(pool_label, &object.name);
-        if object.parse::<Bare>()?.metadata.deletion_timestamp.is_some() {
-            harvest.add(object, Err(Error::new("it is being deleted")));
+        if object.parse::<PartialObject>()?.metadata.deletion_timestamp.is_some() {
+            imports.add(object, Err(Error::new("it is being deleted")));
         } else {
-            harvest.add(
+            imports.add(
                 object,
-                check_rendered("metadata.name", &object.name).and_then(|()| read(draft, &spec, class, site)),
+                check_rendered("metadata.name", &object.name).and_then(|()| read(draft, &spec, class, cloud)),
             );
         }
     }
@@ -187,12 +187,12 @@ impl Provisioner {
     }
 }
 
-fn read(mut draft: Draft, spec: &NodePool, class: Option<Document<NodeClass>>, site: &Site<'_>) -> Result<Draft> {
+fn read(mut draft: Draft, spec: &NodePool, class: Option<Document<NodeClass>>, cloud: &Cloud<'_>) -> Result<Draft> {
     let (labels, node) = (&spec.template.metadata.labels, &spec.template.spec);
     let rules = Rules::read(&node.requirements, labels)?;
     let dialect = Dialect::of_node_class(&node.node_class_ref.kind)
         .or_else(|| rules.keys().into_iter().find_map(Dialect::of_key))
-        .or_else(|| site.provider().map(Dialect::of_provider));
+        .or_else(|| cloud.provider().map(Dialect::of_provider));
     let pool = &mut draft.pool;
     pool.labels.extend(labels.clone());
     (pool.priority, pool.taints, pool.startup_taints) = (spec.weight, node.taints.clone(), node.startup_taints.clone());
@@ -216,9 +216,9 @@ fn read(mut draft: Draft, spec: &NodePool, class: Option<Document<NodeClass>>, s
     draft.pool.scale_in_policy = scale_in_policy(&mut draft, &spec.disruption)?;
 
     let provider = dialect.map(|dialect| dialect.provider);
-    locate(&mut draft, &rules, class.as_ref().map(|class| &class.status), provider, site)?;
+    locate(&mut draft, &rules, class.as_ref().map(|class| &class.status), provider, cloud)?;
     let setup = setup(&mut draft, node, class.map(|class| class.spec), provider);
-    add_templates(&mut draft, &rules, dialect, &setup, site)?;
+    add_templates(&mut draft, &rules, dialect, &setup, cloud)?;
     Ok(draft)
 }
 
@@ -227,15 +227,15 @@ fn locate(
     rules: &Rules,
     class: Option<&ClassStatus>,
     provider: Option<Provider>,
-    site: &Site<'_>,
+    cloud: &Cloud<'_>,
 ) -> Result<()> {
     let subnets: BTreeSet<Text> =
         class.iter().flat_map(|status| &status.subnets).map(|subnet| subnet.zone.clone()).collect();
     let stated = Some(Vec::from_iter(subnets)).filter(|zones| !zones.is_empty()).or_else(|| rules.listed(ZONE_LABEL));
     let of_zone = stated.iter().flatten().next().zip(provider).map(|(zone, provider)| provider.region_of(zone).into());
     let region = rules.listed(REGION_LABEL).and_then(|regions| regions.into_iter().next()).or(of_zone);
-    draft.pool.region = region.unwrap_or_else(|| site.region().into());
-    let known = stated.unwrap_or_else(|| site.zones(draft, provider));
+    draft.pool.region = region.unwrap_or_else(|| cloud.region().into());
+    let known = stated.unwrap_or_else(|| cloud.zones(draft, provider));
     let allowed: Vec<Text> = known.iter().filter(|zone| rules.accept(ZONE_LABEL, Some(zone))).cloned().collect();
     if allowed.is_empty() && rules.on(ZONE_LABEL).next().is_some() {
         return Err(Error::new(format!(
@@ -247,7 +247,7 @@ fn locate(
     Ok(())
 }
 
-fn setup(draft: &mut Draft, node: &NodeSpec, class: Option<NodeClass>, provider: Option<Provider>) -> Setup {
+fn setup(draft: &mut Draft, node: &NodeSpec, class: Option<NodeClass>, provider: Option<Provider>) -> NodeConfig {
     let name = &node.node_class_ref.name;
     let class = class.unwrap_or_else(|| {
         draft.assume(format!(
@@ -276,11 +276,11 @@ fn setup(draft: &mut Draft, node: &NodeSpec, class: Option<NodeClass>, provider:
     let disk = device.and_then(|device| device.ebs.volume_size).or(class.ephemeral_storage.volume_size);
     let is_windows = draft.pool.labels.get(OS_LABEL).is_some_and(|os| os == "windows");
     let general = Kubelet { max_pods: class.max_pods.or(is_windows.then_some(110)), ..Kubelet::default() };
-    Setup {
+    NodeConfig {
         distribution: provider.is_none().then_some(Distribution::Kubeadm),
         kubelet: node.kubelet.clone().over(&class.kubelet).over(&general),
         disk: disk.map(|size| size.whole().unsigned_abs()).or(class.os_disk_size.map(|size| u64::from(size) * GIB)),
-        ..Setup::default()
+        ..NodeConfig::default()
     }
 }
 
@@ -338,13 +338,13 @@ fn add_templates(
     draft: &mut Draft,
     rules: &Rules,
     dialect: Option<Dialect>,
-    setup: &Setup,
-    site: &Site<'_>,
+    setup: &NodeConfig,
+    cloud: &Cloud<'_>,
 ) -> Result<()> {
-    let mut catalogue = site.catalogue(draft, dialect.map(|dialect| dialect.provider))?;
+    let mut catalogue = cloud.catalogue(draft, dialect.map(|dialect| dialect.provider))?;
     // Types that the pool names can be sized without a price.
     let mut named = rules.listed(INSTANCE_TYPE_LABEL).unwrap_or_default();
-    let families = rules.keys().into_iter().filter(|key| key.ends_with("/instance-family") && site.prices.is_empty());
+    let families = rules.keys().into_iter().filter(|key| key.ends_with("/instance-family") && cloud.prices.is_empty());
     for family in families.flat_map(|key| rules.listed(key).unwrap_or_default()) {
         named.extend(["large", "xlarge", "2xlarge", "4xlarge"].map(|size| Text::from(format!("{family}.{size}"))));
     }
@@ -352,7 +352,7 @@ fn add_templates(
     catalogue.extend(
         named
             .into_iter()
-            .map(|name| (site.specs(&name), name))
+            .map(|name| (cloud.specs(&name), name))
             .filter(|(specs, _)| specs.size().is_some())
             .map(|(specs, name)| (name, specs)),
     );
@@ -362,7 +362,7 @@ fn add_templates(
     let allowed =
         all[..if is_stated { 3 } else { 1 }].iter().filter(|how| rules.accept(CAPACITY_TYPE_LABEL, Some(how.word())));
     let allowed: Vec<CapacityType> = allowed.copied().collect();
-    let (choices, has_spot_prices) = (choices(draft, rules, dialect), site.has_spot_prices());
+    let (choices, has_spot_prices) = (choices(draft, rules, dialect), cloud.has_spot_prices());
     let mut failing = BTreeSet::new();
     for (name, specs) in &catalogue {
         let labels = dialect.map(|dialect| dialect.labels(name, specs)).unwrap_or_default();
@@ -370,10 +370,10 @@ fn add_templates(
             failing.insert(key);
             continue;
         }
-        let template = Template { labels, ..site.template(&draft.pool, name, specs, setup)? };
+        let template = Template { labels, ..cloud.template(&draft.pool, name, specs, setup)? };
         let sold: Vec<_> = allowed
             .iter()
-            .filter(|how| has_room(&template) && site.sells(&draft.pool, name, **how, has_spot_prices))
+            .filter(|how| has_room(&template) && cloud.sells(&draft.pool, name, **how, has_spot_prices))
             .collect();
         failing.extend(sold.is_empty().then_some(CAPACITY_TYPE_LABEL));
         for (how, choice) in sold.into_iter().flat_map(|how| choices.iter().map(move |choice| (how, choice))) {

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use plimsoll_api::Result;
 use plimsoll_api::kind::Kind;
 use plimsoll_api::quantity::Quantity;
-use plimsoll_api::wire::storage::{Claim, CsiDriverSpec, PersistentVolume, Specified, StorageCapacity, StorageClass};
+use plimsoll_api::wire::meta::WithSpec;
+use plimsoll_api::wire::storage::{Claim, CsiDriverSpec, PersistentVolume, StorageCapacity, StorageClass};
 use plimsoll_engine::model::{
     Claims, Name, NodeSelector, Operator, Provisioning, REGION_LABEL, Reach, Requirement, Unbound, ZONE_LABEL,
 };
 use plimsoll_objects::Objects;
 
 use super::volumes::size;
-use super::{attach, term};
+use super::{attach_limits, term};
 use crate::lower::selectors;
 
 pub const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
@@ -27,7 +28,7 @@ const PLACE_LABELS: [(&str, &str); 2] = [
 pub struct Storage<'a> {
     pub volumes: BTreeMap<&'a str, PersistentVolume>,
     pub classes: BTreeMap<&'a str, StorageClass>,
-    pub drivers: BTreeMap<&'a str, Specified<CsiDriverSpec>>,
+    pub drivers: BTreeMap<&'a str, WithSpec<CsiDriverSpec>>,
     capacities: Vec<StorageCapacity>,
     default_class: &'a str,
 }
@@ -115,7 +116,7 @@ fn affinity(volume: &PersistentVolume) -> Option<NodeSelector> {
             None => old.clone(),
         };
         let renewed: Vec<Requirement> = own.labels.0.iter().map(renew).collect();
-        if renewed != own.labels.0 && volume.spec.csi.is_none() && attach::of_volume(&volume.spec).is_some() {
+        if renewed != own.labels.0 && volume.spec.csi.is_none() && attach_limits::of_volume(&volume.spec).is_some() {
             terms.push(term(renewed));
         }
         terms.push(term(own.labels.0));

@@ -25,13 +25,13 @@ const DOMAIN_FUNCTION: &str = "@domain";
 
 /// What selectors can see of a device. Entries are by domain, then by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Looks {
+pub struct DeviceProperties {
     pub driver: Text,
     pub attributes: BTreeMap<Text, BTreeMap<Text, Attribute>>,
     pub capacity: BTreeMap<Text, BTreeMap<Text, Capacity>>,
 }
 
-pub enum Verdict {
+pub enum Evaluation {
     Accepts(bool),
     /// The scheduler would fail in the same way.
     Fails(String),
@@ -78,27 +78,27 @@ impl Selectors {
     }
 
     /// A verdict for each device. The expression must be among those compiled.
-    pub fn judge(&self, expression: &Text, devices: &[Value]) -> Vec<Verdict> {
-        let judge = |device: &Value| {
+    pub fn evaluate(&self, expression: &Text, devices: &[Value]) -> Vec<Evaluation> {
+        let evaluate = |device: &Value| {
             let tree = match &self.compiled[expression] {
                 Ok(tree) => tree,
-                Err(why) => return Verdict::Unsupported(why.clone()),
+                Err(why) => return Evaluation::Unsupported(why.clone()),
             };
             let mut scope = self.context.new_inner_scope();
             scope.add_variable_from_value("device", device.clone());
             match scope.resolve(tree) {
-                Ok(Value::Bool(accepts)) => Verdict::Accepts(accepts),
-                Ok(_) => Verdict::Fails("gives neither true nor false".into()),
-                Err(ExecutionError::NoSuchKey(key)) => Verdict::Fails(format!("reads `{}`", excerpt(&key))),
-                Err(ExecutionError::UndeclaredReference(name)) => Verdict::Unsupported(format!("uses `{name}`")),
-                Err(error) => Verdict::Unsupported(format!("ends in \"{}\"", excerpt(&error.to_string()))),
+                Ok(Value::Bool(accepts)) => Evaluation::Accepts(accepts),
+                Ok(_) => Evaluation::Fails("gives neither true nor false".into()),
+                Err(ExecutionError::NoSuchKey(key)) => Evaluation::Fails(format!("reads `{}`", excerpt(&key))),
+                Err(ExecutionError::UndeclaredReference(name)) => Evaluation::Unsupported(format!("uses `{name}`")),
+                Err(error) => Evaluation::Unsupported(format!("ends in \"{}\"", excerpt(&error.to_string()))),
             }
         };
-        devices.iter().map(judge).collect()
+        devices.iter().map(evaluate).collect()
     }
 
     /// The variable `device`.
-    pub fn value(&self, looks: &Looks) -> Value {
+    pub fn value(&self, properties: &DeviceProperties) -> Value {
         fn nested<T>(domains: &BTreeMap<Text, BTreeMap<Text, T>>, value: impl Fn(&T) -> Option<Value>) -> Value {
             let entries = |entries: &BTreeMap<Text, T>| -> HashMap<String, Value> {
                 entries.iter().filter_map(|(name, entry)| Some((name.to_string(), value(entry)?))).collect()
@@ -117,9 +117,9 @@ impl Selectors {
                 .or_else(|| made_by("semver", it.version.as_ref()?.to_string()))
         };
         let fields: [(&str, Value); 3] = [
-            ("driver", looks.driver.as_str().into()),
-            ("attributes", nested(&looks.attributes, attribute)),
-            ("capacity", nested(&looks.capacity, |it| made_by("quantity", it.value.to_string()))),
+            ("driver", properties.driver.as_str().into()),
+            ("attributes", nested(&properties.attributes, attribute)),
+            ("capacity", nested(&properties.capacity, |it| made_by("quantity", it.value.to_string()))),
         ];
         HashMap::from(fields).into()
     }

@@ -9,7 +9,7 @@ use plimsoll_api::kind::Kind;
 use plimsoll_api::text::excerpt;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::devices::{self as wire, AllocationMode, ClaimSpec, ClaimTemplate, ClassSpec, PodClaim};
-use plimsoll_api::wire::storage::Specified;
+use plimsoll_api::wire::meta::WithSpec;
 use plimsoll_engine::model::{
     Allocation, Claim, ClaimId, Claims, Constraint, DeviceClaim, DeviceKind, DeviceRequest, DeviceSpec, Hindrance,
     MatchAttribute, Name, Node, Wants,
@@ -17,9 +17,9 @@ use plimsoll_engine::model::{
 use plimsoll_objects::Objects;
 
 use super::binding::by_name;
-use super::cel::{Selectors, Verdict};
+use super::cel::{Evaluation, Selectors};
 use super::inventory::Inventory;
-use super::{User, missing, plain_claim, push};
+use super::{Consumer, missing, plain_claim, push};
 use crate::lower::pools::Declared;
 use crate::lower::selectors::node_selector;
 
@@ -29,12 +29,12 @@ const MOST_USERS: u32 = 256;
 pub fn lower(
     objects: &Objects,
     declared: &Declared<'_>,
-    users: &mut [User<'_>],
+    consumers: &mut [Consumer<'_>],
     claims: &mut Claims,
     nodes: &mut [Node],
     constraint: &mut Constraint,
 ) -> Result<()> {
-    let classes: BTreeMap<_, Specified<ClassSpec>> = by_name(objects, Kind::DeviceClass)?;
+    let classes: BTreeMap<_, WithSpec<ClassSpec>> = by_name(objects, Kind::DeviceClass)?;
     let stated = objects.parse_all::<wire::Claim>(Kind::ResourceClaim)?;
     let templates = objects.parse_all::<ClaimTemplate>(Kind::ResourceClaimTemplate)?;
 
@@ -50,10 +50,15 @@ pub fn lower(
     inventory.equip(declared, nodes, constraint);
     claims.device_kinds = inventory.matched_attributes().into();
 
-    let values = inventory.kinds.iter().map(|kind| selectors.value(&kind.looks)).collect();
-    let mut judge =
-        Judge { classes: &classes, selectors: &selectors, inventory: &inventory, values, verdicts: HashMap::new() };
-    let specs: HashMap<&ClaimSpec, Lowered> = specs.iter().map(|&spec| (spec, judge.lower(spec))).collect();
+    let values = inventory.kinds.iter().map(|kind| selectors.value(&kind.properties)).collect();
+    let mut matcher = DeviceMatcher {
+        classes: &classes,
+        selectors: &selectors,
+        inventory: &inventory,
+        values,
+        evaluations: HashMap::new(),
+    };
+    let specs: HashMap<&ClaimSpec, LoweredSpec> = specs.iter().map(|&spec| (spec, matcher.lower(spec))).collect();
 
     // Even a claim that no pod of the input uses holds its devices.
     let mut by_key = HashMap::new();
@@ -64,15 +69,15 @@ pub fn lower(
         by_key.insert((&*object.namespace, &*object.name), (push(claims, lowered), claim));
     }
     let templates = templates.iter().map(|(object, it)| ((&*object.namespace, &*object.name), &it.spec.spec)).collect();
-    let sources = Sources { by_key, templates, specs };
+    let sources = ClaimSources { by_key, templates, specs };
     let mut running = HashMap::<ClaimId, HashSet<&str>>::new();
-    for user in users {
-        let claimant = user.claimant;
+    for consumer in consumers {
+        let claimant = consumer.claimant;
         for claim in
-            claimant.devices.iter().filter_map(|entry| sources.resolve(entry, user, claims)).collect::<Vec<_>>()
+            claimant.devices.iter().filter_map(|entry| sources.resolve(entry, consumer, claims)).collect::<Vec<_>>()
         {
-            user.add(claim);
-            if user.node.is_some() {
+            consumer.add(claim);
+            if consumer.node.is_some() {
                 running.entry(claim).or_default().insert(&claimant.name);
             }
         }
@@ -101,16 +106,16 @@ fn allocation(stated: &wire::Allocation, inventory: &Inventory<'_>) -> Allocatio
 }
 
 /// What a pod's `resourceClaims` can name, by namespace and name.
-struct Sources<'a> {
+struct ClaimSources<'a> {
     by_key: HashMap<(&'a str, &'a str), (ClaimId, &'a wire::Claim)>,
     templates: HashMap<(&'a str, &'a str), &'a ClaimSpec>,
-    specs: HashMap<&'a ClaimSpec, Lowered>,
+    specs: HashMap<&'a ClaimSpec, LoweredSpec>,
 }
 
-impl Sources<'_> {
+impl ClaimSources<'_> {
     /// Absent if the pod turns out to need no claim.
-    fn resolve(&self, entry: &PodClaim, user: &mut User<'_>, claims: &mut Claims) -> Option<ClaimId> {
-        let (claimant, template) = (user.claimant, &*entry.resource_claim_template_name);
+    fn resolve(&self, entry: &PodClaim, consumer: &mut Consumer<'_>, claims: &mut Claims) -> Option<ClaimId> {
+        let (claimant, template) = (consumer.claimant, &*entry.resource_claim_template_name);
         let name = match claimant.generated.iter().find(|generated| generated.name == entry.name) {
             Some(generated) if generated.resource_claim_name.is_empty() => return None,
             Some(generated) => &generated.resource_claim_name,
@@ -122,22 +127,22 @@ impl Sources<'_> {
             |name: Name, hindrance| Claim { hindrance, ..plain_claim(name, Wants::Devices(DeviceClaim::default())) };
         let claim = if let Some(&(id, claim)) = self.by_key.get(&(&*claimant.namespace, &**name)) {
             if claim.status.allocation.is_none() {
-                user.unmodelled.extend(self.specs[&claim.spec].unmodelled.iter().cloned());
+                consumer.unmodelled.extend(self.specs[&claim.spec].unmodelled.iter().cloned());
             }
-            if template.is_empty() || user.node.is_some() || claim.metadata.is_controlled_by_pod(&claimant.name) {
+            if template.is_empty() || consumer.node.is_some() || claim.metadata.is_controlled_by_pod(&claimant.name) {
                 return Some(id);
             }
-            hindered(user.qualify(name), Some(Hindrance::NotOwned))
+            hindered(consumer.qualify(name), Some(Hindrance::NotOwned))
         } else if template.is_empty() {
-            hindered(user.qualify(name), missing(Kind::ResourceClaim, &user.qualify(name)))
+            hindered(consumer.qualify(name), missing(Kind::ResourceClaim, &consumer.qualify(name)))
         } else {
-            let own_name = user.qualify(&format!("{}-{}", claimant.name, entry.name));
+            let own_name = consumer.qualify(&format!("{}-{}", claimant.name, entry.name));
             match self.templates.get(&(&*claimant.namespace, template)).map(|spec| &self.specs[spec]) {
                 Some(spec) => {
-                    user.unmodelled.extend(spec.unmodelled.iter().cloned());
+                    consumer.unmodelled.extend(spec.unmodelled.iter().cloned());
                     Claim { per_pod: true, ..spec.claim(own_name, None) }
                 }
-                None => hindered(own_name, missing(Kind::ResourceClaimTemplate, &user.qualify(template))),
+                None => hindered(own_name, missing(Kind::ResourceClaimTemplate, &consumer.qualify(template))),
             }
         };
         Some(push(claims, claim))
@@ -145,13 +150,13 @@ impl Sources<'_> {
 }
 
 #[derive(Default)]
-struct Lowered {
+struct LoweredSpec {
     spec: Arc<DeviceSpec>,
     missing_class: Option<Hindrance>,
     unmodelled: BTreeSet<Name>,
 }
 
-impl Lowered {
+impl LoweredSpec {
     fn claim(&self, name: Name, allocation: Option<Allocation>) -> Claim {
         let hindrance = self.missing_class.clone().filter(|_| allocation.is_none());
         let wants = Wants::Devices(DeviceClaim { spec: self.spec.clone(), allocation });
@@ -159,18 +164,18 @@ impl Lowered {
     }
 }
 
-struct Judge<'a> {
-    classes: &'a BTreeMap<&'a str, Specified<ClassSpec>>,
+struct DeviceMatcher<'a> {
+    classes: &'a BTreeMap<&'a str, WithSpec<ClassSpec>>,
     selectors: &'a Selectors,
     inventory: &'a Inventory<'a>,
     /// One for each kind of device.
     values: Vec<Value>,
-    verdicts: HashMap<&'a Text, Vec<Verdict>>,
+    evaluations: HashMap<&'a Text, Vec<Evaluation>>,
 }
 
-impl<'a> Judge<'a> {
-    fn lower(&mut self, spec: &'a ClaimSpec) -> Lowered {
-        let (mut lowered, constraints) = (Lowered::default(), &spec.devices.constraints);
+impl<'a> DeviceMatcher<'a> {
+    fn lower(&mut self, spec: &'a ClaimSpec) -> LoweredSpec {
+        let (mut lowered, constraints) = (LoweredSpec::default(), &spec.devices.constraints);
         if constraints.iter().any(|constraint| constraint.match_attribute.is_none()) {
             lowered.unmodelled.insert("a device constraint other than matchAttribute".into());
         }
@@ -199,10 +204,10 @@ impl<'a> Judge<'a> {
         if requests.iter().flatten().any(|request| request.count.is_none() && !request.matches.is_empty()) {
             lowered.unmodelled.insert("the scheduler's error where all devices are wanted and do not match".into());
         }
-        Lowered { spec: Arc::new(DeviceSpec { requests }), ..lowered }
+        LoweredSpec { spec: Arc::new(DeviceSpec { requests }), ..lowered }
     }
 
-    fn accepted(&mut self, request: &'a wire::Request, lowered: &mut Lowered) -> BTreeSet<DeviceKind> {
+    fn accepted(&mut self, request: &'a wire::Request, lowered: &mut LoweredSpec) -> BTreeSet<DeviceKind> {
         let Some(class) = self.classes.get(&*request.device_class_name) else {
             lowered.missing_class = missing(Kind::DeviceClass, &request.device_class_name);
             return BTreeSet::new();
@@ -213,16 +218,16 @@ impl<'a> Judge<'a> {
         }
         let mut kinds: BTreeSet<DeviceKind> = (0..self.values.len()).map(DeviceKind::new).collect();
         for expression in class.spec.selectors.iter().chain(&request.selectors).map(|it| &it.cel.expression) {
-            let verdicts =
-                self.verdicts.entry(expression).or_insert_with(|| self.selectors.judge(expression, &self.values));
+            let evaluations =
+                self.evaluations.entry(expression).or_insert_with(|| self.selectors.evaluate(expression, &self.values));
             let shown = || excerpt(&expression.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned();
-            kinds.retain(|&kind| match &verdicts[kind.index()] {
-                Verdict::Accepts(accepts) => *accepts,
-                Verdict::Fails(how) => {
+            kinds.retain(|&kind| match &evaluations[kind.index()] {
+                Evaluation::Accepts(accepts) => *accepts,
+                Evaluation::Fails(how) => {
                     report(&format!("the scheduler's error where the selector `{}` {how} on a device", shown()));
                     false
                 }
-                Verdict::Unsupported(how) => {
+                Evaluation::Unsupported(how) => {
                     report(&format!("the device selector `{}`, which {how}", shown()));
                     true
                 }

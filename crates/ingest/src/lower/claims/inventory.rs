@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use plimsoll_api::kind::Kind;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::devices::{self as wire, Attribute, DeviceGroup, SliceSpec};
-use plimsoll_api::wire::storage::Specified;
+use plimsoll_api::wire::meta::WithSpec;
 use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::{
     Claims, Constraint, Device, DeviceKind, INSTANCE_TYPE_LABEL, Labels, Name, NetworkDevice, Node,
 };
 use plimsoll_objects::Objects;
 
-use super::cel::{Looks, Selectors};
+use super::cel::{DeviceProperties, Selectors};
 use crate::lower::pools::Declared;
 use crate::lower::selectors;
 
@@ -20,8 +20,8 @@ use crate::lower::selectors;
 const MOST_DECLARED: u32 = 4096;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Traits {
-    pub looks: Looks,
+pub struct DeviceDescription {
+    pub properties: DeviceProperties,
     /// The attributes that some claim must match, by their full names.
     matched: Labels,
     pub is_tainted: bool,
@@ -32,8 +32,8 @@ pub struct Traits {
 pub struct Inventory<'a> {
     selectors: &'a Selectors,
     matched: BTreeSet<&'a str>,
-    pub kinds: Vec<Traits>,
-    numbers: HashMap<Traits, DeviceKind>,
+    pub kinds: Vec<DeviceDescription>,
+    numbers: HashMap<DeviceDescription, DeviceKind>,
     /// By driver, pool and name: the device, and its node if it has one.
     pub located: HashMap<[Text; 3], (Device, Option<Name>)>,
 }
@@ -68,7 +68,7 @@ impl<'a> Inventory<'a> {
 
     /// Hands out the devices of the ResourceSlices. Only the latest generation of a pool counts.
     pub fn stock(&mut self, objects: &Objects, nodes: &mut [Node], claims: &mut Claims) -> Result<()> {
-        let parsed = objects.parse_all::<Specified<SliceSpec>>(Kind::ResourceSlice)?;
+        let parsed = objects.parse_all::<WithSpec<SliceSpec>>(Kind::ResourceSlice)?;
         let mut pools = BTreeMap::<_, Vec<&SliceSpec>>::new();
         parsed
             .iter()
@@ -130,8 +130,8 @@ impl<'a> Inventory<'a> {
             let short = || device.attributes.get(full_name.strip_prefix(driver.as_str())?.strip_prefix('/')?);
             device.attributes.get(full_name).or_else(short).map(|value| format!("{value:?}"))
         };
-        let traits = Traits {
-            looks: Looks {
+        let description = DeviceDescription {
+            properties: DeviceProperties {
                 driver: driver.clone(),
                 attributes: self.visible(driver, &device.attributes),
                 capacity: self.visible(driver, &device.capacity),
@@ -144,8 +144,8 @@ impl<'a> Inventory<'a> {
                 _ => device.allow_multiple_allocations.then_some("devices that several claims can share"),
             },
         };
-        *self.numbers.entry(traits).or_insert_with_key(|traits| {
-            self.kinds.push(traits.clone());
+        *self.numbers.entry(description).or_insert_with_key(|description| {
+            self.kinds.push(description.clone());
             DeviceKind::new(self.kinds.len() - 1)
         })
     }

@@ -3,7 +3,7 @@
 //! Claims join many objects, so they are resolved once all pods and nodes are lowered. If no pod has one, none of
 //! those objects is parsed.
 
-mod attach;
+mod attach_limits;
 mod binding;
 mod cel;
 mod devices;
@@ -19,8 +19,8 @@ use plimsoll_api::Result;
 use plimsoll_api::kind::Kind;
 use plimsoll_api::wire::Text;
 use plimsoll_api::wire::devices::{ClassSpec, PodClaim};
+use plimsoll_api::wire::meta::WithSpec;
 use plimsoll_api::wire::pod::{PodSpec, PodStatus, Volume};
-use plimsoll_api::wire::storage::Specified;
 use plimsoll_engine::model::{
     Claim, ClaimId, Claims, Cluster, Constraint, Hindrance, Name, NodeSelector, NodeTerm, Operator, Pod, PodRules,
     Requirement, Selector, Wants,
@@ -29,7 +29,7 @@ use plimsoll_objects::Objects;
 
 use super::pools::Declared;
 
-pub use attach::MIGRATED;
+pub use attach_limits::MIGRATED;
 pub use inventory::check_declared_devices;
 
 /// Names a DeviceClass as if it were a resource.
@@ -63,14 +63,14 @@ impl Claimant {
 }
 
 /// A claimant, and what resolving its claims has found so far.
-struct User<'a> {
+struct Consumer<'a> {
     claimant: &'a Claimant,
     node: Option<Name>,
     claims: Vec<ClaimId>,
     unmodelled: Vec<Name>,
 }
 
-impl User<'_> {
+impl Consumer<'_> {
     fn add(&mut self, claim: ClaimId) {
         if !self.claims.contains(&claim) {
             self.claims.push(claim);
@@ -90,8 +90,8 @@ pub fn lower(
     cluster: &mut Cluster,
     constraint: &mut Constraint,
 ) -> Result<()> {
-    let mut notes = Notes::default();
-    report_extended_resources(objects, &mut cluster.pods, &mut notes)?;
+    let mut unmodelled = UnmodelledRules::default();
+    report_extended_resources(objects, &mut cluster.pods, &mut unmodelled)?;
     if claimants.is_empty() {
         return Ok(());
     }
@@ -99,34 +99,34 @@ pub fn lower(
         claimants.iter().map(|it| ((&*it.namespace, &*it.name, it.is_daemon_set), it)).collect();
     let Cluster { pods, daemons, nodes, claims, .. } = cluster;
     let all = pods.iter_mut().map(|pod| (pod, false)).chain(daemons.iter_mut().map(|pod| (pod, true)));
-    let (mut pods, mut users): (Vec<&mut Pod>, Vec<User>) = all
+    let (mut pods, mut consumers): (Vec<&mut Pod>, Vec<Consumer>) = all
         .filter_map(|(pod, is_daemon_set)| {
             let claimant = *by_name.get(&(&*pod.namespace, &*pod.name, is_daemon_set))?;
-            let user = User { claimant, node: pod.node.clone(), claims: Vec::new(), unmodelled: Vec::new() };
-            Some((pod, user))
+            let consumer = Consumer { claimant, node: pod.node.clone(), claims: Vec::new(), unmodelled: Vec::new() };
+            Some((pod, consumer))
         })
         .unzip();
 
-    if users.iter().any(|user| !user.claimant.volumes.is_empty()) {
+    if consumers.iter().any(|consumer| !consumer.claimant.volumes.is_empty()) {
         let storage = binding::Storage::read(objects)?;
-        volumes::lower(objects, &storage, &mut users, claims)?;
-        attach::set_limits(objects, &storage, declared, (&users, claims), nodes, constraint)?;
+        volumes::lower(objects, &storage, &mut consumers, claims)?;
+        attach_limits::set_limits(objects, &storage, declared, (&consumers, claims), nodes, constraint)?;
     }
-    if users.iter().any(|user| !user.claimant.devices.is_empty()) {
-        cel::with_deep_stack(|| devices::lower(objects, declared, &mut users, claims, nodes, constraint))?;
+    if consumers.iter().any(|consumer| !consumer.claimant.devices.is_empty()) {
+        cel::with_deep_stack(|| devices::lower(objects, declared, &mut consumers, claims, nodes, constraint))?;
     }
-    for (pod, user) in pods.iter_mut().zip(users) {
-        pod.claims = user.claims;
-        notes.add(pod, user.unmodelled);
+    for (pod, consumer) in pods.iter_mut().zip(consumers) {
+        pod.claims = consumer.claims;
+        unmodelled.add(pod, consumer.unmodelled);
     }
     Ok(())
 }
 
 /// Adds to pods' unmodelled rules, and keeps replicas on one allocation.
 #[derive(Default)]
-struct Notes(HashMap<(usize, Vec<Name>), [Arc<PodRules>; 2]>);
+struct UnmodelledRules(HashMap<(usize, Vec<Name>), [Arc<PodRules>; 2]>);
 
-impl Notes {
+impl UnmodelledRules {
     fn add(&mut self, pod: &mut Pod, mut phrases: Vec<Name>) {
         if phrases.is_empty() {
             return;
@@ -142,14 +142,14 @@ impl Notes {
     }
 }
 
-fn report_extended_resources(objects: &Objects, pods: &mut [Pod], notes: &mut Notes) -> Result<()> {
-    let classes = objects.parse_all::<Specified<ClassSpec>>(Kind::DeviceClass)?;
+fn report_extended_resources(objects: &Objects, pods: &mut [Pod], unmodelled: &mut UnmodelledRules) -> Result<()> {
+    let classes = objects.parse_all::<WithSpec<ClassSpec>>(Kind::DeviceClass)?;
     let names: Vec<Text> = classes.into_iter().map(|(_, class)| class.spec.extended_resource_name).collect();
     let is_class = |name: &str| name.starts_with(CLASS_RESOURCE_PREFIX) || names.iter().any(|listed| listed == name);
     for pod in pods.iter_mut().filter(|pod| pod.node.is_none()) {
         let classes = pod.requests.iter().filter(|(name, _)| is_class(name));
         let phrases = classes.map(|(name, _)| format!("a DeviceClass as the resource {name}").into()).collect();
-        notes.add(pod, phrases);
+        unmodelled.add(pod, phrases);
     }
     Ok(())
 }

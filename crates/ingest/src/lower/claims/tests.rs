@@ -119,7 +119,7 @@ fn a_template_has_its_own_devices_or_those_of_its_type() {
 }
 
 /// Whether the selector lets a pod have one of [`two_gpus`], and what is reported.
-fn verdict(selector: &str) -> (bool, String) {
+fn evaluation(selector: &str) -> (bool, String) {
     let input = try_lower(two_gpus(), gpu_pods(1, selector, &[])).unwrap();
     let request = &input.cluster.claims.all[0].devices().unwrap().spec.requests[0][0];
     (!request.accepts.is_empty(), input.cluster.pods[0].rules.unmodelled.join("; "))
@@ -135,8 +135,8 @@ fn selectors_have_the_functions_of_kubernetes() {
         "device.attributes['gpu.example.com'].?family.orValue('none') == 'none'",
         "device.attributes['gpu.example.com'].exists(name, name == 'driver' + 'Version')",
     ] {
-        assert_eq!(verdict(selector), (true, String::new()), "{selector}");
-        assert_eq!(verdict(&format!("!({selector})")), (false, String::new()), "{selector}");
+        assert_eq!(evaluation(selector), (true, String::new()), "{selector}");
+        assert_eq!(evaluation(&format!("!({selector})")), (false, String::new()), "{selector}");
     }
 }
 
@@ -154,7 +154,7 @@ fn a_selector_that_cannot_be_evaluated_is_reported() {
         (&nested, true, "not valid CEL"),
         (&chain, false, ""),
     ] {
-        let (accepted, reported) = verdict(selector);
+        let (accepted, reported) = evaluation(selector);
         assert!(accepted == accepts && reported.contains(phrase), "{accepted} {reported}");
     }
 }

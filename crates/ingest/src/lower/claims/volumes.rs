@@ -11,7 +11,7 @@ use plimsoll_engine::model::{Claim, ClaimId, Claims, DiskLock, Hindrance, Reach,
 use plimsoll_objects::Objects;
 
 use super::binding::{Matcher, Storage};
-use super::{User, attach, missing, only_node, plain_claim, push};
+use super::{Consumer, attach_limits, missing, only_node, plain_claim, push};
 
 /// Whether a volume can decide where its pod goes.
 pub fn is_claimed(volume: &Volume) -> bool {
@@ -20,7 +20,7 @@ pub fn is_claimed(volume: &Volume) -> bool {
 
 fn inline(volume: &Volume) -> Option<VolumeClaim> {
     let Volume { aws_elastic_block_store: ebs, gce_persistent_disk: gce, iscsi, rbd, .. } = volume;
-    let attachment = attach::migrated([ebs, gce, &volume.azure_disk, &volume.cinder, &volume.portworx_volume]);
+    let attachment = attach_limits::migrated([ebs, gce, &volume.azure_disk, &volume.cinder, &volume.portworx_volume]);
     let sources = [("awsElasticBlockStore", ebs), ("gcePersistentDisk", gce), ("iscsi", iscsi), ("rbd", rbd)];
     let lock = sources.into_iter().find_map(|(plugin, disk)| {
         let wire::Disk { id, pool, read_only } = disk.as_deref()?;
@@ -31,29 +31,34 @@ fn inline(volume: &Volume) -> Option<VolumeClaim> {
     (attachment.is_some() || lock.is_some()).then(|| VolumeClaim { attachment, lock, ..VolumeClaim::default() })
 }
 
-pub fn lower(objects: &Objects, storage: &Storage<'_>, users: &mut [User<'_>], claims: &mut Claims) -> Result<()> {
+pub fn lower(
+    objects: &Objects,
+    storage: &Storage<'_>,
+    consumers: &mut [Consumer<'_>],
+    claims: &mut Claims,
+) -> Result<()> {
     let parsed = objects.parse_all::<wire::Claim>(Kind::PersistentVolumeClaim)?;
     let stated: HashMap<_, _> =
         parsed.iter().map(|(object, claim)| ((&*object.namespace, &*object.name), claim)).collect();
     let mut matcher = Matcher::new(storage, parsed.iter().map(|(_, claim)| &*claim.spec.volume_name), claims);
     let mut named = HashMap::<(&str, &str), ClaimId>::new();
-    for user in users {
-        let (claimant, mut found) = (user.claimant, Vec::new());
+    for consumer in consumers {
+        let (claimant, mut found) = (consumer.claimant, Vec::new());
         let namespace = &*claimant.namespace;
         for volume in &claimant.volumes {
             if let Some(source) = &volume.persistent_volume_claim {
                 let key = (namespace, &*source.claim_name);
                 let claim = *named.entry(key).or_insert_with(|| {
-                    push(claims, lower_claim(&mut matcher, user, key.1, stated.get(&key).copied(), true))
+                    push(claims, lower_claim(&mut matcher, consumer, key.1, stated.get(&key).copied(), true))
                 });
                 found.push((stated.get(&key).and_then(|claim| size(claim)), claim));
             } else if let Some(source) = &volume.ephemeral {
                 let (name, template) = (format!("{}-{}", claimant.name, volume.name), &source.volume_claim_template);
                 let made = stated.get(&(namespace, &*name)).copied().filter(|_| !claimant.is_daemon_set);
-                let claim = ephemeral(&mut matcher, user, &name, template, made);
+                let claim = ephemeral(&mut matcher, consumer, &name, template, made);
                 found.push((size(made.unwrap_or(template)), push(claims, claim)));
             } else if let Some(disk) = inline(volume) {
-                let name = user.qualify(&format!("{}/{}", claimant.name, volume.name));
+                let name = consumer.qualify(&format!("{}/{}", claimant.name, volume.name));
                 found.push((None, push(claims, plain_claim(name, Wants::Volume(disk)))));
             }
         }
@@ -62,9 +67,11 @@ pub fn lower(objects: &Objects, storage: &Storage<'_>, users: &mut [User<'_>], c
         let settles = |claim: &Claim| claim.volume().is_some_and(|volume| volume.unbound.is_some());
         found.retain(|&(_, claim)| !(claimant.is_daemon_set && settles(&claims.all[claim])));
         if found.iter().any(|&(_, claim)| matcher.unforeseeable.contains(&claims.all[claim].name)) {
-            user.unmodelled.push("the zone of a volume still to be made by a class that does not wait for pods".into());
+            consumer
+                .unmodelled
+                .push("the zone of a volume still to be made by a class that does not wait for pods".into());
         }
-        found.into_iter().for_each(|(_, claim)| user.add(claim));
+        found.into_iter().for_each(|(_, claim)| consumer.add(claim));
     }
     Ok(())
 }
@@ -75,24 +82,24 @@ pub fn size(claim: &wire::Claim) -> Option<Quantity> {
 
 fn ephemeral(
     matcher: &mut Matcher<'_>,
-    user: &User<'_>,
+    consumer: &Consumer<'_>,
     name: &str,
     template: &wire::Claim,
     made: Option<&wire::Claim>,
 ) -> Claim {
-    let mut claim = lower_claim(matcher, user, name, made.or(Some(template)), false);
-    if user.node.is_some() {
+    let mut claim = lower_claim(matcher, consumer, name, made.or(Some(template)), false);
+    if consumer.node.is_some() {
         // If the pod leaves its node, its successor gets a new volume. Until then this one takes a slot.
         let attachment = claim.volume().and_then(|volume| volume.attachment.clone());
-        claim = lower_claim(matcher, user, name, Some(template), false);
+        claim = lower_claim(matcher, consumer, name, Some(template), false);
         if let Wants::Volume(volume) = &mut claim.wants {
             volume.attachment = attachment;
         }
-    } else if made.is_some_and(|made| !made.metadata.is_controlled_by_pod(&user.claimant.name)) {
+    } else if made.is_some_and(|made| !made.metadata.is_controlled_by_pod(&consumer.claimant.name)) {
         claim.hindrance = Some(Hindrance::NotOwned);
     }
     if let Wants::Volume(volume) = &mut claim.wants
-        && user.claimant.is_daemon_set
+        && consumer.claimant.is_daemon_set
     {
         volume.unbound = None;
     }
@@ -102,12 +109,12 @@ fn ephemeral(
 /// The scheduler looks at a volume's zone labels only where the pod has named its claim.
 fn lower_claim(
     matcher: &mut Matcher<'_>,
-    user: &User<'_>,
+    consumer: &Consumer<'_>,
     name: &str,
     claim: Option<&wire::Claim>,
     heeds_zone_labels: bool,
 ) -> Claim {
-    let (storage, shown) = (matcher.storage, user.qualify(name));
+    let (storage, shown) = (matcher.storage, consumer.qualify(name));
     let Some(claim @ wire::Claim { metadata, spec, status }) = claim else {
         let hindrance = missing(Kind::PersistentVolumeClaim, &shown);
         return Claim { hindrance, ..plain_claim(shown, Wants::Volume(VolumeClaim::default())) };
@@ -116,8 +123,8 @@ fn lower_claim(
     let class = storage.classes.get(class_name);
     let mut volume = VolumeClaim {
         attachment: match bound_to {
-            Some(bound_to) => attach::of_volume(&bound_to.spec),
-            None => class.and_then(|class| attach::to_be_made(&class.provisioner, &shown)),
+            Some(bound_to) => attach_limits::of_volume(&bound_to.spec),
+            None => class.and_then(|class| attach_limits::to_be_made(&class.provisioner, &shown)),
         },
         ..VolumeClaim::default()
     };
@@ -132,9 +139,9 @@ fn lower_claim(
         }
     } else if let Some(class) = class.filter(|class| class.volume_binding_mode == BindingMode::WaitForFirstConsumer) {
         volume.reach = metadata.annotations.selected_node.iter().map(|node| only_node(node)).collect::<Reach>();
-        volume.unbound = Some(matcher.unbound((&user.claimant.namespace, name), claim, class));
+        volume.unbound = Some(matcher.unbound((&consumer.claimant.namespace, name), claim, class));
         None
-    } else if status.phase.is_empty() && metadata.creation_timestamp.is_none() && user.node.is_none() {
+    } else if status.phase.is_empty() && metadata.creation_timestamp.is_none() && consumer.node.is_none() {
         // The claim is yet to be created, and will then get a volume wherever its provisioner likes.
         let provisioning = class.and_then(|class| storage.provisioning(class_name, class, size(claim)));
         volume.reach = provisioning.map(|provisioning| provisioning.allowed).unwrap_or_default();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use plimsoll_api::kind::Kind;
 use plimsoll_api::text::excerpt;
-use plimsoll_api::wire::meta::Bare;
+use plimsoll_api::wire::meta::PartialObject;
 use plimsoll_api::wire::reservation::{ACTIVE_CAPACITY, Buffer, BufferSpec, ScalableRef};
 use plimsoll_api::wire::workload::Workload;
 use plimsoll_api::wire::{Text, pod as wire};
@@ -12,37 +12,47 @@ use plimsoll_api::{Error, Result};
 use plimsoll_engine::model::{EXPENDABLE_BELOW, Pod, Resources, Terms};
 use plimsoll_objects::{Object, Objects};
 
-use super::{Maker, Phase, Reservation, Shape, Usable};
+use super::{Phase, Prototype, Reservation, StandInBuilder, Usable};
+use crate::lower::admission::Origin;
 
-pub(super) fn lower(maker: &mut Maker<'_>, pods: &[Pod]) -> Result<Vec<Reservation>> {
-    let mut buffers = maker.objects.parse_all::<Buffer>(Kind::CapacityBuffer)?;
+pub(super) fn lower(builder: &mut StandInBuilder<'_>, pods: &[Pod]) -> Result<Vec<Reservation>> {
+    let mut buffers = builder.objects.parse_all::<Buffer>(Kind::CapacityBuffer)?;
     buffers.retain(|(_, buffer)| buffer.metadata.deletion_timestamp.is_none());
     let follows_workloads = buffers.iter().any(|(_, buffer)| buffer.spec.scalable_ref.is_some());
-    let members = if follows_workloads { members(maker.objects, pods)? } else { Members::new() };
+    let members = if follows_workloads { members(builder.objects, pods)? } else { Members::new() };
     let mut reservations = Vec::new();
     for (object, Buffer { spec, .. }) in buffers {
         if matches!(&*spec.provisioning_strategy, "" | ACTIVE_CAPACITY) {
-            let phase = stand_in(maker, object, &spec, &members)?.unwrap_or_else(Phase::Unusable);
+            let phase = stand_in(builder, object, &spec, &members)?.unwrap_or_else(Phase::Unusable);
             reservations.push(Reservation { object: object.clone(), phase });
         } else {
             let why = format!("its strategy {} is not {ACTIVE_CAPACITY}", excerpt(&spec.provisioning_strategy));
-            maker.warn("ReservationIgnored", object, &why);
+            builder.warn("ReservationIgnored", object, &why);
         }
     }
     Ok(reservations)
 }
 
-fn stand_in(maker: &mut Maker<'_>, object: &Object, spec: &BufferSpec, members: &Members<'_>) -> Result<Usable<Phase>> {
+fn stand_in(
+    builder: &mut StandInBuilder<'_>,
+    object: &Object,
+    spec: &BufferSpec,
+    members: &Members<'_>,
+) -> Result<Usable<Phase>> {
     let found = match (&spec.pod_template_ref, &spec.scalable_ref) {
-        (Some(named), None) => maker.template(object, &named.name)?.map(|(shape, it)| (shape, None, Some(it))),
-        (None, Some(target)) => workload(maker, object, target, members)?.map(|(shape, it)| (shape, Some(it), None)),
+        (Some(named), None) => {
+            builder.template(object, &named.name)?.map(|(prototype, it)| (prototype, None, Some(it)))
+        }
+        (None, Some(target)) => {
+            workload(builder, object, target, members)?.map(|(prototype, it)| (prototype, Some(it), None))
+        }
         (None, None) => Err("it has neither a podTemplateRef nor a scalableRef".into()),
         _ => return Err(object.blame(Error::new("spec: give podTemplateRef or scalableRef, not both"))),
     };
-    Ok(found.and_then(|(shape, replicas, template_generation)| {
-        let pods = size(spec, replicas, &maker.sample(object, &shape).requests)?;
-        maker.has_room_for(pods)?;
-        maker.make((object, Terms::BestEffort), &shape, (0..pods).map(|number| number.to_string()), |pod| {
+    Ok(found.and_then(|(prototype, replicas, template_generation)| {
+        let pods = size(spec, replicas, &builder.sample(object, &prototype).requests)?;
+        builder.has_room_for(pods)?;
+        builder.make((object, Terms::BestEffort), &prototype, (0..pods).map(|number| number.to_string()), |pod| {
             // The lowest that causes a purchase, so that all else comes first under a maximum.
             (pod.priority, pod.never_preempts, pod.eviction.baseline) = (EXPENDABLE_BELOW, true, true);
         });
@@ -67,7 +77,7 @@ fn size(spec: &BufferSpec, of_workload: Option<u32>, requests: &Resources) -> Us
 type Members<'a> = HashMap<(&'a str, Text, Text), Vec<&'a Pod>>;
 
 fn members<'a>(objects: &Objects, pods: &'a [Pod]) -> Result<Members<'a>> {
-    let sets = objects.parse_all::<Bare>(Kind::ReplicaSet)?;
+    let sets = objects.parse_all::<PartialObject>(Kind::ReplicaSet)?;
     let parents: HashMap<_, _> =
         sets.iter().filter_map(|(set, it)| Some(((&*set.namespace, &*set.name), it.metadata.controller()?))).collect();
     let mut members = Members::new();
@@ -83,31 +93,34 @@ fn members<'a>(objects: &Objects, pods: &'a [Pod]) -> Result<Members<'a>> {
 
 /// A workload's shape and replicas. Its newest pod has what webhooks add, so that is preferred to its template.
 fn workload(
-    maker: &Maker<'_>,
+    builder: &StandInBuilder<'_>,
     buffer: &Object,
     target: &ScalableRef,
     members: &Members<'_>,
-) -> Result<Usable<(Shape, u32)>> {
+) -> Result<Usable<(Prototype, u32)>> {
     let ScalableRef { api_group, kind, name } = target;
     let pods = members.get(&(&*buffer.namespace, kind.clone(), name.clone())).map_or(&[][..], Vec::as_slice);
     let api_version = if api_group.is_empty() { String::new() } else { format!("{api_group}/any") };
-    let object = Kind::find(&api_version, kind).and_then(|kind| maker.objects.get(kind, &buffer.namespace, name));
+    let object = Kind::find(&api_version, kind).and_then(|kind| builder.objects.get(kind, &buffer.namespace, name));
     let spec = object.map(Object::parse::<Workload>).transpose()?.map(|workload| workload.spec);
 
     // A what-if changes the pods and not the spec. Otherwise the spec is steadier, as during a rollout.
-    let what_if = &maker.settings.what_if;
+    let what_if = builder.what_if;
     let stated = spec.as_ref().filter(|_| what_if.scale.is_empty() && !what_if.autoscalers_at_max);
     let replicas = stated.and_then(|spec| spec.replicas.or(spec.parallelism)).unwrap_or(pods.len() as u32);
     let newest = pods.iter().max_by_key(|pod| pod.created);
-    let shape = match newest.and_then(|pod| maker.objects.get(Kind::Pod, &pod.namespace, &pod.name)) {
+    let prototype = match newest.and_then(|pod| builder.objects.get(Kind::Pod, &pod.namespace, &pod.name)) {
         Some(object) => {
             let mut pod: wire::Pod = object.parse()?;
             // A further replica would have volumes of its own.
             pod.spec.volumes.retain(|volume| kind != "StatefulSet" || volume.persistent_volume_claim.is_none());
-            Some(Shape { pod, was_admitted: object.observed })
+            Some(Prototype { pod, origin: if object.observed { Origin::Stored } else { Origin::Manifest } })
         }
-        None => spec.map(|spec| Shape { pod: spec.template, was_admitted: false }),
+        None => spec.map(|spec| Prototype { pod: spec.template, origin: Origin::Manifest }),
     };
     let missing = || format!("there is no pod or template of {kind} {}/{name}", buffer.namespace);
-    Ok(shape.filter(|shape| !shape.pod.spec.containers.is_empty()).map(|shape| (shape, replicas)).ok_or_else(missing))
+    Ok(prototype
+        .filter(|prototype| !prototype.pod.spec.containers.is_empty())
+        .map(|prototype| (prototype, replicas))
+        .ok_or_else(missing))
 }

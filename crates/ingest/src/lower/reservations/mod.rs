@@ -13,9 +13,9 @@ use plimsoll_api::{Notice, Result};
 use plimsoll_engine::model::{Controller, Eviction, Pod, Role, StandIn, Terms, Timestamp};
 use plimsoll_objects::{Object, Objects};
 
-use super::Settings;
 use super::pods::{self, Context, Lowerer, Remarks};
-use crate::expand::MAX_PODS;
+use crate::expand::{MAX_PODS, WhatIf};
+use crate::lower::admission::Origin;
 
 pub use requests::{BOOKING, PATIENCE};
 
@@ -46,61 +46,63 @@ pub enum Phase {
 
 /// Appends the stand-ins to `pods`, which are the cluster's.
 pub(super) fn lower(
-    (objects, settings): (&Objects, &Settings),
+    objects: &Objects,
+    (now, what_if): (Timestamp, &WhatIf),
     context: &Context,
     (pods, remarks): (&mut Vec<Pod>, &mut Remarks),
     notices: &mut Vec<Notice>,
 ) -> Result<Vec<Reservation>> {
-    let mut maker = Maker { objects, settings, context, lowerer: Lowerer::new(context), made: Vec::new(), notices };
-    let mut reservations = requests::lower(&mut maker, pods)?;
-    reservations.extend(buffers::lower(&mut maker, pods)?);
+    let mut builder =
+        StandInBuilder { objects, now, what_if, context, lowerer: Lowerer::new(context), made: Vec::new(), notices };
+    let mut reservations = requests::lower(&mut builder, pods)?;
+    reservations.extend(buffers::lower(&mut builder, pods)?);
     for Reservation { object, phase } in &reservations {
         if let Phase::Unusable(why) = phase {
-            maker.warn("ReservationUnusable", object, why);
+            builder.warn("ReservationUnusable", object, why);
         }
     }
-    pods.extend(maker.made);
-    remarks.absorb(maker.lowerer.remarks);
+    pods.extend(builder.made);
+    remarks.absorb(builder.lowerer.remarks);
     Ok(reservations)
 }
 
 /// What one pod of a set looks like.
-struct Shape {
+struct Prototype {
     pod: wire::Pod,
-    /// It is a copy of a pod that an API server has stored.
-    was_admitted: bool,
+    origin: Origin,
 }
 
 /// Why a request or a buffer is [`Phase::Unusable`]. That is no error, since what it names may be on its way.
 type Usable<T> = std::result::Result<T, String>;
 
-struct Maker<'a> {
+struct StandInBuilder<'a> {
     objects: &'a Objects,
-    settings: &'a Settings,
+    now: Timestamp,
+    what_if: &'a WhatIf,
     context: &'a Context,
     lowerer: Lowerer<'a>,
     made: Vec<Pod>,
     notices: &'a mut Vec<Notice>,
 }
 
-impl Maker<'_> {
+impl StandInBuilder<'_> {
     fn warn(&mut self, code: &str, owner: &Object, why: &str) {
         self.notices.push(Notice::new(code, format!("no room is planned for {owner}: {why}")).about([owner.key()]));
     }
 
     /// With its generation.
-    fn template(&self, owner: &Object, name: &str) -> Result<Usable<(Shape, i64)>> {
+    fn template(&self, owner: &Object, name: &str) -> Result<Usable<(Prototype, i64)>> {
         let Some(object) = self.objects.get(Kind::PodTemplate, &owner.namespace, name) else {
             return Ok(Err(format!("there is no PodTemplate {}/{name}", owner.namespace)));
         };
         let PodTemplate { metadata, template } = object.parse()?;
         pods::check(object, &template)?;
-        Ok(Ok((Shape { pod: template, was_admitted: false }, metadata.generation)))
+        Ok(Ok((Prototype { pod: template, origin: Origin::Manifest }, metadata.generation)))
     }
 
     /// A pod of the shape that is no part of the cluster.
-    fn sample(&self, owner: &Object, shape: &Shape) -> Pod {
-        Lowerer::new(self.context).lower(&owner.namespace, &owner.name, shape.pod.clone(), shape.was_admitted)
+    fn sample(&self, owner: &Object, prototype: &Prototype) -> Pod {
+        Lowerer::new(self.context).lower(&owner.namespace, &owner.name, prototype.pod.clone(), prototype.origin)
     }
 
     fn has_room_for(&self, count: u64) -> Usable<()> {
@@ -113,14 +115,14 @@ impl Maker<'_> {
     fn make(
         &mut self,
         (owner, terms): (&Object, Terms),
-        shape: &Shape,
+        prototype: &Prototype,
         numbers: impl Iterator<Item = String>,
         finish: impl Fn(&mut Pod),
     ) {
         let stand_in = Arc::new(StandIn { kind: owner.kind.name().into(), name: (*owner.name).into(), terms });
         let controller = Controller { kind: stand_in.kind.clone(), name: stand_in.name.clone() };
         let prefix = if owner.kind == Kind::CapacityBuffer { "buffer" } else { "request" };
-        let mut template = wire::Pod { status: wire::PodStatus::default(), ..shape.pod.clone() };
+        let mut template = wire::Pod { status: wire::PodStatus::default(), ..prototype.pod.clone() };
         template.spec.node_name.clear();
         for number in numbers {
             // No real pod can have a colon in its name.
@@ -133,7 +135,7 @@ impl Maker<'_> {
                 created: None,
                 eviction: Eviction::default(),
                 stand_in: Some(stand_in.clone()),
-                ..self.lowerer.lower(&owner.namespace, &name, template.clone(), shape.was_admitted)
+                ..self.lowerer.lower(&owner.namespace, &name, template.clone(), prototype.origin)
             };
             finish(&mut pod);
             self.made.push(pod);

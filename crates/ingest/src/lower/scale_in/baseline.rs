@@ -15,7 +15,7 @@ use super::policy::stated;
 use crate::lower::pools::Declared;
 use crate::lower::selectors;
 
-struct Pick<'a> {
+struct BaselineSelector<'a> {
     stated: &'a Baseline,
     labels: Selector,
     annotations: Selector,
@@ -28,11 +28,12 @@ pub fn mark(objects: &Objects, pools: &Declared, cluster: &mut Cluster) -> Resul
         let entries = stated(pool, &pools.spec, |policy| policy.baseline.as_deref()).unwrap_or_default();
         let compile = |(position, entry)| {
             let error = |error: Error| error.at(format_args!("pool {}: scaleInPolicy.baseline[{position}]", pool.name));
-            Pick::new(entry).map_err(|it| pools.object.into_iter().fold(error(it), |it, object| object.blame(it)))
+            BaselineSelector::new(entry)
+                .map_err(|it| pools.object.into_iter().fold(error(it), |it, object| object.blame(it)))
         };
-        let picks: Vec<Pick> = entries.iter().enumerate().map(compile).collect::<Result<_>>()?;
+        let compiled: Vec<BaselineSelector> = entries.iter().enumerate().map(compile).collect::<Result<_>>()?;
         let is_in_force = stated(pool, &pools.spec, |policy| policy.mode) == Some(ScaleInMode::WhenIdle);
-        by_pool.push(if is_in_force { picks } else { Vec::new() });
+        by_pool.push(if is_in_force { compiled } else { Vec::new() });
     }
     if by_pool.iter().all(Vec::is_empty) {
         return Ok(());
@@ -44,14 +45,14 @@ pub fn mark(objects: &Objects, pools: &Declared, cluster: &mut Cluster) -> Resul
             Some(node) => pool_of.get(node).map_or(&[][..], |&pool| &by_pool[pool..=pool]),
             None => &by_pool,
         };
-        for pick in pools.iter().flatten() {
-            pod.eviction.baseline = pod.eviction.baseline || pick.matches(pod, objects, &mut owners)?;
+        for selector in pools.iter().flatten() {
+            pod.eviction.baseline = pod.eviction.baseline || selector.matches(pod, objects, &mut owners)?;
         }
     }
     Ok(())
 }
 
-impl<'a> Pick<'a> {
+impl<'a> BaselineSelector<'a> {
     fn new(stated: &'a Baseline) -> Result<Self> {
         let inline = LabelSelector {
             match_labels: stated.match_labels.clone(),

@@ -14,17 +14,16 @@ pub(super) mod successor;
 
 use plimsoll_api::basis::Caveats;
 use plimsoll_api::{Notice, Result};
-use plimsoll_engine::model::{Cluster, Constraint};
+use plimsoll_engine::model::{Cluster, Constraint, Timestamp};
 use plimsoll_objects::Objects;
 
-use super::Settings;
 use super::pools::Declared;
 
 /// Completes a cluster whose nodes and pods have been lowered. `as_read` is `objects` before any what-if.
 pub(super) fn lower(
     (objects, as_read): (&Objects, &Objects),
     (pools, constraint): (&Declared, &Constraint),
-    settings: &Settings,
+    (now, assume_complete): (Timestamp, bool),
     cluster: &mut Cluster,
     notices: &mut Vec<Notice>,
 ) -> Result<Caveats> {
@@ -38,7 +37,7 @@ pub(super) fn lower(
         Caveats::default()
     } else {
         let lowered = std::ptr::eq(objects, as_read).then_some(&cluster.pods[..]);
-        partial::caveats(as_read, lowered, cluster, settings)?
+        partial::caveats(as_read, lowered, cluster, now, assume_complete)?
     };
     cluster.partial = caveats.withheld.is_some();
     Ok(caveats)

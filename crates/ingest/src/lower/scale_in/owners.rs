@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use plimsoll_api::Result;
 use plimsoll_api::kind::Kind;
-use plimsoll_api::wire::meta::Bare;
+use plimsoll_api::wire::meta::PartialObject;
 use plimsoll_engine::model::{Controller, Name, Pod};
 use plimsoll_objects::{Object, Objects};
 
@@ -29,7 +29,7 @@ impl<'a> Owners<'a> {
             return Ok(known.clone());
         }
         let above = match object_of(self.objects, &pod.namespace, controller) {
-            Some(object) => (object.parse::<Bare>()?.metadata.controller())
+            Some(object) => (object.parse::<PartialObject>()?.metadata.controller())
                 .map(|owner| Controller { kind: (*owner.kind).into(), name: (*owner.name).into() }),
             None => owner_by_name(pod, controller),
         };

@@ -7,14 +7,14 @@ use plimsoll_api::kind::Kind;
 use plimsoll_api::text::{count, some_of};
 use plimsoll_api::wire::workload::PodOutline;
 use plimsoll_api::{Gap, Notice, Result};
-use plimsoll_engine::model::{Cluster, Controller, Name, Pod};
+use plimsoll_engine::model::{Cluster, Controller, Name, Pod, Timestamp};
 use plimsoll_objects::{Object, Objects};
 use serde::Deserialize;
 
 use super::absences;
 use super::owners::Owners;
 use crate::lower::pods::role;
-use crate::lower::{Settings, selectors};
+use crate::lower::selectors;
 
 const CAPTURE: &str = "kubectl get nodes,namespaces,pods,daemonsets,poddisruptionbudgets,pv,pvc -A -o json";
 
@@ -37,7 +37,7 @@ const CONTROLLERS: [Kind; 5] =
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Reporting {
+struct WithReadyReplicas {
     status: Ready,
 }
 
@@ -49,13 +49,19 @@ struct Ready {
 }
 
 /// `lowered` are the objects' pods, if they are at hand.
-pub fn caveats(objects: &Objects, lowered: Option<&[Pod]>, cluster: &Cluster, settings: &Settings) -> Result<Caveats> {
+pub fn caveats(
+    objects: &Objects,
+    lowered: Option<&[Pod]>,
+    cluster: &Cluster,
+    now: Timestamp,
+    assume_complete: bool,
+) -> Result<Caveats> {
     let sketches = if lowered.is_none() { sketches(objects)? } else { Vec::new() };
     let pods = lowered.unwrap_or(&sketches);
     let mut caveats = Caveats::default();
     let mut signs: Vec<String> = objects.gaps.iter().filter_map(sign).collect();
     if !objects.is_listed && signs.is_empty() {
-        signs.extend(absences::find(objects, pods, cluster, settings.now));
+        signs.extend(absences::find(objects, pods, cluster, now));
     }
     let (bereft, missing) = bereft_controllers(objects, pods)?;
     if !bereft.is_empty() {
@@ -63,7 +69,7 @@ pub fn caveats(objects: &Objects, lowered: Option<&[Pod]>, cluster: &Cluster, se
         signs.push(format!("{} {report} {} that the input lacks", some_of(&bereft, 3), count(missing, "running pod")));
     }
     let signs = signs.join("; ");
-    if !signs.is_empty() && settings.assume_complete {
+    if !signs.is_empty() && assume_complete {
         let message = format!("nodes are removed as if the input were complete, although {signs}");
         caveats.on_removal.push(Notice::new("AssumedComplete", message).about(&bereft));
     } else if !signs.is_empty() {
@@ -105,7 +111,7 @@ fn sign(gap: &Gap) -> Option<String> {
 fn bereft_controllers(objects: &Objects, pods: &[Pod]) -> Result<(Vec<String>, usize)> {
     let mut reports = Vec::new();
     for kind in CONTROLLERS {
-        let parsed = objects.parse_all::<Reporting>(kind)?.into_iter();
+        let parsed = objects.parse_all::<WithReadyReplicas>(kind)?.into_iter();
         let ready = parsed.map(|(object, it)| (object, it.status.ready_replicas.max(it.status.number_ready)));
         reports.extend(ready.filter(|&(_, ready)| ready > 0));
     }

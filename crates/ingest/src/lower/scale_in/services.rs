@@ -17,7 +17,7 @@ const REVISION_LABEL: &str = "controller-revision-hash";
 const DEPLOYMENT_MAX_UNAVAILABLE: Portion = Portion::Percent(25);
 
 /// The pods of one controller, by their positions.
-struct Set {
+struct ControllerPods {
     controller: Controller,
     spec: Option<ReplicatedSpec>,
     pods: Vec<usize>,
@@ -43,7 +43,8 @@ fn assign_in_namespace(objects: &Objects, pods: &mut [Pod]) -> Result<()> {
                 .map(|owner| Controller { kind: (*owner.kind).into(), name: (*owner.name).into() }),
             None => owner_by_name(&pods[members[0]], controller),
         };
-        let set = Set { controller: controller.clone(), spec: object.map(|object| object.spec), pods: members };
+        let set =
+            ControllerPods { controller: controller.clone(), spec: object.map(|object| object.spec), pods: members };
         workloads.push((above.unwrap_or_else(|| controller.clone()), set));
     }
     for (workload, mut sets) in grouped(workloads.into_iter()) {
@@ -77,7 +78,12 @@ fn grouped<K: Clone + Eq + std::hash::Hash, V>(pairs: impl Iterator<Item = (K, V
 }
 
 /// Where the workload's `own` object is not in the input, its ReplicaSets repeat some of what it says.
-fn service(Controller { kind, name }: Controller, own: Option<&ReplicatedSpec>, sets: &[Set], pods: &[Pod]) -> Service {
+fn service(
+    Controller { kind, name }: Controller,
+    own: Option<&ReplicatedSpec>,
+    sets: &[ControllerPods],
+    pods: &[Pod],
+) -> Service {
     let of_sets = || sets.iter().try_fold(0, |sum: u32, set| Some(sum.saturating_add(set.spec.as_ref()?.replicas?)));
     let min_ready = own.into_iter().chain(sets.iter().filter_map(|set| set.spec.as_ref()));
     let rolling = own.map(|spec| &spec.strategy).filter(|strategy| matches!(&*strategy.r#type, "" | "RollingUpdate"));

@@ -9,7 +9,7 @@ use plimsoll_objects::Objects;
 use serde::Deserialize;
 
 use super::owners::{object_of, owner_by_name};
-use crate::lower::admission::Admission;
+use crate::lower::admission::{Admission, Origin};
 use crate::lower::requests;
 
 #[derive(Default, Deserialize)]
@@ -69,7 +69,7 @@ impl<'a> Templates<'a> {
         let Sizes { containers, init_containers, resources } =
             object.parse::<WithSpec<WithTemplate>>()?.spec.template.spec;
         let mut template = PodSpec { containers, init_containers, resources, ..PodSpec::default() };
-        self.admission.admit(&pod.namespace, &mut template, false, &mut Vec::new());
+        self.admission.admit(&pod.namespace, &mut template, Origin::Manifest, &mut Vec::new());
         Ok((!template.containers.is_empty()).then(|| template.into()))
     }
 }

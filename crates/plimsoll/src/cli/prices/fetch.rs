@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use clap::ValueEnum;
 use plimsoll_api::time::{Span, Time};
 use plimsoll_api::wire::price::Row;
 use plimsoll_api::{Error, Notice};
-use plimsoll_import::prices::{self, Collector, Settings};
+use plimsoll_import::prices::{self, Collector, Commitment, Settings};
 use plimsoll_objects::read::Source;
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body};
@@ -78,9 +79,9 @@ impl From<Error> for Setback {
 
 impl Request {
     /// From the cache or the network. An old copy stands in when the network fails.
-    pub fn read_into(&self, collector: &mut Collector, three_years: bool) -> Result<(), Failure> {
+    pub fn read_into(&self, collector: &mut Collector, commitment: Commitment) -> Result<(), Failure> {
         let endpoint = self.endpoint.as_ref().map(Uri::to_string).unwrap_or_default();
-        let key = format!("{:?} {} {}yr {endpoint}", self.provider, self.region, if three_years { 3 } else { 1 });
+        let key = format!("{:?} {} {}yr {endpoint}", self.provider, self.region, commitment.years());
         let entry = Entry::new(self.cache_dir.as_deref(), key.to_lowercase().trim_end());
         let copy = entry.as_ref().and_then(Entry::read).and_then(|(content, age)| {
             let source = Source::from_bytes("the cache", content).ok()?;
@@ -88,7 +89,7 @@ impl Request {
         });
         let source = match copy {
             Some((source, age)) if age < self.max_age.0 => source,
-            old => match (self.download(three_years), old) {
+            old => match (self.download(commitment), old) {
                 (Ok(rows), _) => {
                     let content = prices::to_json(&rows)?;
                     if let Some((entry, Err(error))) = entry.as_ref().map(|entry| (entry, entry.write(&content))) {
@@ -106,7 +107,7 @@ impl Request {
         Ok(collector.read_documents(&source)?)
     }
 
-    fn download(&self, three_years: bool) -> Result<Vec<Row>, Failure> {
+    fn download(&self, commitment: Commitment) -> Result<Vec<Row>, Failure> {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
@@ -116,7 +117,7 @@ impl Request {
         let download = Download {
             request: self,
             agent: config.build().into(),
-            settings: Settings { region: Some((*self.region).into()), three_years, ..Settings::default() },
+            settings: Settings { region: Some((*self.region).into()), commitment, ..Settings::default() },
             received: AtomicU64::new(0),
             expected: AtomicU64::new(0),
         };

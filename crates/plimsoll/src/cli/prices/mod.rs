@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use clap::{Subcommand, ValueEnum};
 use plimsoll_api::text::{count, printable, some_of};
 use plimsoll_import::price_list::PriceList;
-use plimsoll_import::prices::{self, Collector, Discount, Prepaid, Settings};
+use plimsoll_import::prices::{self, Collector, Commitment, Discount, Prepaid, Settings};
 
 use super::{Failure, terminal};
 
@@ -75,11 +75,20 @@ enum Term {
     ThreeYears,
 }
 
+impl From<Term> for Commitment {
+    fn from(term: Term) -> Self {
+        match term {
+            Term::OneYear => Self::OneYear,
+            Term::ThreeYears => Self::ThreeYears,
+        }
+    }
+}
+
 impl Terms {
     pub fn collector(&self, region: Option<&str>) -> Collector {
         Collector::new(Settings {
             region: region.map(Into::into),
-            three_years: self.reserved_term == Term::ThreeYears,
+            commitment: self.reserved_term.into(),
             discounts: self.discount.clone(),
             prepaid: self.prepaid.clone(),
         })
@@ -96,7 +105,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         }
         Command::Fetch { request, terms } => {
             let mut collector = terms.collector(Some(&request.region));
-            request.read_into(&mut collector, terms.reserved_term == Term::ThreeYears)?;
+            request.read_into(&mut collector, terms.reserved_term.into())?;
             collector
         }
     };

@@ -1,4 +1,4 @@
-//! What the nodes and the price list tell about the place where pools will be, and the templates that follow.
+//! What the nodes and the price list tell about the cloud that pools will be in, and the templates that follow.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,7 @@ use super::kubelet::Kubelet;
 use crate::machine::{self, Distribution, Provider, Specs};
 use crate::price_list::{PriceList, Query};
 
-pub struct Site<'a> {
+pub struct Cloud<'a> {
     pub prices: &'a PriceList,
     pub(super) nodes: &'a [ObservedNode],
     /// The Ready nodes of each instance type.
@@ -25,7 +25,7 @@ pub struct Site<'a> {
 
 /// How a pool's nodes are set up.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Setup {
+pub(super) struct NodeConfig {
     /// Absent for the managed Kubernetes of each type's provider.
     pub distribution: Option<Distribution>,
     pub kubelet: Kubelet,
@@ -44,7 +44,7 @@ fn is_member(node: &ObservedNode, pool: &Pool) -> bool {
     node.pool_names().any(|name| *name == pool.name) || pool.node_names.contains(&node.name)
 }
 
-impl<'a> Site<'a> {
+impl<'a> Cloud<'a> {
     pub fn new(prices: &'a PriceList, nodes: &'a [ObservedNode]) -> Self {
         let mut by_type: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for node in nodes.iter().filter(|node| node.is_ready()) {
@@ -169,7 +169,13 @@ impl<'a> Site<'a> {
     }
 
     /// An on-demand template of a type. It is an error if nothing gives the type's size.
-    pub(super) fn template(&self, pool: &Pool, instance_type: &str, specs: &Specs, setup: &Setup) -> Result<Template> {
+    pub(super) fn template(
+        &self,
+        pool: &Pool,
+        instance_type: &str,
+        specs: &Specs,
+        setup: &NodeConfig,
+    ) -> Result<Template> {
         let size = specs.size().ok_or_else(|| {
             Error::new(format!("no node or price gives the size of {instance_type}"))
                 .with_hint("give --prices with its VCPU and memory; `plimsoll prices` makes such a file")
@@ -227,7 +233,7 @@ impl<'a> Site<'a> {
     }
 
     /// As [`Self::template`], for a type that the source names.
-    pub(super) fn template_of(&self, pool: &Pool, instance_type: &str, setup: &Setup) -> Result<Template> {
+    pub(super) fn template_of(&self, pool: &Pool, instance_type: &str, setup: &NodeConfig) -> Result<Template> {
         super::check_rendered("the instance type", instance_type)?;
         self.template(pool, instance_type, &self.specs(instance_type), setup)
     }

@@ -110,9 +110,9 @@ pub(super) fn is_cluster_info_dump(source: &Source, documents: &[Header]) -> boo
 
 /// The nodes and pods, with their kinds, if the object is Cluster Autoscaler's debugging snapshot.
 pub(super) fn debugging_snapshot(source: &Source, span: &Range<usize>) -> Result<Option<Vec<(&'static str, Header)>>> {
-    let (mut parts, mut is_snapshot, tally) = (Vec::new(), false, split::Tally::default());
+    let (mut parts, mut is_snapshot, count) = (Vec::new(), false, split::ObjectCount::default());
     let mut take = |cursor: &mut Cursor<'_>, kind| -> Result<(), Fault> {
-        parts.extend(split::scan(cursor, false, &tally)?.map(|header| (kind, header)));
+        parts.extend(split::scan(cursor, false, &count)?.map(|header| (kind, header)));
         Ok(())
     };
     let scanned = source.cursor(span).members(|cursor, key| match (key, cursor.peek()) {

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use plimsoll_api::Result;
 use plimsoll_api::kind::Kind;
-use plimsoll_api::wire::storage::{AttachmentSpec, CsiNodeSpec, Disk, Specified, VolumeSpec};
+use plimsoll_api::wire::meta::WithSpec;
+use plimsoll_api::wire::storage::{AttachmentSpec, CsiNodeSpec, Disk, VolumeSpec};
 use plimsoll_engine::model::{Attachment, Claims, Constraint, INSTANCE_TYPE_LABEL, Name, Node};
 use plimsoll_objects::Objects;
 
-use super::User;
+use super::Consumer;
 use super::binding::{NO_PROVISIONER, Storage, by_name};
 use crate::lower::pools::Declared;
 
@@ -48,11 +49,11 @@ pub fn set_limits(
     objects: &Objects,
     storage: &Storage<'_>,
     declared: &Declared<'_>,
-    (users, claims): (&[User<'_>], &Claims),
+    (consumers, claims): (&[Consumer<'_>], &Claims),
     nodes: &mut [Node],
     constraint: &mut Constraint,
 ) -> Result<()> {
-    let registered: BTreeMap<_, Specified<CsiNodeSpec>> = by_name(objects, Kind::CsiNode)?;
+    let registered: BTreeMap<_, WithSpec<CsiNodeSpec>> = by_name(objects, Kind::CsiNode)?;
     let reports = |node: &Node| registered.get(&*node.name).map_or(&[][..], |it| &it.spec.drivers);
     let mut by_type = HashMap::<(&str, &str), u32>::new();
     let (mut limited, mut unlimited) = (HashSet::new(), HashSet::new());
@@ -79,7 +80,7 @@ pub fn set_limits(
         }
     }
 
-    let lingering = lingering(objects, storage, users, claims)?;
+    let lingering = lingering(objects, storage, consumers, claims)?;
     for node in nodes {
         let template = node.pool.zip(node.template).map(|(pool, it)| &constraint.pools[pool].templates[it]);
         let limit = |driver: &Name| {
@@ -99,16 +100,16 @@ pub fn set_limits(
 fn lingering(
     objects: &Objects,
     storage: &Storage<'_>,
-    users: &[User<'_>],
+    consumers: &[Consumer<'_>],
     claims: &Claims,
 ) -> Result<HashMap<(Name, Name), i64>> {
     let mut counted = HashSet::new();
-    for user in users {
-        let attachments = user.claims.iter().filter_map(|&claim| claims.all[claim].volume()?.attachment.clone());
-        counted.extend(attachments.filter_map(|attachment| Some((user.node.clone()?, attachment))));
+    for consumer in consumers {
+        let attachments = consumer.claims.iter().filter_map(|&claim| claims.all[claim].volume()?.attachment.clone());
+        counted.extend(attachments.filter_map(|attachment| Some((consumer.node.clone()?, attachment))));
     }
     let mut lingering = HashMap::new();
-    for (_, Specified::<AttachmentSpec> { spec }) in objects.parse_all(Kind::VolumeAttachment)? {
+    for (_, WithSpec::<AttachmentSpec> { spec }) in objects.parse_all(Kind::VolumeAttachment)? {
         let volume = storage.volumes.get(&*spec.source.persistent_volume_name);
         let Some(csi) = volume.and_then(|volume| volume.spec.csi.as_ref()) else { continue };
         let (node, driver) = (Name::from(&*spec.node_name), Name::from(&*spec.attacher));

@@ -20,7 +20,7 @@ use crate::lower::Settings;
 
 /// It is cheap to make, as it shares the objects' text.
 #[derive(Debug)]
-pub struct Decided {
+pub struct DecisionRecord {
     objects: Arc<Objects>,
     supply: Supply,
     feedback: FeedbackSpec,
@@ -28,7 +28,7 @@ pub struct Decided {
     options: Options,
 }
 
-impl Decided {
+impl DecisionRecord {
     /// `objects` were lowered to `lowered`, of which the provider and the loop made `planned`.
     pub fn new(objects: Arc<Objects>, lowered: &Input, planned: &Input, options: Options) -> Self {
         let (supply, feedback) = (Supply::between(lowered, planned), FeedbackSpec::of(planned));

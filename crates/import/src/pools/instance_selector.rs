@@ -5,18 +5,18 @@ use plimsoll_api::wire::Text;
 use plimsoll_api::wire::constraint::{CapacityType, ConstraintSpec, InstanceSelector};
 use plimsoll_api::{Error, Notice, Result};
 
+use super::cloud::{Cloud, NodeConfig, bought_as, has_room};
 use super::kubelet::Kubelet;
-use super::site::{Setup, Site, bought_as, has_room};
 use super::{Draft, remarks};
 use crate::machine::{self, Provider, Specs};
 
 /// Adds the templates that each pool's selector chooses, and gives whether any pool has a selector.
-pub fn select(spec: &mut ConstraintSpec, site: &Site<'_>, notices: &mut Vec<Notice>) -> Result<bool> {
+pub fn select(spec: &mut ConstraintSpec, cloud: &Cloud<'_>, notices: &mut Vec<Notice>) -> Result<bool> {
     let mut drafts = Vec::new();
     for pool in &mut spec.node_pools {
         let Some(selector) = pool.instance_selector.take() else { continue };
         let mut draft = Draft { pool: pool.clone(), ..Draft::default() };
-        add_templates(&mut draft, &selector, site)
+        add_templates(&mut draft, &selector, cloud)
             .map_err(|error| error.at("instanceSelector").at(format!("pool {}", pool.name)))?;
         pool.clone_from(&draft.pool);
         drafts.push(draft);
@@ -29,9 +29,9 @@ fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?'])
 }
 
-fn add_templates(draft: &mut Draft, selector: &InstanceSelector, site: &Site<'_>) -> Result<()> {
+fn add_templates(draft: &mut Draft, selector: &InstanceSelector, cloud: &Cloud<'_>) -> Result<()> {
     if draft.pool.region.is_empty() {
-        draft.pool.region = site.region().into();
+        draft.pool.region = cloud.region().into();
     }
     let architectures = selector.architectures.iter().map(|word| {
         machine::architecture_called(word)
@@ -46,15 +46,15 @@ fn add_templates(draft: &mut Draft, selector: &InstanceSelector, site: &Site<'_>
                 .find_map(|filler| Provider::of(&pattern.replace('*', filler)))
         })
     };
-    let provider = if site.prices.is_empty() { site.provider().or_else(by_pattern) } else { None };
-    let mut catalogue = site.catalogue(draft, provider)?;
+    let provider = if cloud.prices.is_empty() { cloud.provider().or_else(by_pattern) } else { None };
+    let mut catalogue = cloud.catalogue(draft, provider)?;
     let unlisted: Vec<&Text> = selector
         .include
         .iter()
         .filter(|name| !is_pattern(name) && catalogue.iter().all(|(known, _)| known != *name))
         .collect();
     catalogue.extend(
-        unlisted.into_iter().map(|name| (name.clone(), site.specs(name))).filter(|(_, specs)| specs.size().is_some()),
+        unlisted.into_iter().map(|name| (name.clone(), cloud.specs(name))).filter(|(_, specs)| specs.size().is_some()),
     );
 
     let idle: Vec<&Text> = selector
@@ -65,7 +65,7 @@ fn add_templates(draft: &mut Draft, selector: &InstanceSelector, site: &Site<'_>
     if !idle.is_empty() {
         draft.assume(format!("no type of a known size matches {}", some_of(&idle, 3)));
     }
-    let setup = Setup {
+    let setup = NodeConfig {
         kubelet: Kubelet {
             max_pods: selector.max_pods,
             kube_reserved: selector.kube_reserved_capacity.clone(),
@@ -73,20 +73,20 @@ fn add_templates(draft: &mut Draft, selector: &InstanceSelector, site: &Site<'_>
             ..Kubelet::default()
         },
         disk: selector.disk.map(|size| size.whole().unsigned_abs()),
-        ..Setup::default()
+        ..NodeConfig::default()
     };
     let capacity_types =
         if selector.capacity_types.is_empty() { &[CapacityType::OnDemand][..] } else { &selector.capacity_types };
-    let (has_spot_prices, mut chosen) = (site.has_spot_prices(), Vec::new());
+    let (has_spot_prices, mut chosen) = (cloud.has_spot_prices(), Vec::new());
     for (name, specs) in catalogue.iter().filter(|(name, specs)| accepts(selector, name, specs)) {
-        let template = site.template(&draft.pool, name, specs, &setup)?;
+        let template = cloud.template(&draft.pool, name, specs, &setup)?;
         if has_room(&template) && (architectures.is_empty() || architectures.contains(&&*template.architecture)) {
-            let sold = capacity_types.iter().filter(|how| site.sells(&draft.pool, name, **how, has_spot_prices));
+            let sold = capacity_types.iter().filter(|how| cloud.sells(&draft.pool, name, **how, has_spot_prices));
             chosen.extend(sold.map(|how| bought_as(&template, *how)));
         }
     }
     if chosen.is_empty() {
-        let hint = if site.prices.is_empty() {
+        let hint = if cloud.prices.is_empty() {
             "give --prices, whose types it chooses from"
         } else {
             "loosen it; reserved types need --prepaid"

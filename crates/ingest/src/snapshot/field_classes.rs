@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::pseudonyms::{is_public, words};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Place<'a> {
+pub enum FieldClass<'a> {
     /// It is replaced, whatever it looks like.
     Name,
     /// It is replaced unless it is an amount, a time or a duration.
@@ -79,7 +79,7 @@ const RESOURCES: [&str; 15] = [
     "usage",
 ];
 
-type Each<'a> = &'a mut dyn FnMut(&mut String, Place<'_>);
+type Each<'a> = &'a mut dyn FnMut(&mut String, FieldClass<'_>);
 
 /// Visits each string of an object that is data, and not the name of a field.
 ///
@@ -88,21 +88,21 @@ pub fn visit(object: &mut Value, selected: &dyn Fn(&str) -> bool, each: Each<'_>
     let members = object.as_object_mut().into_iter().flatten();
     let mut visitor = Visitor { selected, each };
     for (field, member) in members.filter(|(field, _)| *field != "apiVersion") {
-        visitor.member(member, field, place_of("", field, member, Place::Other));
+        visitor.member(member, field, place_of("", field, member, FieldClass::Other));
     }
 }
 
-fn place_of<'a>(parent: &str, field: &str, value: &Value, around: Place<'a>) -> Place<'a> {
+fn place_of<'a>(parent: &str, field: &str, value: &Value, around: FieldClass<'a>) -> FieldClass<'a> {
     let is_enum = value.is_string() && (field.ends_with("Policy") || field.ends_with("Mode"));
     match field {
-        _ if around == Place::Fixed || is_enum || FIXED.contains(&field) => Place::Fixed,
-        "type" if parent == "scoringStrategy" => Place::Fixed,
+        _ if around == FieldClass::Fixed || is_enum || FIXED.contains(&field) => FieldClass::Fixed,
+        "type" if parent == "scoringStrategy" => FieldClass::Fixed,
         "string" => around,
-        "hostIP" => Place::Address,
-        "expression" => Place::Cel,
-        _ if CATALOGUE.contains(&field) => Place::Catalogue,
-        _ if NAMES.contains(&field) || field.ends_with("Name") || field.ends_with("Names") => Place::Name,
-        _ => Place::Other,
+        "hostIP" => FieldClass::Address,
+        "expression" => FieldClass::Cel,
+        _ if CATALOGUE.contains(&field) => FieldClass::Catalogue,
+        _ if NAMES.contains(&field) || field.ends_with("Name") || field.ends_with("Names") => FieldClass::Name,
+        _ => FieldClass::Other,
     }
 }
 
@@ -116,11 +116,11 @@ struct Visitor<'a> {
 }
 
 impl Visitor<'_> {
-    fn member(&mut self, value: &mut Value, field: &str, place: Place<'_>) {
+    fn member(&mut self, value: &mut Value, field: &str, place: FieldClass<'_>) {
         match value {
             Value::String(text) => (self.each)(text, place),
             // The API server would refuse it, but YAML makes a number of `account: 123456789012`.
-            Value::Number(number) if place == Place::Name && field != "value" => {
+            Value::Number(number) if place == FieldClass::Name && field != "value" => {
                 *value = number.to_string().into();
                 self.member(value, field, place);
             }
@@ -131,7 +131,7 @@ impl Visitor<'_> {
         }
     }
 
-    fn object(&mut self, object: &mut Value, field: &str, around: Place<'_>) {
+    fn object(&mut self, object: &mut Value, field: &str, around: FieldClass<'_>) {
         let is_ordered = matches!(object["operator"].as_str(), Some("Gt" | "Lt"));
         let is_catalogue = object["key"].as_str().is_some_and(is_catalogue_label);
         // A taint's or a toleration's, as opposed to a PriorityClass's.
@@ -147,18 +147,18 @@ impl Visitor<'_> {
             let is_number = member.as_str().is_some_and(|text| text.parse::<i64>().is_ok());
             let is_selected = field == "annotations" && (self.selected)(&key);
             let place = match &*key {
-                _ if is_label && is_catalogue_label(&key) => Place::Catalogue,
-                _ if (is_label && is_number) || field == "attributes" => Place::ValueOf(&key),
-                _ if is_label || is_selected => Place::Name,
-                _ if is_resource || (field == "annotations" && is_number) => Place::Fixed,
-                "key" if is_ordered => Place::OrderedKey,
-                "values" if is_ordered || is_catalogue => Place::Catalogue,
+                _ if is_label && is_catalogue_label(&key) => FieldClass::Catalogue,
+                _ if (is_label && is_number) || field == "attributes" => FieldClass::ValueOf(&key),
+                _ if is_label || is_selected => FieldClass::Name,
+                _ if is_resource || (field == "annotations" && is_number) => FieldClass::Fixed,
+                "key" if is_ordered => FieldClass::OrderedKey,
+                "values" if is_ordered || is_catalogue => FieldClass::Catalogue,
                 _ => place_of(field, &key, &member, around),
             };
             self.member(&mut member, if field == "attributes" { "" } else { &key }, place);
             let is_field = field == "annotations" || key.bytes().all(|byte| byte.is_ascii_alphanumeric());
             if is_label || is_resource || is_selected || field == "attributes" || !is_field {
-                (self.each)(&mut key, Place::Name);
+                (self.each)(&mut key, FieldClass::Name);
             }
             members.insert(key, member);
         }
