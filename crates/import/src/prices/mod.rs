@@ -120,7 +120,7 @@ impl Collector {
         if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
             return Err(Error::new("this is a workbook or an archive").at(name).with_hint("save the sheet as CSV"));
         }
-        let text = plimsoll_objects::read::sheet::decode(bytes).map_err(|error| error.at(name))?;
+        let text = decode::exact_text(name, bytes)?;
         self.inputs.push(name.into());
         if is_structured(name, &text) {
             self.read_documents(&Source::from_bytes(name, text.into_bytes())?)

@@ -179,7 +179,7 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         .collect();
     let sheets: [&[u8]; 6] = [
         b"instanceType,region,VCPU,memory,hourlyPrice\nbig,r1,2,8589934592,1.0965\n",
-        b"\xef\xbb\xbfOur prices, by type;;\r\n\r\nINSTANCE TYPE;Region;vCPUs;Memory (MiB);Price per hour\r\n;;cores;MiB;EUR\r\nbig;r1;2;8.192;1,0965 \x80\r\n;;;;\r\n".split_at(3).1,
+        b"\xef\xbb\xbfOur prices, by type;;\r\n\r\nINSTANCE TYPE;Region;vCPUs;Memory (MiB);Price per hour\r\n;;cores;MiB;EUR\r\nbig;r1;2;8.192;1,0965 \xe2\x82\xac\r\n;;;;\r\n",
         b"sep=;\nMachine type;region;cores;RAM;Cost (EUR/month)\nbig;r1;2,0;8 GB;800,445\nsmall;r1;1;0,5;n/a\nTotal;;3;;800,445\n",
         b"Name,API Name,Region,vCPUs,Instance Memory,On Demand\nA big one,big,r1,2 vCPUs,8.0 GiB,$1.0965 hourly\n",
         b"\"type\",\"region\",\"cpu\",\"memory\",\"monthly price\",\"hourly price\"\n\"big\",\"r1\",\"2\",\"8Gi\",\"1\",\"1,0965\"",
@@ -190,6 +190,14 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         assert_eq!(brief(&collected), ["big r1 on-demand linux 1.0965"], "{}", String::from_utf8_lossy(sheet));
         assert_eq!((collected.rows[0].vcpu, collected.rows[0].memory), (Some(2), Some(8 << 30)));
     }
+}
+
+#[test]
+fn a_sheet_in_a_legacy_encoding_is_refused_at_its_first_stray_byte() {
+    let error = from_csv(b"type;region;price\r\na;r1;1\r\nb;r1;0,5 \x80\r\n").expect_err("a sign in Windows-1252");
+    assert!(error.to_string().ends_with(":3: the character after `b;r1;0,5 ` is not in UTF-8"), "{error}");
+    assert!(error.hint().is_some_and(|hint| hint.contains("CSV UTF-8")));
+    assert!(from_csv("type,price,note\na,1,caf\u{fffd}\n").is_ok());
 }
 
 #[test]

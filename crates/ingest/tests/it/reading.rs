@@ -71,7 +71,7 @@ fn every_layout_and_encoding_reads_alike() {
             format!("\u{feff}{windows}").into(),
             utf16(u16::to_le_bytes, "\u{feff}"),
             utf16(u16::to_be_bytes, "\u{feff}"),
-            utf16(u16::to_le_bytes, ""),
+            utf16(u16::to_le_bytes, "\u{feff}\u{feff}"),
             gzip(layout.as_bytes()),
         ];
         for bytes in encodings {

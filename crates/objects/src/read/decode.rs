@@ -1,11 +1,16 @@
 //! From a path to text: reading, gzip and character encodings.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use flate2::bufread::MultiGzDecoder;
+use plimsoll_api::text::excerpt;
 use plimsoll_api::{Error, Result};
+
+use super::mistakes;
 
 /// The most that one input may hold, unpacked. A dump of 5,000 nodes and 150,000 pods is about 2 GiB.
 const MAX_BYTES: u64 = 16 << 30;
@@ -108,27 +113,37 @@ pub(super) fn decompress_within(bytes: Vec<u8>, room: u64) -> Result<Vec<u8>> {
     Ok(unpacked)
 }
 
-/// UTF-8 or UTF-16, with or without a byte-order mark.
+/// UTF-8, or UTF-16 with a byte-order mark.
 ///
 /// Stray bytes of another encoding become U+FFFD. No name, label or quantity of Kubernetes can hold them, so they
 /// can only be in comments, descriptions and logs.
 pub fn text(bytes: Vec<u8>) -> Result<String> {
-    let mut text = match *bytes.as_slice() {
-        [b'P', b'K', 3, 4, ..] => {
-            return Err(Error::new("this is a zip archive").with_hint("unpack it, and give the folder"));
-        }
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    };
-    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    if text.bytes().take(256).any(|byte| byte == 0) {
-        return Err(Error::new("this is binary data, not text").with_hint("save it as UTF-8 or UTF-16"));
-    }
-    Ok(text)
+    decode(bytes).map(|(text, _)| text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+/// As [`text`], but stray bytes are an error: in prices and traces, one could be a currency's sign or part of a name.
+pub fn exact_text(name: &str, bytes: Vec<u8>) -> Result<String> {
+    let (text, has_stray_bytes) = decode(bytes).map_err(|error| error.at(name))?;
+    let Some((before, _)) = text.split_once(char::REPLACEMENT_CHARACTER).filter(|_| has_stray_bytes) else {
+        return Ok(text);
+    };
+    let (line, start) = (before.split('\n').count(), before.rsplit(['\n', '\r']).next().unwrap_or_default());
+    let place =
+        if start.is_empty() { "at the start of the line".into() } else { format!("after `{}`", excerpt(start)) };
+    Err(Error::new(format!("the character {place} is not in UTF-8")).at(format_args!("{name}:{line}")).with_hint(
+        "save the file as UTF-8, which Excel calls `CSV UTF-8`, or convert it, as with `iconv -f windows-1252 -t utf-8`",
+    ))
+}
+
+fn decode(mut bytes: Vec<u8>) -> Result<(String, bool)> {
+    let (text, _, has_stray_bytes) = UTF_8.decode(&bytes);
+    let text = match text {
+        Cow::Owned(text) => text,
+        // A dump can be gigabytes, so its buffer is kept.
+        Cow::Borrowed(text) => {
+            bytes.drain(..bytes.len() - text.len());
+            String::from_utf8(bytes).expect("the decoder borrows only what is UTF-8")
+        }
+    };
+    mistakes::binary(&text).map_or(Ok((text, has_stray_bytes)), Err)
 }

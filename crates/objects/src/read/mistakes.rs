@@ -4,6 +4,15 @@ use plimsoll_api::kind::{Kind, OWN_GROUP, group_of};
 use plimsoll_api::text::excerpt;
 use plimsoll_api::{Error, Result};
 
+/// Recognises what was never text, or is text in an encoding that is not read.
+pub(super) fn binary(text: &str) -> Option<Error> {
+    if text.starts_with("PK\x03\x04") {
+        return Some(Error::new("this is a zip archive").with_hint("unpack it, and give the folder"));
+    }
+    let error = || Error::new("this is binary data, or UTF-16 without a byte-order mark").with_hint("save it as UTF-8");
+    text.bytes().take(256).any(|byte| byte == 0).then(error)
+}
+
 /// What kubectl prints for people. Some of it is valid YAML.
 pub(super) fn other_output(text: &str) -> Option<Error> {
     let opening: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).take(12).collect();

@@ -5,14 +5,6 @@ use plimsoll_api::{Error, Result};
 /// A line's number and its cells.
 pub type Record = (u64, Vec<String>);
 
-/// Text in any encoding that spreadsheets write. Excel's plain CSV is in Windows-1252, where `€` and `£` matter.
-pub fn decode(bytes: Vec<u8>) -> Result<String> {
-    if std::str::from_utf8(&bytes).is_ok() || bytes.iter().take(4096).any(|byte| *byte == 0) {
-        return super::decode::text(bytes);
-    }
-    Ok(bytes.into_iter().map(|byte| if byte == 0x80 { '€' } else { char::from(byte) }).collect())
-}
-
 /// Whether a cell says that there is no value, or that it is not known.
 pub fn is_blank(cell: &str) -> bool {
     let blanks = ["", "-", "\u{2013}", "\u{2014}", "null", "none"];

@@ -150,3 +150,18 @@ fn input_past_a_limit_is_refused() {
     encoder.write_all(&[b' '; 1 << 20]).unwrap();
     assert_has(&complaint(&[encoder.finish().unwrap().repeat(10_000)]), &["1.yaml", "300 times"]);
 }
+
+#[test]
+fn stray_bytes_may_be_in_a_comment_of_a_manifest() {
+    let objects = objects(&[[b"# caf\xe9\n", typed_list("Pod", POD).as_bytes()].concat()]).unwrap();
+    assert_eq!(objects.of(Kind::Pod)[0].key(), "shop/web");
+}
+
+#[test]
+fn what_is_not_text_is_refused_as_such() {
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let unmarked: Vec<u8> = typed_list("Pod", POD).encode_utf16().flat_map(unit).collect();
+        assert_has(&complaint(&[unmarked]), &["1.yaml", "UTF-16 without a byte-order mark", "save it as UTF-8"]);
+    }
+    assert_has(&complaint(&[b"PK\x03\x04\x14\0"]), &["1.yaml", "zip archive"]);
+}

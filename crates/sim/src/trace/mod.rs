@@ -20,7 +20,7 @@ use plimsoll_engine::model::Timestamp;
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::lower::{Scenario, Settings};
 use plimsoll_objects::Objects;
-use plimsoll_objects::read::{decode, sheet};
+use plimsoll_objects::read::decode;
 
 use crate::setup::Task;
 
@@ -62,7 +62,7 @@ impl Trace {
     }
 
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
-        let text = decode::decompress(bytes).and_then(sheet::decode).map_err(|error| error.at(name))?;
+        let text = decode::exact_text(name, decode::decompress(bytes).map_err(|error| error.at(name))?)?;
         // Lines are counted by their line feeds.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let (content, start, notices) = if script::is_document(&text) {

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use plimsoll_api::time::{Span, Time};
 use plimsoll_api::wire::price::Row;
 use plimsoll_api::{Error, Notice};
@@ -262,9 +263,11 @@ impl Download<'_> {
     }
 }
 
-/// Azure leaves these as they are in its links.
+/// Azure's links have their filter unescaped.
 fn escaped(url: &str) -> String {
-    url.replace(' ', "%20").replace('\'', "%27")
+    /// The URL Standard's set for queries, but for `#`, which a whole URL may hold.
+    const QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'\'').add(b'<').add(b'>');
+    utf8_percent_encode(url, QUERY).to_string()
 }
 
 /// The scheme, the host and the port.
