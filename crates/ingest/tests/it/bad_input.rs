@@ -49,6 +49,7 @@ fn common_mistakes_are_told_what_they_are() {
         ("{{- if .Values.enabled }}\nkind: Pod\n{{- end }}\n", "helm template"),
         ("```yaml\nkind: Pod\n```\n", "Markdown"),
         ("// pods\n{\n\"kind\": \"Pod\"}", "`//`"),
+        ("// pods\n[\n  {\n    \"kind\": \"Pod\"}]", "`//`"),
         ("kind: Pod\nspec:\n\tpriority: 1\n\tnodeName: n\n", "tab"),
         ("kind:\u{a0}Pod\nspec: {}\n", "no-break space"),
         ("apiVersion: v1\nkind: node", "did you mean `Node`?"),

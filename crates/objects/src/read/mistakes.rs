@@ -9,7 +9,10 @@ pub(super) fn binary(text: &str) -> Option<Error> {
     if text.starts_with("PK\x03\x04") {
         return Some(Error::new("this is a zip archive").with_hint("unpack it, and give the folder"));
     }
-    let error = || Error::new("this is binary data, or UTF-16 without a byte-order mark").with_hint("save it as UTF-8");
+    let error = || {
+        Error::new("this has a NUL byte, as binary data and UTF-16 without a byte-order mark do")
+            .with_hint("save it as UTF-8 text")
+    };
     text.bytes().take(256).any(|byte| byte == 0).then(error)
 }
 
@@ -51,9 +54,10 @@ pub(super) fn cause(text: &str, failed: usize) -> Option<(usize, Error)> {
         };
         Some(Error::new(message).with_hint(hint))
     };
-    // A parser stops at the cause, or a line or two after it.
-    let mut near = (1..).zip(text.lines()).take(failed).skip(failed.saturating_sub(3));
-    near.find_map(|(number, line)| Some((number, of_line(line)?)))
+    // A parser stops at the cause, or a line or two after it. A bad first line can pass for the start of a long string.
+    let lines = || (1..).zip(text.lines());
+    let near = lines().take(failed).skip(failed.saturating_sub(3));
+    near.chain(lines().take(1)).find_map(|(number, line)| Some((number, of_line(line)?)))
 }
 
 /// Foreign kinds are passed over, but a slip in a kind that matters would lose pods or limits in silence.
