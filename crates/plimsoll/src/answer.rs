@@ -5,7 +5,7 @@ use plimsoll_api::text::count;
 use plimsoll_engine::plan::Plan;
 use plimsoll_ingest::lower::Scenario;
 use plimsoll_report::incremental::{Share, remainder};
-use plimsoll_report::{advice, to_json};
+use plimsoll_report::{advice, advice_to_json};
 
 use crate::{Canceller, Error, Mode, Options};
 
@@ -145,7 +145,7 @@ impl Answer {
 
     /// The `ScalingAdvice` with all its fields, as `plimsoll advise -o json` prints it.
     pub fn to_json(&self) -> String {
-        to_json(&self.advice).expect("advice has only maps whose keys are strings")
+        advice_to_json(&self.advice).expect("advice has only maps whose keys are strings")
     }
 
     pub(crate) fn share(Share { pool_priority, template_priority, advice }: Share) -> Self {

@@ -20,11 +20,18 @@ mod reservations;
 pub mod table;
 pub mod wording;
 
+use plimsoll_api::advice::Advice;
 use serde::Serialize;
 
 /// Indented, with a final line break.
 pub fn to_json(value: &impl Serialize) -> std::io::Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// As [`to_json`]. Advice can be tens of megabytes, so its writer is compiled here, for speed, and not in the caller.
+#[inline(never)]
+pub fn advice_to_json(advice: &Advice) -> std::io::Result<String> {
+    to_json(advice)
 }
 
 pub fn to_yaml(value: &impl Serialize) -> std::io::Result<String> {

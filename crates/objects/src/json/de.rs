@@ -162,29 +162,36 @@ struct Members<'r, 'a> {
     is_null: bool,
 }
 
-impl<'de> de::MapAccess<'de> for Members<'_, '_> {
-    type Error = Fault;
-
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Fault> {
+impl Members<'_, '_> {
+    /// The next member's name and the offset after it. One copy serves every struct, which keeps the code small.
+    #[inline(never)]
+    fn next_name(&mut self) -> Result<Option<(&str, usize)>, Fault> {
         let cursor = &mut self.reader.cursor;
         while !self.is_null && cursor.advance(b'}', std::mem::take(&mut self.is_first))? {
             self.key = cursor.key()?;
             let offset = cursor.offset();
-            let mut name = &*self.key;
-            if let Some(fields) = self.fields {
-                if cursor.eat_null() {
-                    continue;
-                }
-                if self.reader.mode.any_case {
-                    name = fields.iter().find(|field| field.eq_ignore_ascii_case(name)).unwrap_or(&name);
-                }
+            if self.fields.is_some() && cursor.eat_null() {
+                continue;
             }
-            return seed
-                .deserialize(StrDeserializer::<Fault>::new(name))
-                .map(Some)
-                .map_err(|fault| fault.located(offset));
+            let fields = self.fields.filter(|_| self.reader.mode.any_case).unwrap_or_default();
+            let respelt = fields.iter().copied().find(|field| field.eq_ignore_ascii_case(&self.key));
+            return Ok(Some((respelt.unwrap_or(&self.key), offset)));
         }
         Ok(None)
+    }
+
+    #[cold]
+    fn blame(&self, fault: Fault, offset: usize) -> Fault {
+        fault.located(offset).within(format_args!(".{}", excerpt(&self.key)))
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Members<'_, '_> {
+    type Error = Fault;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Fault> {
+        let Some((name, offset)) = self.next_name()? else { return Ok(None) };
+        seed.deserialize(StrDeserializer::<Fault>::new(name)).map(Some).map_err(|fault| fault.located(offset))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
@@ -194,7 +201,7 @@ impl<'de> de::MapAccess<'de> for Members<'_, '_> {
         if let Some(reads) = self.reader.reads.filter(|_| self.reader.skipped_from != Some(offset)) {
             reads.insert(offset);
         }
-        value.map_err(|fault| fault.located(offset).within(format_args!(".{}", excerpt(&self.key))))
+        value.map_err(|fault| self.blame(fault, offset))
     }
 }
 

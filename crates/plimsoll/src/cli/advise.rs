@@ -8,8 +8,7 @@ use plimsoll_report::advice::{self, Detail};
 use plimsoll_report::gardener;
 use plimsoll_report::html;
 use plimsoll_report::table;
-use plimsoll_report::to_json;
-use plimsoll_report::to_yaml;
+use plimsoll_report::{advice_to_json, to_json, to_yaml};
 
 use super::gates::Gates;
 use super::inputs::Inputs;
@@ -78,7 +77,7 @@ pub fn advise(scenario: &Scenario, planning: &Planning, output: &Output) -> Resu
     terminal::warnings(&advice.status.warnings);
     terminal::print(match output.format {
         Format::Table => table::render(&advice),
-        Format::Json => to_json(&advice)?,
+        Format::Json => advice_to_json(&advice)?,
         Format::Yaml => to_yaml(&advice)?,
         Format::Html => html::render(&scenario.input, &plan, &advice),
         Format::Gardener => to_json(&for_gardener(scenario, &advice))?,
