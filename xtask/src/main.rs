@@ -6,13 +6,12 @@ mod generate;
 mod service;
 mod shell;
 mod table;
+mod test;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use plimsoll_testbed::Result;
-
-const TEST_THREADS: &str = "RUST_TEST_THREADS";
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -49,17 +48,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Test { arguments } => {
-            // One thread more than there are cores, for the tests that mostly wait.
-            let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
-            let threads = std::env::var(TEST_THREADS).unwrap_or_else(|_| threads.to_string());
-            shell::run(
-                shell::cargo()
-                    .env(TEST_THREADS, threads)
-                    .args(["test", "--workspace", "--no-fail-fast"])
-                    .args(arguments),
-            )
-        }
+        Task::Test { arguments } => test::run(&arguments),
         Task::Bench(args) => bench::run(&args),
         Task::Load(args) => service::load::run(&args),
         Task::Schemathesis(args) => service::schemathesis(&args),
