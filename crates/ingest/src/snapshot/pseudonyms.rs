@@ -135,33 +135,32 @@ mod tests {
         assert!(!address.contains("42"), "{address}");
     }
 
-    /// The literals of a folder's code, tests aside, that are shaped like a key or a name of several words.
-    fn keys_in(folder: &Path, found: &mut BTreeSet<String>) {
+    /// The literals of a file or a folder, tests aside, that are shaped like a key or a name of several words.
+    fn keys_in(path: &Path, found: &mut BTreeSet<String>) {
+        if path.file_name().unwrap().to_string_lossy().contains("test") {
+            return;
+        }
+        if path.is_dir() {
+            return fs::read_dir(path).unwrap().for_each(|entry| keys_in(&entry.unwrap().path(), found));
+        }
         let literal = regex_lite::Regex::new(
             r#""([a-z][a-zA-Z0-9]*[-/][a-zA-Z0-9./-]*|[a-z0-9.-]+\.[a-z0-9-]+/[a-zA-Z0-9.-]*)""#,
         )
         .unwrap();
-        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-            if path.file_name().unwrap().to_string_lossy().contains("test") {
-                continue;
-            } else if path.is_dir() {
-                keys_in(&path, found);
-                continue;
-            }
-            let text = fs::read_to_string(&path).unwrap();
-            let code = text
-                .lines()
-                .take_while(|line| *line != "mod tests {")
-                .filter(|line| !line.contains("rename") && !line.contains("//"));
-            found.extend(code.flat_map(|line| literal.captures_iter(line)).map(|found| found[1].to_owned()));
-        }
+        let text = fs::read_to_string(path).unwrap();
+        let code = text
+            .lines()
+            .take_while(|line| *line != "mod tests {")
+            .filter(|line| !line.contains("rename") && !line.contains("//"));
+        found.extend(code.flat_map(|line| literal.captures_iter(line)).map(|found| found[1].to_owned()));
     }
 
     #[test]
     fn the_vocabulary_has_every_key_that_planning_names() {
         let mut keys = BTreeSet::new();
-        for folder in ["src/lower", "src/expand", "../engine/src"] {
-            keys_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), &mut keys);
+        for path in ["src/lower", "src/expand", "../api/src/node_labels.rs", "../objects/src/nodes.rs", "../engine/src"]
+        {
+            keys_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &mut keys);
         }
         assert!(keys.contains("karpenter.sh/nodepool"));
         keys.retain(|key| !key.starts_with("zone-") && !words(key).into_iter().all(is_public));

@@ -137,7 +137,7 @@ pub fn exact_text(name: &str, bytes: Vec<u8>) -> Result<String> {
 
 fn decode(mut bytes: Vec<u8>) -> Result<(String, bool)> {
     let (text, _, has_stray_bytes) = UTF_8.decode(&bytes);
-    let text = match text {
+    let mut text = match text {
         Cow::Owned(text) => text,
         // A dump can be gigabytes, so its buffer is kept.
         Cow::Borrowed(text) => {
@@ -145,5 +145,7 @@ fn decode(mut bytes: Vec<u8>) -> Result<(String, bool)> {
             String::from_utf8(bytes).expect("the decoder borrows only what is UTF-8")
         }
     };
+    // A file that had a mark gains a second when it is converted.
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     mistakes::binary(&text).map_or(Ok((text, has_stray_bytes)), Err)
 }
