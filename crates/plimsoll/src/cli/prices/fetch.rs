@@ -2,15 +2,17 @@
 
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use plimsoll_api::time::{Span, Time};
 use plimsoll_api::wire::price::Row;
 use plimsoll_api::{Error, Notice};
-use plimsoll_import::prices::{self, Collector, Settings};
+use plimsoll_import::prices::{self, Collector, Commitment, Settings};
 use plimsoll_objects::read::Source;
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body};
@@ -78,9 +80,9 @@ impl From<Error> for Setback {
 
 impl Request {
     /// From the cache or the network. An old copy stands in when the network fails.
-    pub fn read_into(&self, collector: &mut Collector, three_years: bool) -> Result<(), Failure> {
+    pub fn read_into(&self, collector: &mut Collector, commitment: Commitment) -> Result<(), Failure> {
         let endpoint = self.endpoint.as_ref().map(Uri::to_string).unwrap_or_default();
-        let key = format!("{:?} {} {}yr {endpoint}", self.provider, self.region, if three_years { 3 } else { 1 });
+        let key = format!("{:?} {} {}yr {endpoint}", self.provider, self.region, commitment.years());
         let entry = Entry::new(self.cache_dir.as_deref(), key.to_lowercase().trim_end());
         let copy = entry.as_ref().and_then(Entry::read).and_then(|(content, age)| {
             let source = Source::from_bytes("the cache", content).ok()?;
@@ -88,7 +90,7 @@ impl Request {
         });
         let source = match copy {
             Some((source, age)) if age < self.max_age.0 => source,
-            old => match (self.download(three_years), old) {
+            old => match (self.download(commitment), old) {
                 (Ok(rows), _) => {
                     let content = prices::to_json(&rows)?;
                     if let Some((entry, Err(error))) = entry.as_ref().map(|entry| (entry, entry.write(&content))) {
@@ -106,7 +108,7 @@ impl Request {
         Ok(collector.read_documents(&source)?)
     }
 
-    fn download(&self, three_years: bool) -> Result<Vec<Row>, Failure> {
+    fn download(&self, commitment: Commitment) -> Result<Vec<Row>, Failure> {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
@@ -116,7 +118,7 @@ impl Request {
         let download = Download {
             request: self,
             agent: config.build().into(),
-            settings: Settings { region: Some((*self.region).into()), three_years, ..Settings::default() },
+            settings: Settings { region: Some((*self.region).into()), commitment, ..Settings::default() },
             received: AtomicU64::new(0),
             expected: AtomicU64::new(0),
         };
@@ -261,9 +263,11 @@ impl Download<'_> {
     }
 }
 
-/// Azure leaves these as they are in its links.
+/// Azure's links have their filter unescaped.
 fn escaped(url: &str) -> String {
-    url.replace(' ', "%20").replace('\'', "%27")
+    /// The URL Standard's set for queries, but for `#`, which a whole URL may hold.
+    const QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'\'').add(b'<').add(b'>');
+    utf8_percent_encode(url, QUERY).to_string()
 }
 
 /// The scheme, the host and the port.
