@@ -2,6 +2,7 @@
 
 mod bench;
 mod dist;
+mod fields;
 mod generate;
 mod service;
 mod shell;
@@ -32,6 +33,8 @@ enum Task {
     Dist(dist::Args),
     /// Write the references that are made from the code: the CRDs, the OpenAPI document and the list of flags
     Generate(generate::Args),
+    /// Write the sandbox's table of Kubernetes' fields, from its Go modules. Needs go on PATH
+    Fields,
     /// Run the control loop on random clusters with faults, and check all that it does
     #[command(disable_help_flag = true)]
     Simulate {
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Task::Schemathesis(args) => service::schemathesis(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Generate(args) => generate::run(&args),
+        Task::Fields => fields::run(),
         Task::Simulate { arguments } => {
             let program = ["run", "--quiet", "--release", "--package", "plimsoll-sim", "--example", "simulate", "--"];
             shell::run(shell::cargo().args(program).args(arguments))
