@@ -12,10 +12,10 @@ mod api;
 mod cluster;
 mod json;
 mod patch;
-mod refusal;
 mod resource;
 mod schema;
 mod selector;
+mod status;
 mod store;
 pub mod verify;
 

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::json::{self, list, members};
-use crate::refusal::{Refusal, Result};
 use crate::schema::{Field, Message};
+use crate::status::{Result, StatusError};
 
 const DIRECTIVE: &str = "$patch";
 /// As in Kubernetes.
@@ -13,7 +13,7 @@ const MOST_OPERATIONS: usize = 10_000;
 const MOST_COPIES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum PatchType {
     Json,
     Merge,
     Strategic,
@@ -21,7 +21,7 @@ pub enum Style {
     Apply,
 }
 
-impl Style {
+impl PatchType {
     pub fn of(media_type: &str) -> Option<Self> {
         match media_type {
             "application/json-patch+json" => Some(Self::Json),
@@ -35,7 +35,7 @@ impl Style {
     pub fn apply(self, kind: &str, object: &mut Value, patch: Value) -> Result<()> {
         match self {
             Self::Json => return operations(object, patch),
-            _ if !patch.is_object() => return Err(Refusal::bad_request("a merge patch must be an object")),
+            _ if !patch.is_object() => return Err(StatusError::bad_request("a merge patch must be an object")),
             Self::Merge => json_patch::merge(object, &patch),
             Self::Strategic | Self::Apply => strategic(Message::named(kind), object, &patch),
         }
@@ -47,15 +47,15 @@ fn operations(object: &mut Value, patch: Value) -> Result<()> {
     let copies = list(&patch).iter().filter(|it| it["op"] == "copy" || it["op"] == "move").count();
     if list(&patch).len() > MOST_OPERATIONS || copies > MOST_COPIES {
         let message = format!("a JSON patch may have {MOST_OPERATIONS} operations, {MOST_COPIES} of them copy or move");
-        return Err(Refusal::new(413, "RequestEntityTooLarge", message));
+        return Err(StatusError::new(413, "RequestEntityTooLarge", message));
     }
     let too_deep = |it: &Value| json::text(&it["path"]).matches('/').count() > crate::cluster::MOST_DEPTH;
     if list(&patch).iter().any(too_deep) {
-        return Err(Refusal::bad_request("a path of the JSON patch is nested too deeply"));
+        return Err(StatusError::bad_request("a path of the JSON patch is nested too deeply"));
     }
-    let patch: json_patch::Patch =
-        serde_json::from_value(patch).map_err(|error| Refusal::bad_request(format!("not a JSON patch: {error}")))?;
-    json_patch::patch(object, &patch).map_err(|error| Refusal::invalid(error.to_string()))
+    let patch: json_patch::Patch = serde_json::from_value(patch)
+        .map_err(|error| StatusError::bad_request(format!("not a JSON patch: {error}")))?;
+    json_patch::patch(object, &patch).map_err(|error| StatusError::invalid(error.to_string()))
 }
 
 fn strategic(schema: Option<&Message>, target: &mut Value, patch: &Value) {
@@ -124,7 +124,7 @@ mod tests {
     use super::*;
 
     fn patched(mut pod: Value, patch: Value) -> Value {
-        Style::Strategic.apply("Pod", &mut pod, patch).unwrap();
+        PatchType::Strategic.apply("Pod", &mut pod, patch).unwrap();
         pod
     }
 

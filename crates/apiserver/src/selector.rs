@@ -4,8 +4,8 @@ use plimsoll_api::labels::{is_label_key, is_label_value};
 use plimsoll_api::text::excerpt;
 use plimsoll_engine::model::{Name, Operator, Requirement, Selector};
 
-use crate::refusal::{Refusal, Result};
 use crate::resource::Resource;
+use crate::status::{Result, StatusError};
 use crate::store::Stored;
 
 #[derive(Debug, Clone)]
@@ -28,7 +28,7 @@ impl Filter {
     pub fn new(resource: &'static Resource, namespace: &str, labels: &str, fields: &str) -> Result<Self> {
         let label = |term| {
             requirement(term)
-                .ok_or_else(|| Refusal::bad_request(format!("labelSelector: cannot read `{}`", excerpt(term))))
+                .ok_or_else(|| StatusError::bad_request(format!("labelSelector: cannot read `{}`", excerpt(term))))
         };
         Ok(Self {
             resource,
@@ -99,7 +99,7 @@ fn requirement(term: &str) -> Option<Requirement> {
 }
 
 fn field(resource: &Resource, term: &str) -> Result<(Field, Operator)> {
-    let refuse = |why: String| Refusal::bad_request(format!("fieldSelector: {why}"));
+    let refuse = |why: String| StatusError::bad_request(format!("fieldSelector: {why}"));
     let (path, operator) = equality(term).ok_or_else(|| refuse(format!("cannot read `{}`", excerpt(term))))?;
     let field = match path.trim() {
         "metadata.name" => Field::Name,

@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::json::{self, members, text};
-use crate::refusal::{Refusal, Result};
 use crate::resource::Resource;
+use crate::status::{Result, StatusError};
 
 /// How many changes a watch or a paged list can fall behind before it must start again.
 pub const HISTORY: usize = 20_000;
@@ -57,12 +57,12 @@ impl Stored {
 
 /// All objects at one moment. Cloning is O(1).
 #[derive(Debug, Clone, Default)]
-pub struct Contents {
+pub struct Snapshot {
     pub version: u64,
     objects: RedBlackTreeMapSync<Key, Arc<Stored>>,
 }
 
-impl Contents {
+impl Snapshot {
     pub fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Option<&Arc<Stored>> {
         self.objects.get(&(resource.kind, namespace.into(), name.into()))
     }
@@ -93,9 +93,9 @@ pub struct Change {
 
 #[derive(Debug, Default)]
 pub struct Store {
-    now: Contents,
+    now: Snapshot,
     /// Each change, with what it was made to. Their versions are consecutive.
-    history: VecDeque<(Contents, Change)>,
+    history: VecDeque<(Snapshot, Change)>,
     /// Nobody can be watching yet, so no history is kept and the tree is changed in place.
     is_loading: bool,
 }
@@ -110,7 +110,7 @@ impl Store {
         Self { now: self.now.clone(), ..Self::default() }
     }
 
-    pub fn now(&self) -> &Contents {
+    pub fn now(&self) -> &Snapshot {
         &self.now
     }
 
@@ -119,7 +119,7 @@ impl Store {
     }
 
     pub fn require(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Value> {
-        self.get(resource, namespace, name).ok_or_else(|| Refusal::not_found(resource, name))
+        self.get(resource, namespace, name).ok_or_else(|| StatusError::not_found(resource, name))
     }
 
     pub fn all(&self, resource: &Resource, namespace: &str) -> Vec<Value> {
@@ -154,7 +154,7 @@ impl Store {
         }
     }
 
-    pub fn at(&self, version: u64) -> Result<&Contents> {
+    pub fn at(&self, version: u64) -> Result<&Snapshot> {
         Ok(self.history.get(self.position(version)?).map_or(&self.now, |(before, _)| before))
     }
 
@@ -166,11 +166,11 @@ impl Store {
     fn position(&self, version: u64) -> Result<usize> {
         let (newest, oldest) = (self.now.version, self.now.version - self.history.len() as u64);
         if version < oldest {
-            return Err(Refusal::new(410, "Expired", format!("too old resource version: {version} ({oldest})")));
+            return Err(StatusError::new(410, "Expired", format!("too old resource version: {version} ({oldest})")));
         }
         if version > newest {
             // client-go looks for these words.
-            return Err(Refusal::new(504, "Timeout", format!("Too large resource version: {version} ({newest})")));
+            return Err(StatusError::new(504, "Timeout", format!("Too large resource version: {version} ({newest})")));
         }
         Ok((version - oldest) as usize)
     }
@@ -238,7 +238,7 @@ mod tests {
         json!({"metadata": {"name": name.to_string()}})
     }
 
-    fn names(contents: &Contents) -> BTreeSet<String> {
+    fn names(contents: &Snapshot) -> BTreeSet<String> {
         contents.list(NODES, "").map(|node| node.key.2.to_string()).collect()
     }
 

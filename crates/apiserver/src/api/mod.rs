@@ -23,7 +23,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::refusal::{Refusal, Result};
+use crate::status::{Result, StatusError};
 use crate::store::View;
 
 /// The name of the view that is served at the root.
@@ -33,12 +33,12 @@ const MOST_VIEWS: usize = 1000;
 /// Serves until it is dropped.
 #[derive(Debug)]
 pub struct Server {
-    site: Arc<Site>,
+    state: Arc<ServerState>,
     task: JoinHandle<io::Result<()>>,
 }
 
 #[derive(Debug)]
-struct Site {
+struct ServerState {
     url: String,
     token: String,
     /// In PEM.
@@ -56,42 +56,42 @@ impl Server {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).map_err(io::Error::other)?;
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
-        let site = Arc::new(Site {
+        let state = Arc::new(ServerState {
             url: format!("https://{}", listener.local_addr()?),
             token: format!("{:032x}", u128::from_le_bytes(secret)),
             certificate: identity.cert.pem(),
             views: Mutex::new([(BASE_VIEW.into(), base)].into()),
         });
         let tls = RustlsAcceptor::new(tls(&identity).map_err(io::Error::other)?).acceptor(NoDelayAcceptor::new());
-        let router = Router::new().fallback(route::answer).with_state(site.clone());
+        let router = Router::new().fallback(route::answer).with_state(state.clone());
         let task = tokio::spawn(axum_server::from_tcp(listener)?.acceptor(tls).serve(router.into_make_service()));
-        Ok(Self { site, task })
+        Ok(Self { state, task })
     }
 
     /// Such as `https://127.0.0.1:40123`.
     pub fn url(&self) -> &str {
-        &self.site.url
+        &self.state.url
     }
 
     /// Adds a view that starts as the base is now.
     pub fn fork(&self, name: &str) -> std::result::Result<View, String> {
-        self.site.fork(name, BASE_VIEW).map_err(|refusal| refusal.message)
+        self.state.fork(name, BASE_VIEW).map_err(|error| error.message)
     }
 
     pub(crate) fn discard(&self, name: &str) {
-        _ = self.site.discard(name);
+        _ = self.state.discard(name);
     }
 
     /// Has a context for each view, and this one as the current.
     pub fn kubeconfig(&self, view: &str) -> String {
-        format!("{:#}\n", self.site.kubeconfig(view))
+        format!("{:#}\n", self.state.kubeconfig(view))
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
         self.task.abort();
-        std::mem::take(&mut *self.site.views()).values().for_each(View::close);
+        std::mem::take(&mut *self.state.views()).values().for_each(View::close);
     }
 }
 
@@ -108,34 +108,39 @@ fn tls(identity: &rcgen::CertifiedKey<rcgen::KeyPair>) -> std::result::Result<Ru
     Ok(RustlsConfig::from_config(Arc::new(config)))
 }
 
-impl Site {
+impl ServerState {
     fn views(&self) -> MutexGuard<'_, BTreeMap<String, View>> {
         self.views.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn view(&self, name: &str) -> Result<View> {
-        self.views().get(name).cloned().ok_or_else(|| Refusal::new(404, "NotFound", format!("there is no view {name}")))
+        self.views()
+            .get(name)
+            .cloned()
+            .ok_or_else(|| StatusError::new(404, "NotFound", format!("there is no view {name}")))
     }
 
     fn fork(&self, name: &str, from: &str) -> Result<View> {
         let is_plain = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '-');
         if !(1..=63).contains(&name.len()) || !name.chars().all(is_plain) {
-            return Err(Refusal::bad_request("a view's name is 1 to 63 small letters, digits and dashes"));
+            return Err(StatusError::bad_request("a view's name is 1 to 63 small letters, digits and dashes"));
         }
         let view = self.view(from)?.fork();
         let mut views = self.views();
         if views.len() >= MOST_VIEWS {
-            return Err(Refusal::forbidden(format!("there are {MOST_VIEWS} views, which is the limit")));
+            return Err(StatusError::forbidden(format!("there are {MOST_VIEWS} views, which is the limit")));
         }
         match views.entry(name.into()) {
             Entry::Vacant(entry) => Ok(entry.insert(view).clone()),
-            Entry::Occupied(_) => Err(Refusal::new(409, "AlreadyExists", format!("there is already a view {name}"))),
+            Entry::Occupied(_) => {
+                Err(StatusError::new(409, "AlreadyExists", format!("there is already a view {name}")))
+            }
         }
     }
 
     fn discard(&self, name: &str) -> Result<()> {
         if name == BASE_VIEW {
-            return Err(Refusal::forbidden("the base view cannot be deleted"));
+            return Err(StatusError::forbidden("the base view cannot be deleted"));
         }
         self.view(name)?.close();
         self.views().remove(name);

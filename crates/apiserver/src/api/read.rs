@@ -5,19 +5,19 @@ use serde_json::{Value, json};
 
 use super::request::{Address, Request, respond};
 use super::table;
-use crate::refusal::{Refusal, Result};
 use crate::resource::Resource;
+use crate::status::{Result, StatusError};
 use crate::store::{Stored, View};
 
 /// How objects are shown.
 #[derive(Debug, Clone, Copy)]
-pub enum Form {
+pub enum Representation {
     Whole,
     Metadata,
     Table { has_whole_objects: bool },
 }
 
-impl Form {
+impl Representation {
     pub fn of(request: &Request) -> Self {
         if request.accept.contains("as=Table") {
             Self::Table { has_whole_objects: request.options.include_object == "Object" }
@@ -54,14 +54,14 @@ impl Form {
 
 pub fn get(view: &View, Address { resource, namespace, name, .. }: Address<'_>, request: &Request) -> Result<Response> {
     let object = view.read(|store| store.now().get(resource, namespace, name).cloned());
-    let object = object.ok_or_else(|| Refusal::not_found(resource, name))?;
-    Ok(respond(200, Form::of(request).one(resource, &object)))
+    let object = object.ok_or_else(|| StatusError::not_found(resource, name))?;
+    Ok(respond(200, Representation::of(request).one(resource, &object)))
 }
 
 /// All pages of a list are of the moment of the first. Its token is `version/namespace/name` of the last object sent.
 pub fn list(view: &View, address: Address<'_>, request: &Request) -> Result<Response> {
     let (filter, options, resource) = (request.filter(address)?, &request.options, address.resource);
-    let bad_token = || Refusal::bad_request("continue: not a token of this list");
+    let bad_token = || StatusError::bad_request("continue: not a token of this list");
     let (version, namespace, name) = match options.r#continue.splitn(3, '/').collect::<Vec<_>>()[..] {
         [""] => (request.version()?, address.namespace, ""),
         [version, namespace, name] => (Some(version.parse().map_err(|_| bad_token())?), namespace, name),
@@ -80,5 +80,5 @@ pub fn list(view: &View, address: Address<'_>, request: &Request) -> Result<Resp
     if let Some((Stored { key: (_, namespace, name), .. }, _)) = page.last().copied().zip(rest.next()) {
         metadata["continue"] = format!("{}/{namespace}/{name}", contents.version).into();
     }
-    Ok(respond(200, Form::of(request).many(resource, &page, &metadata)))
+    Ok(respond(200, Representation::of(request).many(resource, &page, &metadata)))
 }

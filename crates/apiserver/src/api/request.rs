@@ -11,9 +11,9 @@ use plimsoll_objects::read::Source;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::refusal::{Refusal, Result};
 use crate::resource::Resource;
 use crate::selector::Filter;
+use crate::status::{Result, StatusError};
 use crate::{json, schema};
 
 /// As in Kubernetes.
@@ -64,8 +64,9 @@ pub fn header(parts: &Parts, name: HeaderName) -> &str {
 impl Request {
     pub async fn read(parts: &Parts, body: Body) -> Result<Self> {
         let Query(options) =
-            Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
-        let too_large = |_| Refusal::new(413, "RequestEntityTooLarge", "the body is cut short or larger than 3 MiB");
+            Query::try_from_uri(&parts.uri).map_err(|error| StatusError::bad_request(error.body_text()))?;
+        let too_large =
+            |_| StatusError::new(413, "RequestEntityTooLarge", "the body is cut short or larger than 3 MiB");
         Ok(Self {
             method: parts.method.clone(),
             options,
@@ -77,7 +78,8 @@ impl Request {
 
     /// An empty body is an empty object.
     pub fn content(&self) -> Result<Value> {
-        let unreadable = |form: &str, why: &dyn std::fmt::Display| Refusal::bad_request(format!("bad {form}: {why}"));
+        let unreadable =
+            |form: &str, why: &dyn std::fmt::Display| StatusError::bad_request(format!("bad {form}: {why}"));
         if self.body.is_empty() {
             Ok(json!({}))
         } else if self.media_type == "application/vnd.kubernetes.protobuf" {
@@ -100,7 +102,7 @@ impl Request {
     pub fn version(&self) -> Result<Option<u64>> {
         match &*self.options.resource_version {
             "" | "0" => Ok(None),
-            stated => stated.parse().map(Some).map_err(|_| Refusal::bad_request("resourceVersion: not a number")),
+            stated => stated.parse().map(Some).map_err(|_| StatusError::bad_request("resourceVersion: not a number")),
         }
     }
 }

@@ -9,10 +9,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::read::Form;
+use super::read::Representation;
 use super::request::{Address, Request, respond};
-use crate::refusal::Result;
 use crate::selector::Filter;
+use crate::status::Result;
 use crate::store::{Change, Stored, View};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
@@ -20,7 +20,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 struct Watch {
     view: View,
     filter: Filter,
-    form: Form,
+    form: Representation,
     /// All changes up to this one have been sent.
     version: u64,
     ends: Instant,
@@ -35,7 +35,7 @@ pub fn start(view: &View, address: Address<'_>, request: &Request) -> Result<Res
     let watch = Watch {
         view: view.clone(),
         filter: request.filter(address)?,
-        form: Form::of(request),
+        form: Representation::of(request),
         version: stated.filter(|_| !starts_with_state).unwrap_or(now.version),
         ends: Instant::now() + timeout.unwrap_or(DEFAULT_TIMEOUT),
         sends_bookmarks: options.allow_watch_bookmarks,
@@ -64,9 +64,9 @@ impl Watch {
             match self.catch_up() {
                 Ok(lines) if lines.is_empty() => {}
                 Ok(lines) => return Some(lines),
-                Err(refusal) => {
+                Err(error) => {
                     self.is_over = true;
-                    return Some(line("ERROR", refusal.status()));
+                    return Some(line("ERROR", error.status()));
                 }
             }
             let is_open = timeout_at(self.ends, self.view.passes(self.version)).await == Ok(true);
@@ -110,9 +110,9 @@ impl Watch {
             metadata["annotations"] = json!({"k8s.io/initial-events-end": "true"});
         }
         let (api_version, kind) = match self.form {
-            Form::Whole => (self.filter.resource.api_version, self.filter.resource.kind),
-            Form::Metadata => ("meta.k8s.io/v1", "PartialObjectMetadata"),
-            Form::Table { .. } => ("meta.k8s.io/v1", "Table"),
+            Representation::Whole => (self.filter.resource.api_version, self.filter.resource.kind),
+            Representation::Metadata => ("meta.k8s.io/v1", "PartialObjectMetadata"),
+            Representation::Table { .. } => ("meta.k8s.io/v1", "Table"),
         };
         line("BOOKMARK", json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}))
     }

@@ -6,10 +6,10 @@ use plimsoll_api::text::excerpt;
 use serde_json::{Value, json};
 
 use super::request::{Address, Request, respond, success};
-use crate::cluster::{self, Part, pods};
+use crate::cluster::{self, Subresource, pods};
 use crate::json::{self, list, text};
-use crate::patch::Style;
-use crate::refusal::{Refusal, Result};
+use crate::patch::PatchType;
+use crate::status::{Result, StatusError};
 use crate::store::{Store, View};
 
 struct Write<'a> {
@@ -43,7 +43,7 @@ impl Write<'_> {
             (&Method::DELETE, false, "") => {
                 (200, cluster::delete(store, resource, existing(store)?, &body["preconditions"])?)
             }
-            (method, ..) => return Err(Refusal::not_allowed(method)),
+            (method, ..) => return Err(StatusError::not_allowed(method)),
         })
     }
 
@@ -57,7 +57,10 @@ impl Write<'_> {
         for (key, in_path) in [("namespace", namespace), ("name", name)].into_iter().filter(|(_, it)| !it.is_empty()) {
             let own = text(&object["metadata"][key]);
             if !own.is_empty() && own != in_path {
-                return Err(Refusal::bad_request(format!("metadata.{key}: {} is not that of the path", excerpt(own))));
+                return Err(StatusError::bad_request(format!(
+                    "metadata.{key}: {} is not that of the path",
+                    excerpt(own)
+                )));
             }
             object["metadata"][key] = in_path.into();
         }
@@ -65,19 +68,22 @@ impl Write<'_> {
     }
 
     fn update(&self, store: &mut Store, object: Value) -> Result<Value> {
-        let part = if self.address.subresource.is_empty() { Part::Main } else { Part::Status };
-        cluster::update(store, self.address.resource, part, self.addressed(object)?)
+        let subresource = if self.address.subresource.is_empty() { Subresource::None } else { Subresource::Status };
+        cluster::update(store, self.address.resource, subresource, self.addressed(object)?)
     }
 
     fn patch(&self, store: &mut Store, patch: Value) -> Result<(u16, Value)> {
         let Address { resource, namespace, name, subresource } = self.address;
-        let unknown = || Refusal::new(415, "UnsupportedMediaType", "the Content-Type is not that of a patch");
-        let style = Style::of(&self.request.media_type).ok_or_else(unknown)?;
-        if style == Style::Apply && subresource.is_empty() && store.now().get(resource, namespace, name).is_none() {
+        let unknown = || StatusError::new(415, "UnsupportedMediaType", "the Content-Type is not that of a patch");
+        let patch_type = PatchType::of(&self.request.media_type).ok_or_else(unknown)?;
+        if patch_type == PatchType::Apply
+            && subresource.is_empty()
+            && store.now().get(resource, namespace, name).is_none()
+        {
             return Ok((201, cluster::create(store, resource, self.addressed(patch)?)?));
         }
         let mut object = store.require(resource, namespace, name)?;
-        style.apply(resource.kind, &mut object, patch)?;
+        patch_type.apply(resource.kind, &mut object, patch)?;
         Ok((200, self.update(store, object)?))
     }
 

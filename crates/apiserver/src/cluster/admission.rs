@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use super::defaults;
 use crate::json::{self, default, fill, list, list_mut, text};
-use crate::refusal::{Refusal, Result};
 use crate::resource::{LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES};
+use crate::status::{Result, StatusError};
 use crate::store::Store;
 
 pub fn refuse_missing_classes(store: &Store, pod: &Value) -> Result<()> {
     for (classes, field) in [(PRIORITY_CLASSES, "priorityClassName"), (RUNTIME_CLASSES, "runtimeClassName")] {
         let name = text(&pod["spec"][field]);
         if !name.is_empty() && store.now().get(classes, "", name).is_none() {
-            return Err(Refusal::forbidden(format!("spec.{field}: there is no {} {name}", classes.kind)));
+            return Err(StatusError::forbidden(format!("spec.{field}: there is no {} {name}", classes.kind)));
         }
     }
     Ok(())

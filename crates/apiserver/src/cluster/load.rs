@@ -62,7 +62,7 @@ fn content(resource: &Resource, object: &Object) -> Result<Value> {
         upgrade_devices(&mut content);
     }
     content["kind"] = resource.kind.into();
-    check(resource, &mut content, false).map_err(|refusal| object.blame(Error::new(refusal.message)))?;
+    check(resource, &mut content, false).map_err(|error| object.blame(Error::new(error.message)))?;
     Ok(content)
 }
 

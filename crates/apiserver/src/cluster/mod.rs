@@ -15,9 +15,9 @@ use plimsoll_api::time::Time;
 use serde_json::{Value, json};
 
 use crate::json::{self, list, text};
-use crate::refusal::{Refusal, Result};
 use crate::resource::{self, NAMESPACES, PODS, Resource};
 use crate::schema::conform;
+use crate::status::{Result, StatusError};
 use crate::store::Store;
 
 /// Well within what the parser reads back.
@@ -29,20 +29,20 @@ const SERVER_METADATA: [&str; 6] =
 
 /// The part of an object that a write is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Part {
-    Main,
+pub enum Subresource {
+    None,
     Status,
 }
 
 /// Checks the types of an object from outside. Everything below takes that to have been done.
 pub fn check(resource: &Resource, object: &mut Value, refuses_unknown_fields: bool) -> Result<()> {
     if json::depth(object) > MOST_DEPTH {
-        return Err(Refusal::bad_request(format!("nested more than {MOST_DEPTH} deep")));
+        return Err(StatusError::bad_request(format!("nested more than {MOST_DEPTH} deep")));
     }
-    conform(resource.kind, object, refuses_unknown_fields).map_err(Refusal::bad_request)?;
+    conform(resource.kind, object, refuses_unknown_fields).map_err(StatusError::bad_request)?;
     if object.get("kind").is_some_and(|kind| kind != resource.kind) {
         let kind = object["kind"].to_string();
-        return Err(Refusal::bad_request(format!("kind: expected {}, found {}", resource.kind, excerpt(&kind))));
+        return Err(StatusError::bad_request(format!("kind: expected {}, found {}", resource.kind, excerpt(&kind))));
     }
     (object["apiVersion"], object["kind"]) = (resource.api_version.into(), resource.kind.into());
     Ok(())
@@ -65,13 +65,13 @@ pub fn create(store: &mut Store, resource: &Resource, mut object: Value) -> Resu
     }
     let (namespace, name) = (json::namespace(&object), json::name(&object));
     if matches!(name, "" | "." | "..") || name.len() > MOST_NAME_BYTES || name.contains(['/', '%']) {
-        return Err(Refusal::invalid(format!("metadata.name: `{}` cannot be a name", excerpt(name))));
+        return Err(StatusError::invalid(format!("metadata.name: `{}` cannot be a name", excerpt(name))));
     }
     if resource.is_namespaced && store.now().get(NAMESPACES, "", namespace).is_none() {
-        return Err(Refusal::not_found(NAMESPACES, namespace));
+        return Err(StatusError::not_found(NAMESPACES, namespace));
     }
     if store.now().get(resource, namespace, name).is_some() {
-        return Err(Refusal::new(409, "AlreadyExists", format!("{} \"{name}\" already exists", resource.plural)));
+        return Err(StatusError::new(409, "AlreadyExists", format!("{} \"{name}\" already exists", resource.plural)));
     }
     SERVER_METADATA.iter().for_each(|key| drop(json::remove(&mut object, "/metadata", key)));
     // A kubelet registers its node with a status.
@@ -103,11 +103,11 @@ pub fn insert(store: &mut Store, resource: &Resource, mut object: Value) -> Valu
     object
 }
 
-pub fn update(store: &mut Store, resource: &Resource, part: Part, mut wanted: Value) -> Result<Value> {
+pub fn update(store: &mut Store, resource: &Resource, subresource: Subresource, mut wanted: Value) -> Result<Value> {
     let old = store.require(resource, json::namespace(&wanted), json::name(&wanted))?;
     require_same(resource, &old, &wanted["metadata"])?;
     let mut new = old.clone();
-    if part == Part::Status {
+    if subresource == Subresource::Status {
         json::set(&mut new, "status", wanted["status"].take());
     } else {
         new = wanted;
@@ -117,7 +117,7 @@ pub fn update(store: &mut Store, resource: &Resource, part: Part, mut wanted: Va
         }
         defaults::apply(store, resource, &mut new);
         if resource == PODS && new["spec"]["nodeName"] != old["spec"]["nodeName"] {
-            return Err(Refusal::invalid("spec.nodeName: only a binding can set it"));
+            return Err(StatusError::invalid("spec.nodeName: only a binding can set it"));
         }
         if let Some(generation) = old["metadata"]["generation"].as_i64().filter(|_| new["spec"] != old["spec"]) {
             new["metadata"]["generation"] = generation.saturating_add(1).into();
@@ -141,7 +141,7 @@ fn require_same(resource: &Resource, object: &Value, expected: &Value) -> Result
         if !expected.is_empty() && expected != own {
             let subject = format!("{} \"{}\"", resource.plural, json::name(object));
             let message = format!("{subject} has changed: its {key} is {own}, not {}", excerpt(expected));
-            return Err(Refusal::conflict(message + "; read it again and retry"));
+            return Err(StatusError::conflict(message + "; read it again and retry"));
         }
     }
     Ok(())

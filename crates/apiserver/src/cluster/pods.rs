@@ -8,15 +8,15 @@ pub use super::admission::admit;
 pub use super::defaults::DEFAULT_SCHEDULER;
 use super::{delete, require_same};
 use crate::json::{self, list, members, text};
-use crate::refusal::{Refusal, Result};
 use crate::resource::{BUDGETS, PODS};
+use crate::status::{Result, StatusError};
 use crate::store::Store;
 
 pub fn bind(store: &mut Store, mut pod: Value, binding: &Value) -> Result<()> {
     require_same(PODS, &pod, &binding["metadata"])?;
     let (name, node) = (json::name(&pod), text(&binding["target"]["name"]));
     if node.is_empty() {
-        return Err(Refusal::invalid("target.name: the binding names no node"));
+        return Err(StatusError::invalid("target.name: the binding names no node"));
     }
     let hindrance = match text(&pod["spec"]["nodeName"]) {
         "" if !pod["metadata"]["deletionTimestamp"].is_null() => "is being deleted".into(),
@@ -25,7 +25,7 @@ pub fn bind(store: &mut Store, mut pod: Value, binding: &Value) -> Result<()> {
         other => format!("is already assigned to node \"{other}\""),
     };
     if !hindrance.is_empty() {
-        return Err(Refusal::conflict(format!("pod {name} {hindrance}")));
+        return Err(StatusError::conflict(format!("pod {name} {hindrance}")));
     }
     pod["spec"]["nodeName"] = node.into();
     json::affirm(&mut pod, "PodScheduled");
@@ -50,12 +50,18 @@ pub fn evict(store: &mut Store, pod: Value, eviction: &Value) -> Result<()> {
             let allowed = budget["status"]["disruptionsAllowed"].as_i64().unwrap_or(0);
             if allowed < 1 {
                 let message = format!("the disruption budget {} allows no eviction now", json::name(budget));
-                return Err(Refusal::new(429, "TooManyRequests", message));
+                return Err(StatusError::new(429, "TooManyRequests", message));
             }
             budget["status"]["disruptionsAllowed"] = (allowed - 1).into();
             store.put(BUDGETS, budget);
         }
-        _ => return Err(Refusal::new(500, "InternalError", "a pod with several disruption budgets cannot be evicted")),
+        _ => {
+            return Err(StatusError::new(
+                500,
+                "InternalError",
+                "a pod with several disruption budgets cannot be evicted",
+            ));
+        }
     }
     delete(store, PODS, pod, preconditions).map(drop)
 }

@@ -6,12 +6,12 @@ use plimsoll_api::text::excerpt;
 use plimsoll_api::time::Time;
 use serde_json::Value;
 
-use super::{Field, Message, Shape};
+use super::{Cardinality, Field, Message, Type};
 
 /// The path of a field, and what is wrong with it.
-struct Misfit(String, String);
+struct FieldError(String, String);
 
-impl Misfit {
+impl FieldError {
     fn within(self, step: std::fmt::Arguments<'_>) -> Self {
         Self(format!("{step}{}", self.0), self.1)
     }
@@ -26,7 +26,7 @@ pub fn conform(kind: &str, object: &mut Value, refuses_unknown_fields: bool) -> 
     let known = Message::named(kind);
     let checker = Checker { is_strict: refuses_unknown_fields && known.is_some() };
     let result = checker.message(known.unwrap_or_else(Message::of_custom_kind), object);
-    result.map_err(|Misfit(path, why)| if path.is_empty() { why } else { format!("{}: {why}", &path[1..]) })
+    result.map_err(|FieldError(path, why)| if path.is_empty() { why } else { format!("{}: {why}", &path[1..]) })
 }
 
 struct Checker {
@@ -34,44 +34,46 @@ struct Checker {
 }
 
 impl Checker {
-    fn message(&self, message: &Message, value: &mut Value) -> Result<(), Misfit> {
-        let Value::Object(members) = value else { return Err(Misfit::new("an object", value)) };
+    fn message(&self, message: &Message, value: &mut Value) -> Result<(), FieldError> {
+        let Value::Object(members) = value else { return Err(FieldError::new("an object", value)) };
         members.retain(|_, member| !member.is_null());
         for (key, member) in members.iter_mut() {
             let result = match message.field(key) {
                 Some(field) => self.field(field, member),
                 None if !self.is_strict || key == "apiVersion" || key == "kind" => Ok(()),
-                None => Err(Misfit(String::new(), "unknown field".into())),
+                None => Err(FieldError(String::new(), "unknown field".into())),
             };
-            result.map_err(|misfit| misfit.within(format_args!(".{}", excerpt(key))))?;
+            result.map_err(|error| error.within(format_args!(".{}", excerpt(key))))?;
         }
         Ok(())
     }
 
-    fn field(&self, field: &Field, value: &mut Value) -> Result<(), Misfit> {
-        match (field.shape, value) {
-            (Shape::List, Value::Array(elements)) => {
+    fn field(&self, field: &Field, value: &mut Value) -> Result<(), FieldError> {
+        match (field.cardinality, value) {
+            (Cardinality::List, Value::Array(elements)) => {
                 elements.retain(|element| !element.is_null());
                 elements.iter_mut().enumerate().try_for_each(|(position, element)| {
                     self.element(field.element, element).map_err(|it| it.within(format_args!("[{position}]")))
                 })
             }
-            (Shape::Map, Value::Object(members)) => {
+            (Cardinality::Map, Value::Object(members)) => {
                 members.retain(|_, member| !member.is_null());
                 members.iter_mut().try_for_each(|(key, member)| {
                     self.element(field.element, member).map_err(|it| it.within(format_args!(".{}", excerpt(key))))
                 })
             }
-            (Shape::List, other) => Err(Misfit::new("a list", other)),
-            (Shape::Map, other) => Err(Misfit::new("an object", other)),
-            (Shape::Plain | Shape::Optional, value) => self.element(field.element, value),
+            (Cardinality::List, other) => Err(FieldError::new("a list", other)),
+            (Cardinality::Map, other) => Err(FieldError::new("an object", other)),
+            (Cardinality::Plain | Cardinality::Optional, value) => self.element(field.element, value),
         }
     }
 
-    fn element(&self, kind: &str, value: &mut Value) -> Result<(), Misfit> {
+    fn element(&self, kind: Type, value: &mut Value) -> Result<(), FieldError> {
         match (kind, &*value) {
-            ("json", _) | ("string" | "intorstring", Value::String(_)) | ("bool", Value::Bool(_)) => Ok(()),
-            _ => match Message::named(kind) {
+            (Type::Json, _) | (Type::String | Type::IntOrString, Value::String(_)) | (Type::Bool, Value::Bool(_)) => {
+                Ok(())
+            }
+            _ => match kind.message() {
                 Some(message) => self.message(message, value),
                 None => scalar(kind, value).map(|converted| *value = converted),
             },
@@ -79,21 +81,21 @@ impl Checker {
     }
 }
 
-fn scalar(kind: &str, value: &Value) -> Result<Value, Misfit> {
+fn scalar(kind: Type, value: &Value) -> Result<Value, FieldError> {
     let written = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
     let (expected, converted) = match kind {
-        "int" | "intorstring" => ("a whole number of 32 bits", written.parse::<i32>().ok().map(Value::from)),
-        "long" => ("a whole number", written.parse::<i64>().ok().map(Value::from)),
-        "bool" => ("true or false", written.to_lowercase().parse::<bool>().ok().map(Value::from)),
-        "time" => ("a time", written.parse::<Time>().ok().map(|time| time.to_string().into())),
-        "microtime" => ("a time", written.parse::<jiff::Timestamp>().ok().map(|time| format!("{time:.6}").into())),
-        "bytes" => ("base64", BASE64_STANDARD.decode(&written).is_ok().then(|| written.into())),
-        "quantity" => {
+        Type::Int | Type::IntOrString => ("a whole number of 32 bits", written.parse::<i32>().ok().map(Value::from)),
+        Type::Long => ("a whole number", written.parse::<i64>().ok().map(Value::from)),
+        Type::Bool => ("true or false", written.to_lowercase().parse::<bool>().ok().map(Value::from)),
+        Type::Time => ("a time", written.parse::<Time>().ok().map(|time| time.to_string().into())),
+        Type::MicroTime => ("a time", written.parse::<jiff::Timestamp>().ok().map(|time| format!("{time:.6}").into())),
+        Type::Bytes => ("base64", BASE64_STANDARD.decode(&written).is_ok().then(|| written.into())),
+        Type::Quantity => {
             ("a quantity", written.trim_start_matches('-').parse::<Quantity>().is_ok().then(|| written.into()))
         }
         _ => ("a string", (!value.is_object() && !value.is_array()).then(|| written.into())),
     };
-    converted.ok_or_else(|| Misfit::new(expected, value))
+    converted.ok_or_else(|| FieldError::new(expected, value))
 }
 
 #[cfg(test)]

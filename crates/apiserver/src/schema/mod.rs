@@ -1,4 +1,4 @@
-//! The types of Kubernetes' fields, from `fields.txt`.
+//! The types of Kubernetes' fields, from `fields.txt`, which `cargo xtask fields` writes.
 
 mod conform;
 mod protobuf;
@@ -16,20 +16,58 @@ pub struct Message(Vec<Field>);
 pub struct Field {
     number: u64,
     name: &'static str,
-    shape: Shape,
-    /// A scalar such as `string`, or the name of a message.
-    element: &'static str,
+    cardinality: Cardinality,
+    /// Of its value, or of each value of a list or a map.
+    element: Type,
     /// For a list that a strategic patch merges: the key of its elements, or empty for a set.
     pub merge_key: Option<&'static str>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Shape {
+enum Cardinality {
     /// A zero value is the same as none.
     Plain,
     Optional,
     List,
     Map,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Type {
+    String,
+    Int,
+    Long,
+    Bool,
+    Bytes,
+    Time,
+    MicroTime,
+    Quantity,
+    IntOrString,
+    /// Any value.
+    Json,
+    Message(&'static str),
+}
+
+impl Type {
+    fn parse(word: &'static str) -> Self {
+        match word {
+            "string" => Self::String,
+            "int" => Self::Int,
+            "long" => Self::Long,
+            "bool" => Self::Bool,
+            "bytes" => Self::Bytes,
+            "time" => Self::Time,
+            "microtime" => Self::MicroTime,
+            "quantity" => Self::Quantity,
+            "intorstring" => Self::IntOrString,
+            "json" => Self::Json,
+            name => Self::Message(name),
+        }
+    }
+
+    fn message(self) -> Option<&'static Message> {
+        if let Self::Message(name) = self { Message::named(name) } else { None }
+    }
 }
 
 const INLINE: &str = "_";
@@ -72,14 +110,20 @@ impl Field {
         let (number, rest) = word.split_once(':')?;
         let (name, kind) = rest.split_once(':')?;
         let (kind, merge_key) = kind.split_once('@').map_or((kind, None), |(kind, key)| (kind, Some(key)));
-        let marks = [("?", Shape::Optional), ("[]", Shape::List), ("{}", Shape::Map), ("", Shape::Plain)];
-        let (element, shape) = marks.into_iter().find_map(|(mark, shape)| Some((kind.strip_prefix(mark)?, shape)))?;
-        Some(Self { number: number.parse().ok()?, name, shape, element, merge_key })
+        let marks = [
+            ("?", Cardinality::Optional),
+            ("[]", Cardinality::List),
+            ("{}", Cardinality::Map),
+            ("", Cardinality::Plain),
+        ];
+        let (element, cardinality) =
+            marks.into_iter().find_map(|(mark, cardinality)| Some((kind.strip_prefix(mark)?, cardinality)))?;
+        Some(Self { number: number.parse().ok()?, name, cardinality, element: Type::parse(element), merge_key })
     }
 
     /// The type of its value or of its list's elements, if that is a message.
     pub fn message(&self) -> Option<&'static Message> {
-        Message::named(self.element).filter(|_| self.shape != Shape::Map)
+        self.element.message().filter(|_| self.cardinality != Cardinality::Map)
     }
 }
 
@@ -90,10 +134,8 @@ mod tests {
 
     #[test]
     fn every_type_and_built_in_kind_is_defined() {
-        let scalars =
-            ["string", "int", "long", "bool", "bytes", "time", "microtime", "quantity", "intorstring", "json"];
         for field in MESSAGES.values().flat_map(|message| &message.0) {
-            assert!(scalars.contains(&field.element) || MESSAGES.contains_key(field.element), "{field:?}");
+            assert!(!matches!(field.element, Type::Message(_)) || field.element.message().is_some(), "{field:?}");
         }
         for resource in resource::ALL {
             let is_custom = ["plimsoll.dev", "autoscaling.x-k8s.io"].contains(&resource.group());

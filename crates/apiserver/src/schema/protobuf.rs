@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{INLINE, Message, Shape};
+use super::{Cardinality, INLINE, Message, Type};
 use crate::json::{self, members};
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -76,16 +76,16 @@ fn message(schema: &Message, bytes: &[u8]) -> Option<Value> {
     let mut object = json!({});
     for (number, wire) in Fields::read(bytes)?.0 {
         let Some(field) = schema.0.iter().find(|field| field.number == number) else { continue };
-        match (field.shape, wire) {
-            (Shape::Map, Wire::Bytes(entry)) => {
+        match (field.cardinality, wire) {
+            (Cardinality::Map, Wire::Bytes(entry)) => {
                 let entry = Fields::read(entry)?;
                 object[field.name][entry.text(1)?] = element(field.element, Wire::Bytes(entry.bytes(2)))?;
             }
-            (Shape::Map, Wire::Number(_)) => return None,
-            (Shape::List, _) => json::push(&mut object, field.name, element(field.element, wire)?),
+            (Cardinality::Map, Wire::Number(_)) => return None,
+            (Cardinality::List, _) => json::push(&mut object, field.name, element(field.element, wire)?),
             _ => match element(field.element, wire)? {
                 inner if field.name == INLINE => members(&inner).for_each(|(key, it)| object[key] = it.clone()),
-                zero if field.shape == Shape::Plain && is_zero(field.element, &zero) => {}
+                zero if field.cardinality == Cardinality::Plain && is_zero(field.element, &zero) => {}
                 value => json::set(&mut object, field.name, value),
             },
         }
@@ -93,29 +93,29 @@ fn message(schema: &Message, bytes: &[u8]) -> Option<Value> {
     Some(object)
 }
 
-fn is_zero(kind: &str, value: &Value) -> bool {
-    kind != "intorstring" && (*value == "" || *value == 0 || *value == false)
+fn is_zero(kind: Type, value: &Value) -> bool {
+    kind != Type::IntOrString && (*value == "" || *value == 0 || *value == false)
 }
 
-fn element(kind: &str, wire: Wire<'_>) -> Option<Value> {
+fn element(kind: Type, wire: Wire<'_>) -> Option<Value> {
     Some(match (kind, wire) {
-        ("bool", Wire::Number(number)) => (number != 0).into(),
-        ("int" | "long", Wire::Number(number)) => number.cast_signed().into(),
+        (Type::Bool, Wire::Number(number)) => (number != 0).into(),
+        (Type::Int | Type::Long, Wire::Number(number)) => number.cast_signed().into(),
         (_, Wire::Number(_)) => return None,
-        ("string", Wire::Bytes(bytes)) => str::from_utf8(bytes).ok()?.into(),
-        ("bytes", Wire::Bytes(bytes)) => BASE64_STANDARD.encode(bytes).into(),
-        ("time" | "microtime" | "json", Wire::Bytes([])) => Value::Null,
-        ("time" | "microtime", Wire::Bytes(bytes)) => {
+        (Type::String, Wire::Bytes(bytes)) => str::from_utf8(bytes).ok()?.into(),
+        (Type::Bytes, Wire::Bytes(bytes)) => BASE64_STANDARD.encode(bytes).into(),
+        (Type::Time | Type::MicroTime | Type::Json, Wire::Bytes([])) => Value::Null,
+        (Type::Time | Type::MicroTime, Wire::Bytes(bytes)) => {
             let time = Fields::read(bytes)?;
             jiff::Timestamp::new(time.integer(1), time.integer(2).try_into().ok()?).ok()?.to_string().into()
         }
-        ("quantity", Wire::Bytes(bytes)) => Fields::read(bytes)?.text(1)?.into(),
-        ("json", Wire::Bytes(bytes)) => json::parse(Fields::read(bytes)?.bytes(1)).ok()?,
-        ("intorstring", Wire::Bytes(bytes)) => {
+        (Type::Quantity, Wire::Bytes(bytes)) => Fields::read(bytes)?.text(1)?.into(),
+        (Type::Json, Wire::Bytes(bytes)) => json::parse(Fields::read(bytes)?.bytes(1)).ok()?,
+        (Type::IntOrString, Wire::Bytes(bytes)) => {
             let either = Fields::read(bytes)?;
             if either.integer(1) == 0 { either.integer(2).into() } else { either.text(3)?.into() }
         }
-        (_, Wire::Bytes(bytes)) => message(Message::named(kind)?, bytes)?,
+        (_, Wire::Bytes(bytes)) => message(kind.message()?, bytes)?,
     })
 }
 

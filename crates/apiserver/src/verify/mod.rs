@@ -6,7 +6,7 @@ mod nodes;
 mod purchases;
 mod report;
 mod scheduler;
-mod stage;
+mod setup;
 mod trial;
 
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use futures_util::{StreamExt, stream};
 use plimsoll_api::{Error, Result};
 pub use report::{Report, Tolerance};
 pub use scheduler::find as find_scheduler;
-pub use stage::Stage;
+pub use setup::Setup;
 use tokio::sync::watch;
 
 use crate::Server;
@@ -38,13 +38,13 @@ pub struct Settings {
 }
 
 /// No scheduler and no file is left when this returns, be it because `interruption` has come.
-pub async fn run(stage: &Stage, settings: &Settings, interruption: impl Future<Output = ()>) -> Result<Report> {
-    let server = Server::start(stage.view.clone(), 0);
+pub async fn run(setup: &Setup, settings: &Settings, interruption: impl Future<Output = ()>) -> Result<Report> {
+    let server = Server::start(setup.view.clone(), 0);
     let server = &server.map_err(|error| Error::new(format!("cannot start the sandbox: {error}")))?;
     let (stop, stopped) = watch::channel(false);
     let (stop, stopped) = (&stop, &stopped);
     let attempt = |order| async move {
-        let outcome = trial::run(server, stage, settings, order, stopped.clone()).await;
+        let outcome = trial::run(server, setup, settings, order, stopped.clone()).await;
         stop.send_if_modified(|stop| outcome.is_err() && !std::mem::replace(stop, true));
         outcome
     };
@@ -59,7 +59,7 @@ pub async fn run(stage: &Stage, settings: &Settings, interruption: impl Future<O
         }
         outcomes = &mut trials => {
             let outcomes = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-            Ok(Report::new(stage, outcomes, settings.tolerance))
+            Ok(Report::new(setup, outcomes, settings.tolerance))
         }
     }
 }

@@ -8,7 +8,7 @@ use plimsoll_api::text::{count, grouped, printable, some_of};
 use plimsoll_report::grid::{Align, grid};
 use serde::Serialize;
 
-use super::stage::Stage;
+use super::setup::Setup;
 use super::trial::Outcome;
 
 const REFUSALS_SHOWN: usize = 10;
@@ -71,40 +71,40 @@ struct Refusal {
 }
 
 impl Report {
-    pub(super) fn new(stage: &Stage, mut outcomes: Vec<Outcome>, tolerance: Tolerance) -> Self {
+    pub(super) fn new(setup: &Setup, mut outcomes: Vec<Outcome>, tolerance: Tolerance) -> Self {
         outcomes.sort_by_key(|outcome| outcome.order);
         let reports: Vec<Self> =
-            outcomes.into_iter().map(|outcome| Self::of_order(stage, outcome, tolerance)).collect();
+            outcomes.into_iter().map(|outcome| Self::of_order(setup, outcome, tolerance)).collect();
         let pending_by_order = reports.iter().map(|report| report.pending).collect();
         let worst = reports.into_iter().rev().max_by_key(|report| (!report.holds, report.pending));
-        Self { pending_by_order, ..worst.unwrap_or_else(|| Self::of_order(stage, Outcome::default(), tolerance)) }
+        Self { pending_by_order, ..worst.unwrap_or_else(|| Self::of_order(setup, Outcome::default(), tolerance)) }
     }
 
-    fn of_order(stage: &Stage, outcome: Outcome, tolerance: Tolerance) -> Self {
-        let daemons: HashSet<String> = stage.daemons.iter().map(|pod| pod.qualified_name()).collect();
+    fn of_order(setup: &Setup, outcome: Outcome, tolerance: Tolerance) -> Self {
+        let daemons: HashSet<String> = setup.daemons.iter().map(|pod| pod.qualified_name()).collect();
         let waiting: Vec<&String> = outcome.refusals.values().flatten().collect();
         let (placed, pending) = (outcome.placed.iter().filter(|pod| !daemons.contains(*pod)).count(), waiting.len());
-        let stranded_workloads = stage.demand.stranded(&outcome.placed, &waiting);
+        let stranded_workloads = setup.demand.stranded(&outcome.placed, &waiting);
         // The pods that find no room are the large ones, so a few in a hundred can stand for a fifth of the nodes.
         let (tolerance, unmet_percent) = match tolerance {
             Tolerance::Pods(pods) => (pods, BTreeMap::new()),
             Tolerance::Percent(share) => {
-                let unmet = stage.demand.unmet_percent(&outcome.placed, &waiting, stage.claims.expected_leftover);
+                let unmet = setup.demand.unmet_percent(&outcome.placed, &waiting, setup.expected.expected_leftover);
                 let beyond = unmet.into_iter().filter(|(_, percent)| *percent > share);
                 let shown = beyond.map(|(resource, percent)| (resource.to_string(), (percent * 10.0).ceil() / 10.0));
                 ((placed as f64 * share / 100.0) as usize, shown.collect())
             }
         };
-        let (unsatisfied, expected_leftover) = (stage.claims.unsatisfied, stage.claims.expected_leftover);
+        let (unsatisfied, expected_leftover) = (setup.expected.unsatisfied, setup.expected.expected_leftover);
         let total = unsatisfied + expected_leftover + tolerance;
         let mut refusals: Vec<_> =
             outcome.refusals.into_iter().map(|(message, objects)| Refusal { message, objects }).collect();
         refusals.sort_by_key(|refusal| std::cmp::Reverse(refusal.objects.len()));
         Self {
             holds: pending <= total && stranded_workloads.is_empty() && unmet_percent.is_empty(),
-            nodes_added: stage.claims.nodes_added,
-            nodes_awaited: stage.claims.nodes_awaited,
-            nodes_removed: stage.claims.nodes_removed,
+            nodes_added: setup.expected.nodes_added,
+            nodes_awaited: setup.expected.nodes_awaited,
+            nodes_removed: setup.expected.nodes_removed,
             placed,
             pending,
             allowed: Allowance { unsatisfied, expected_leftover, tolerance, total },
@@ -113,7 +113,7 @@ impl Report {
             refusals,
             preempted_pod_names: outcome.preempted,
             pending_by_order: Vec::new(),
-            warnings: stage.warnings.clone(),
+            warnings: setup.warnings.clone(),
         }
     }
 

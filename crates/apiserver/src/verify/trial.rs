@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 use super::Settings;
 use super::scheduler::Scheduler;
-use super::stage::{Stage, successor, untried};
+use super::setup::{Setup, successor, untried};
 use crate::Server;
 use crate::cluster::pods::DEFAULT_SCHEDULER;
 use crate::cluster::{awaited_claim, insert};
@@ -43,7 +43,7 @@ pub struct Outcome {
 /// Absent if it was told to stop.
 pub async fn run(
     server: &Server,
-    stage: &Stage,
+    setup: &Setup,
     settings: &Settings,
     order: u32,
     mut stopped: watch::Receiver<bool>,
@@ -53,14 +53,14 @@ pub async fn run(
     }
     let name = format!("order-{order}");
     let view = server.fork(&name).map_err(Error::new)?;
-    let (mut scheduler, files) = Scheduler::start(settings, &stage.configuration, &server.kubeconfig(&name))?;
+    let (mut scheduler, files) = Scheduler::start(settings, &setup.configuration, &server.kubeconfig(&name))?;
     let residents = view.read(|store| store.now().list(PODS, "").map(|pod| (pod.key.clone(), pod.clone())).collect());
-    let trial = Trial { view, stage, present: residents, counted: BTreeMap::new(), preempted: Vec::new() };
+    let trial = Trial { view, setup, present: residents, counted: BTreeMap::new(), preempted: Vec::new() };
     let outcome = tokio::select! {
         biased;
         _ = stopped.wait_for(|stop| *stop) => Ok(None),
         error = scheduler.failure() => Err(Some(error)),
-        outcome = tokio::time::timeout(settings.timeout, trial.play(order, files)) => outcome.map(Some).map_err(|_| None),
+        outcome = tokio::time::timeout(settings.timeout, trial.run(order, files)) => outcome.map(Some).map_err(|_| None),
     };
     let too_slow = || {
         let message =
@@ -73,7 +73,7 @@ pub async fn run(
     outcome
 }
 
-enum Fate {
+enum PodState {
     Undecided,
     Placed,
     Refused(String),
@@ -81,21 +81,21 @@ enum Fate {
     Gone,
 }
 
-fn fate(store: &Store, (_, namespace, name): &Key) -> Fate {
-    let Some(pod) = store.get(PODS, namespace, name) else { return Fate::Gone };
+fn state_of(store: &Store, (_, namespace, name): &Key) -> PodState {
+    let Some(pod) = store.get(PODS, namespace, name) else { return PodState::Gone };
     let verdict = json::condition(&pod, "PodScheduled");
     if !text(&pod["spec"]["nodeName"]).is_empty() {
-        Fate::Placed
+        PodState::Placed
     } else if verdict["status"] == "False" && text(&pod["status"]["nominatedNodeName"]).is_empty() {
-        Fate::Refused(text(&verdict["message"]).into())
+        PodState::Refused(text(&verdict["message"]).into())
     } else {
-        awaited_claim(store, &pod).map_or(Fate::Undecided, Fate::Refused)
+        awaited_claim(store, &pod).map_or(PodState::Undecided, PodState::Refused)
     }
 }
 
 struct Trial<'a> {
     view: View,
-    stage: &'a Stage,
+    setup: &'a Setup,
     /// Every pod that should be in the view, as it was put there.
     present: BTreeMap<Key, Arc<Stored>>,
     /// Those that the plan has to find room for, and whether each is known to have it.
@@ -104,9 +104,9 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    async fn play(mut self, order: u32, files: TempDir) -> Outcome {
-        let Stage { daemons, late_daemons, arrivals, .. } = self.stage;
-        self.greet().await;
+    async fn run(mut self, order: u32, files: TempDir) -> Outcome {
+        let Setup { daemons, late_daemons, arrivals, .. } = self.setup;
+        self.await_scheduler().await;
         drop(files);
         self.counted.extend(daemons.iter().chain(arrivals).map(|pod| (pod.key.clone(), false)));
         self.offer(daemons.iter().chain(late_daemons).map(|pod| pod.value())).await;
@@ -128,7 +128,7 @@ impl Trial<'_> {
     }
 
     /// Once the scheduler has answered for a pod that fits nowhere, it has read the cluster and is watching it.
-    async fn greet(&mut self) {
+    async fn await_scheduler(&mut self) {
         let spec = json!({
             "containers": [{"name": "probe"}], "schedulerName": DEFAULT_SCHEDULER, "preemptionPolicy": "Never",
             "nodeSelector": {"plimsoll.dev/probe": "nowhere"},
@@ -167,7 +167,9 @@ impl Trial<'_> {
             }
         }
         for key in &keys {
-            while let (Fate::Undecided, version) = self.view.read(|store| (fate(store, key), store.now().version)) {
+            while let (PodState::Undecided, version) =
+                self.view.read(|store| (state_of(store, key), store.now().version))
+            {
                 self.view.passes(version).await;
                 tokio::time::sleep(PAUSE).await;
             }
@@ -187,7 +189,7 @@ impl Trial<'_> {
             if pod["spec"]["priority"].as_i64().unwrap_or(0) >= EXPENDABLE_BELOW.into()
                 || self.counted.contains_key(&key)
             {
-                if !self.stage.configuration.has_profile(text(&pod["spec"]["schedulerName"])) {
+                if !self.setup.configuration.has_profile(text(&pod["spec"]["schedulerName"])) {
                     pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER.into();
                 }
                 self.counted.insert(key, false);
@@ -200,7 +202,7 @@ impl Trial<'_> {
     fn refused(&mut self) -> Vec<Key> {
         let mut refused = Vec::new();
         for (key, is_placed) in self.counted.iter_mut().filter(|(_, is_placed)| !**is_placed) {
-            *is_placed = matches!(self.view.read(|store| fate(store, key)), Fate::Placed);
+            *is_placed = matches!(self.view.read(|store| state_of(store, key)), PodState::Placed);
             refused.extend((!*is_placed && self.present.contains_key(key)).then(|| key.clone()));
         }
         refused
@@ -209,10 +211,10 @@ impl Trial<'_> {
     fn outcome(mut self, order: u32) -> Outcome {
         let (mut placed, mut refusals) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
         for (key, &is_placed) in &self.counted {
-            let pods = match if is_placed { Fate::Placed } else { self.view.read(|store| fate(store, key)) } {
-                Fate::Placed => &mut placed,
-                Fate::Refused(message) => refusals.entry(message).or_default(),
-                Fate::Undecided | Fate::Gone => {
+            let pods = match if is_placed { PodState::Placed } else { self.view.read(|store| state_of(store, key)) } {
+                PodState::Placed => &mut placed,
+                PodState::Refused(message) => refusals.entry(message).or_default(),
+                PodState::Undecided | PodState::Gone => {
                     refusals.entry("The scheduler is preempting for it, or has preempted it.".into()).or_default()
                 }
             };

@@ -6,7 +6,7 @@ use clap::{ValueEnum, value_parser};
 use plimsoll_api::Error;
 use plimsoll_api::advice::Advice;
 use plimsoll_api::time::Span;
-use plimsoll_apiserver::verify::{self, Settings, Stage, Tolerance};
+use plimsoll_apiserver::verify::{self, Settings, Setup, Tolerance};
 use plimsoll_ingest::lower::{self, Scenario};
 use plimsoll_objects::json::Mode;
 use plimsoll_objects::read::{Source, decode};
@@ -100,10 +100,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         timeout: flags.timeout.0,
         tolerance: args.tolerance,
     };
-    let stage = stage(args)?;
+    let setup = setup(args)?;
     let schedule = || {
         signals::run_tidily(async |mut signals| {
-            verify::run(&stage, &settings, signals.next()).await.map_err(Failure::Other)
+            verify::run(&setup, &settings, signals.next()).await.map_err(Failure::Other)
         })
     };
     let report = terminal::with_progress("Scheduling", || None, schedule)?;
@@ -119,7 +119,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
 }
 
-fn stage(args: &Args) -> Result<Stage, Failure> {
+fn setup(args: &Args) -> Result<Setup, Failure> {
     let (inputs, settings) = (&args.inputs, args.inputs.settings());
     let is_stdin = |path: &PathBuf| path.as_os_str() == "-";
     if args.advice.iter().any(is_stdin) && inputs.sources.files.iter().any(is_stdin) {
@@ -133,7 +133,7 @@ fn stage(args: &Args) -> Result<Stage, Failure> {
     let (scenario, objects) = terminal::with_progress("Reading", || None, read)?;
     let advice = saved.unwrap_or_else(|| fresh(&scenario, &args.planning));
     let name = args.advice.as_deref().map_or_else(|| "the advice".into(), decode::name_of);
-    Ok(Stage::set((&objects, &settings.what_if), &scenario, (&advice, &name))?)
+    Ok(Setup::new((&objects, &settings.what_if), &scenario, (&advice, &name))?)
 }
 
 fn saved(path: &Path) -> Result<Advice, Error> {

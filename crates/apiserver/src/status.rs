@@ -4,16 +4,16 @@ use serde_json::{Value, json};
 
 use crate::resource::Resource;
 
-pub type Result<T> = std::result::Result<T, Refusal>;
+pub type Result<T> = std::result::Result<T, StatusError>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
+pub struct StatusError {
     pub code: u16,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Refusal {
+impl StatusError {
     pub fn new(code: u16, reason: &'static str, message: impl Into<String>) -> Self {
         Self { code, reason, message: message.into() }
     }

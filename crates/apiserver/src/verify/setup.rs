@@ -24,7 +24,7 @@ use crate::resource::{DAEMON_SETS, NODES, PODS};
 use crate::store::{Store, Stored, View};
 
 #[derive(Debug)]
-pub struct Stage {
+pub struct Setup {
     /// Has every node, and only the pods that stay where they are.
     pub(super) view: View,
     pub(super) configuration: Configuration,
@@ -35,13 +35,13 @@ pub struct Stage {
     /// The pods that ask for a node, evicted ones included.
     pub(super) arrivals: Vec<Arc<Stored>>,
     pub(super) demand: Demand,
-    pub(super) claims: Claims,
+    pub(super) expected: Expected,
     pub(super) warnings: Vec<Notice>,
 }
 
 /// What the advice says that it does, and that it does not.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Claims {
+pub(super) struct Expected {
     pub nodes_added: usize,
     pub nodes_awaited: usize,
     pub nodes_removed: usize,
@@ -49,9 +49,9 @@ pub(super) struct Claims {
     pub expected_leftover: usize,
 }
 
-impl Stage {
+impl Setup {
     /// `scenario` is the lowering of `objects` under `what_if`. Faults of the advice are laid at `advice_name`.
-    pub fn set(
+    pub fn new(
         (objects, what_if): (&Objects, &WhatIf),
         scenario: &Scenario,
         (advice, advice_name): (&Advice, &str),
@@ -65,26 +65,26 @@ impl Stage {
         let (objects, mut warnings) = (expand(objects, what_if)?, doubts(input, advice));
         let configuration = Configuration::read(&objects, &mut warnings)?;
         let mut store = cluster::load(&objects)?.read(Store::fork_for_loading);
-        let mut cast = Cast { configuration: &configuration, strangers: BTreeMap::new() };
+        let mut selection = PodSelection { configuration: &configuration, unknown_schedulers: BTreeMap::new() };
         let templates = daemon_templates(&store, input);
         let served = change_nodes(&mut store, scenario, &removed, new_nodes);
-        let (late_daemons, arrivals) = cast.sort_pods(&mut store, input, &removed, &templates);
-        let daemons = cast.new_daemons(&mut store, input, &served, &templates);
-        warnings.extend(cast.warnings());
+        let (late_daemons, arrivals) = selection.sort_pods(&mut store, input, &removed, &templates);
+        let daemons = selection.new_daemons(&mut store, input, &served, &templates);
+        warnings.extend(selection.warnings());
 
         let on_new_nodes = input.cluster.daemons.iter().flat_map(|daemon| {
             served.iter().map(move |node| (format!("{}/{}", daemon.namespace, daemon_pod_name(daemon, node)), daemon))
         });
         let pods = input.cluster.pods.iter().map(|pod| (pod.key(), pod)).chain(on_new_nodes);
         let demand = Demand::new(pods, &advice.spec.scale_out_plan.unsatisfied_pod_names);
-        let claims = Claims {
+        let expected = Expected {
             nodes_added: bought.len(),
             nodes_awaited: awaited.len(),
             nodes_removed: removed.len(),
             unsatisfied: arrivals.iter().filter(|pod| demand.is_unsatisfied(&pod.qualified_name())).count(),
             expected_leftover: advice.status.expected_leftover as usize,
         };
-        Ok(Self { view: View::new(&store), configuration, daemons, late_daemons, arrivals, demand, claims, warnings })
+        Ok(Self { view: View::new(&store), configuration, daemons, late_daemons, arrivals, demand, expected, warnings })
     }
 }
 
@@ -179,13 +179,13 @@ pub(super) fn untried(mut pod: Value) -> Value {
 }
 
 /// Chooses the pods that the scheduler is to place.
-struct Cast<'a> {
+struct PodSelection<'a> {
     configuration: &'a Configuration,
     /// Pods by the name of their scheduler, where the configuration has no such profile.
-    strangers: BTreeMap<String, Vec<String>>,
+    unknown_schedulers: BTreeMap<String, Vec<String>>,
 }
 
-impl Cast<'_> {
+impl PodSelection<'_> {
     /// Takes out every pod that does not stay where it is. Returns the pending DaemonSet pods, and the arrivals.
     fn sort_pods(
         &mut self,
@@ -250,7 +250,7 @@ impl Cast<'_> {
         let scheduler = text(&pod["spec"]["schedulerName"]);
         if !self.configuration.has_profile(scheduler) {
             let name = format!("{}/{}", json::namespace(&pod), json::name(&pod));
-            self.strangers.entry(scheduler.into()).or_default().push(name);
+            self.unknown_schedulers.entry(scheduler.into()).or_default().push(name);
             pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER.into();
         }
         let mut pod = insert(store, PODS, pod);
@@ -260,7 +260,7 @@ impl Cast<'_> {
     }
 
     fn warnings(self) -> impl Iterator<Item = Notice> {
-        self.strangers.into_iter().map(|(scheduler, pods)| {
+        self.unknown_schedulers.into_iter().map(|(scheduler, pods)| {
             let message = format!(
                 "no KubeSchedulerConfiguration has the profile {scheduler}, so {DEFAULT_SCHEDULER} stands in ({}: {})",
                 count(pods.len(), "pod"),
