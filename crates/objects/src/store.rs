@@ -30,12 +30,11 @@ struct Head {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Identity {
     namespace: Text,
     name: Text,
     uid: Text,
-    resource_version: Text,
 }
 
 /// One object, cut down.
@@ -49,8 +48,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Reads an object as an API server sends it, and gives its resource version too.
-    pub fn read(kind: Kind, text: &str) -> Result<(Self, Text)> {
+    /// Reads an object as an API server sends it.
+    pub fn read(kind: Kind, text: &str) -> Result<Self> {
         let head: Head = json::parse(text, 0..text.len(), Mode::default()).map_err(Fault::into_error)?;
         let kept = match kind {
             Kind::Pod => fields_of::<pod::Pod>(text, true),
@@ -62,12 +61,12 @@ impl Entry {
             Err(fault) => ("{}".into(), Some(fault.into_error())),
         };
         kept.shrink_to_fit();
-        let Identity { namespace, name, resource_version, .. } = head.metadata;
+        let Identity { namespace, name, .. } = head.metadata;
         let (span, source) = (0..kept.len(), Arc::new(Source::watched(kept)));
         let object =
             Object { kind, api_version: kind.api_version().into(), namespace, name, observed: true, source, span };
         let flaw = flaw.map(|error| object.blame(error).into());
-        Ok((Self { object, is_unbound: kind == Kind::Pod && head.spec.node_name.is_empty(), flaw }, resource_version))
+        Ok(Self { object, is_unbound: kind == Kind::Pod && head.spec.node_name.is_empty(), flaw })
     }
 
     fn key(&self) -> (Text, Text) {
@@ -254,7 +253,7 @@ mod tests {
     use crate::testing::assert_has;
 
     fn entry(kind: Kind, content: &Value) -> Entry {
-        Entry::read(kind, &content.to_string()).unwrap().0
+        Entry::read(kind, &content.to_string()).unwrap()
     }
 
     fn pod(name: &str, node: &str, cpu: &str) -> Value {

@@ -1,28 +1,27 @@
 //! Plimsoll's control loop, run against a real API server. This crate is internal and has no stable API.
 //!
-//! Every decision is [`plimsoll_control::step`]'s. This is the shell around it: watches fill the `mirror`, `observe`
-//! lowers it, a `round` calls the step, `operations` carries out its actions, and `publish` tells the cluster. All that
-//! writes belongs to a `term` of leadership, and passes that term's gate.
+//! Every decision is [`plimsoll_control::step`]'s. This is the shell around it: watches fill the `cache`, `observe`
+//! lowers it, the `reconciler` calls the step, the `actuator` carries out its actions, and `publish` tells the cluster.
+//! The `controller` says when a round runs. It lasts one term of leadership, and writes through that term's fence.
 
-pub mod api;
-mod lease;
+mod actuator;
+mod cache;
+mod controller;
+mod endpoints;
+mod leader_election;
 pub mod loopback;
 mod metrics;
-mod mirror;
 mod observe;
-mod operations;
-mod overview;
 mod publish;
-mod round;
-mod serve;
-mod term;
+mod reconciler;
+mod status;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use kube::Client;
 use plimsoll_api::Error;
 use plimsoll_api::kind::Kind;
+use plimsoll_cluster::{Client, Rate};
 use plimsoll_import::price_list::PriceList;
 use plimsoll_ingest::lower;
 use plimsoll_ingest::snapshot::DecisionRecord;
@@ -31,10 +30,9 @@ use tokio::net::TcpListener;
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 
-pub use api::throttle::Rate;
-use lease::Elector;
+use cache::Cache;
+use leader_election::LeaderElector;
 use metrics::Metrics;
-use mirror::Mirror;
 
 /// How long the last round and the lifting of cordons may take. A pod has 30 seconds, and must release the Lease too.
 const WINDING_UP: Duration = Duration::from_secs(20);
@@ -63,9 +61,9 @@ pub struct Settings {
 /// What outlasts a term.
 struct Shared {
     settings: Settings,
-    /// With neither a rate limit nor a gate.
+    /// With neither a rate limit nor a fence.
     client: Client,
-    mirror: Arc<Mirror>,
+    cache: Arc<Cache>,
     metrics: Arc<Metrics>,
     /// Set once the watches have synced.
     cluster_id: OnceLock<String>,
@@ -101,12 +99,12 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let mut tasks = JoinSet::new();
-    let mirror = Mirror::start(&api::throttle::limited(client.clone(), settings.rate), &settings.namespace, &mut tasks);
-    let mut elector = Elector::new(client.clone(), &settings.namespace, &settings.host, settings.lease_duration);
+    let cache = Cache::start(&client.rate_limited(settings.rate), &settings.namespace, &mut tasks);
+    let mut elector = LeaderElector::new(&client, &settings.namespace, &settings.host, settings.lease_duration);
     let shared = Arc::new(Shared {
         settings,
         client,
-        mirror,
+        cache,
         metrics: Arc::default(),
         cluster_id: OnceLock::new(),
         is_stopping: Sender::default(),
@@ -115,7 +113,7 @@ pub async fn run(
         snapshot_turn: Arc::default(),
     });
     let is_on_loopback = listener.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback());
-    let server = axum::serve(listener, serve::router(Arc::clone(&shared), is_on_loopback));
+    let server = axum::serve(listener, endpoints::router(Arc::clone(&shared), is_on_loopback));
     tasks.spawn(async { drop(server.await) });
 
     let stopped = async {
@@ -127,7 +125,7 @@ pub async fn run(
     let outcome = tokio::select! {
         () = stopped => Ok(()),
         outcome = campaign(&shared, &mut elector) => outcome,
-        // A watch that had ended would leave the mirror stale for ever.
+        // A watch that had ended would leave the cache stale for ever.
         ended = tasks.join_next() => Err(Error::new(format!("a task that should run for ever has ended: {ended:?}"))),
     };
     elector.release().await;
@@ -135,19 +133,19 @@ pub async fn run(
 }
 
 /// Leads whenever it can, until it is asked to stop. Only a fault in the operator itself is an error.
-async fn campaign(shared: &Arc<Shared>, elector: &mut Elector) -> Result<(), Error> {
-    let Some(()) = shared.unless_stopping(shared.mirror.synced()).await else { return Ok(()) };
-    let of_cluster = || shared.mirror.store().get(Kind::Namespace, "", "kube-system").map(store::uid);
+async fn campaign(shared: &Arc<Shared>, elector: &mut LeaderElector) -> Result<(), Error> {
+    let Some(()) = shared.unless_stopping(shared.cache.synced()).await else { return Ok(()) };
+    let of_cluster = || shared.cache.store().get(Kind::Namespace, "", "kube-system").map(store::uid);
     let id = shared.cluster_id.get_or_init(|| {
         shared.settings.cluster_id.clone().or_else(|| of_cluster().map(String::from)).unwrap_or_default()
     });
     tracing::info!(cluster_id = id, "the watches have synced");
-    while let Some(gate) = shared.unless_stopping(elector.acquire()).await {
+    while let Some(fence) = shared.unless_stopping(elector.acquire()).await {
         tracing::info!(identity = elector.identity(), "leading");
         let mut term = JoinSet::new();
-        term.spawn(term::serve(Arc::clone(shared), gate.clone()));
+        term.spawn(controller::lead(Arc::clone(shared), fence.clone()));
         tokio::select! {
-            () = elector.hold(&gate) => {}
+            () = elector.hold(&fence) => {}
             Some(ended) = term.join_next() => {
                 ended.map_err(|fault| Error::new(format!("the control loop has failed: {fault}")))?;
             }
@@ -160,7 +158,7 @@ async fn campaign(shared: &Arc<Shared>, elector: &mut Elector) -> Result<(), Err
         shared.metrics.set_leading(false);
         shared.round_began.send_replace(None);
         shared.last_decision.send_replace(None);
-        shared.unless_stopping(shared.mirror.synced()).await;
+        shared.unless_stopping(shared.cache.synced()).await;
     }
     Ok(())
 }

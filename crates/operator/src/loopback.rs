@@ -3,10 +3,9 @@
 //! A page can make its browser call a port on loopback, and can read the reply by pointing its own name there. Either
 //! way the browser names the page, in `Origin` or in `Host`.
 
-use std::net::IpAddr;
-
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Uri, header};
+use plimsoll_cluster::is_loopback;
 
 /// Whether the request was addressed to this machine, by no page or by one of this machine's.
 pub fn is_local(headers: &HeaderMap) -> bool {
@@ -16,11 +15,6 @@ pub fn is_local(headers: &HeaderMap) -> bool {
     hosts
         .chain(headers.get_all(header::ORIGIN).iter().map(origin))
         .all(|it| it.is_some_and(|it| is_loopback(it.host())))
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 #[cfg(test)]

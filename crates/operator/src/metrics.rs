@@ -15,11 +15,25 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::overview::Overview;
+use crate::status::ClusterStatus;
 
-pub const API_ERROR: &str = "apiCallError";
-pub const PROVIDER_ERROR: &str = "cloudProviderError";
-pub const CONFIGURATION_ERROR: &str = "configurationError";
+/// As Cluster Autoscaler tells them apart.
+#[derive(Debug, Clone, Copy)]
+pub enum ErrorType {
+    ApiCall,
+    CloudProvider,
+    Configuration,
+}
+
+impl ErrorType {
+    fn label(self) -> &'static str {
+        match self {
+            Self::ApiCall => "apiCallError",
+            Self::CloudProvider => "cloudProviderError",
+            Self::Configuration => "configurationError",
+        }
+    }
+}
 
 type Label = [(&'static str, String); 1];
 type Level = Gauge<f64, AtomicU64>;
@@ -33,20 +47,20 @@ pub struct Metrics {
     evictions: Family<Label, Counter>,
     errors: Family<Label, Counter>,
     durations: Family<Label, Histogram, fn() -> Histogram>,
-    readings: Mutex<Readings>,
+    /// Absent on standby.
+    leader: Mutex<Option<LeaderGauges>>,
 }
 
 /// What only a leader knows.
 #[derive(Debug, Default)]
-struct Readings {
-    is_leading: bool,
+struct LeaderGauges {
     is_current: bool,
-    overview: Option<(Overview, Time)>,
-    advice: Option<Figures>,
+    cluster_status: Option<(ClusterStatus, Time)>,
+    advice: Option<AdviceGauges>,
 }
 
 #[derive(Debug)]
-struct Figures {
+struct AdviceGauges {
     cost: [(&'static str, f64); 5],
     unsatisfied: usize,
     kept: BTreeMap<String, u32>,
@@ -62,14 +76,14 @@ impl Default for Metrics {
             evictions: Family::default(),
             errors: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 2.0, 15))),
-            readings: Mutex::default(),
+            leader: Mutex::default(),
         }
     }
 }
 
 impl Metrics {
-    pub fn count_error(&self, r#type: &str) {
-        self.errors.get_or_create(&[("type", r#type.into())]).inc();
+    pub fn count_error(&self, r#type: ErrorType) {
+        self.errors.get_or_create(&[("type", r#type.label().into())]).inc();
     }
 
     pub fn count_done(&self, operation: &Operation) {
@@ -89,7 +103,7 @@ impl Metrics {
 
     pub fn count_event(&self, event: Event) {
         let reason = match event {
-            Event::FailedToScaleUpGroup => PROVIDER_ERROR,
+            Event::FailedToScaleUpGroup => ErrorType::CloudProvider.label(),
             Event::ScaleUpTimedOut => "timeout",
             _ => return,
         };
@@ -102,15 +116,15 @@ impl Metrics {
 
     /// Also forgets what the last term read.
     pub fn set_leading(&self, is_leading: bool) {
-        *self.readings() = Readings { is_leading, ..Readings::default() };
+        *self.leader() = is_leading.then(LeaderGauges::default);
     }
 
     pub fn set_current(&self, is_current: bool) {
-        self.readings().is_current = is_current;
+        self.update(|gauges| gauges.is_current = is_current);
     }
 
-    pub fn set_overview(&self, overview: Overview, now: Time) {
-        self.readings().overview = Some((overview, now));
+    pub fn set_cluster_status(&self, cluster_status: ClusterStatus, now: Time) {
+        self.update(|gauges| gauges.cluster_status = Some((cluster_status, now)));
     }
 
     pub fn set_advice(&self, advice: &Advice) {
@@ -124,23 +138,23 @@ impl Metrics {
             ("lowerBound", cost.lower_bound_hourly),
         ];
         let unsatisfied = advice.spec.scale_out_plan.unsatisfied_pod_names.len();
-        self.readings().advice = Some(Figures { cost, unsatisfied, kept });
+        self.update(|gauges| gauges.advice = Some(AdviceGauges { cost, unsatisfied, kept }));
     }
 
     /// In the OpenMetrics text format.
     pub fn render(&self, cluster_id: Option<&str>, watches_behind: usize) -> String {
         let label = cluster_id.map(|id| (Cow::from("cluster_id"), Cow::from(escaped(id))));
-        let mut page = Page(Registry::with_labels(label.into_iter()));
+        let mut page = Exposition(Registry::with_labels(label.into_iter()));
         self.counters(&mut page.0);
         page.gauge("plimsoll_watches_behind", "Kinds that are not being followed", watches_behind as f64);
         page.gauges("plimsoll_build_info", "The version", "version", [(env!("CARGO_PKG_VERSION"), 1.0)]);
-        let readings = self.readings();
-        page.gauge("plimsoll_leader", "Whether this replica holds the lease", readings.is_leading);
-        if readings.is_leading {
-            page.gauge("plimsoll_advice_current", "Whether the advice has the condition Current", readings.is_current);
+        let leader = self.leader();
+        page.gauge("plimsoll_leader", "Whether this replica holds the lease", leader.is_some());
+        if let Some(LeaderGauges { is_current, cluster_status, advice }) = &*leader {
+            page.gauge("plimsoll_advice_current", "Whether the advice has the condition Current", *is_current);
+            cluster_status.iter().for_each(|(status, now)| page.cluster_status(status, *now));
+            advice.iter().for_each(|gauges| page.advice(gauges));
         }
-        readings.overview.iter().for_each(|(overview, now)| page.overview(overview, *now));
-        readings.advice.iter().for_each(|figures| page.advice(figures));
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &page.0);
@@ -158,14 +172,18 @@ impl Metrics {
         registry.register("function_duration_seconds", "Time taken by each part of a round", self.durations.clone());
     }
 
-    fn readings(&self) -> MutexGuard<'_, Readings> {
-        self.readings.lock().unwrap_or_else(PoisonError::into_inner)
+    fn update(&self, change: impl FnOnce(&mut LeaderGauges)) {
+        self.leader().as_mut().map(change);
+    }
+
+    fn leader(&self) -> MutexGuard<'_, Option<LeaderGauges>> {
+        self.leader.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-struct Page(Registry);
+struct Exposition(Registry);
 
-impl Page {
+impl Exposition {
     fn gauge(&mut self, name: &str, help: &str, value: impl Into<f64>) {
         let gauge = Level::default();
         gauge.set(value.into());
@@ -186,7 +204,7 @@ impl Page {
         self.0.register(name, help, family);
     }
 
-    fn overview(&mut self, Overview { status, pools }: &Overview, now: Time) {
+    fn cluster_status(&mut self, ClusterStatus { status, pools }: &ClusterStatus, now: Time) {
         let health = status.cluster;
         let states = [
             ("ready", health.ready),
@@ -218,7 +236,7 @@ impl Page {
         self.gauge("plimsoll_backoffs", "Instance types that are backed off in a zone", status.backoffs.len() as f64);
     }
 
-    fn advice(&mut self, Figures { cost, unsatisfied, kept }: &Figures) {
+    fn advice(&mut self, AdviceGauges { cost, unsatisfied, kept }: &AdviceGauges) {
         self.gauges("plimsoll_cost_hourly", "The costs in the advice", "part", *cost);
         self.gauge("plimsoll_unsatisfied_pods", "Pending pods that no node can be bought for", *unsatisfied as f64);
         let kept = kept.iter().map(|(code, count)| (&**code, *count));
@@ -239,7 +257,7 @@ mod tests {
     fn labels_stay_text_and_only_a_leader_has_readings() {
         let metrics = Metrics::default();
         metrics.set_leading(true);
-        metrics.set_overview(Overview::default(), Time::now());
+        metrics.set_cluster_status(ClusterStatus::default(), Time::now());
         let text = metrics.render(Some("a\"\n"), 0);
         assert!(text.contains(r#"cluster_autoscaler_nodes_count{cluster_id="a\"\n",state="ready"} 0.0"#), "{text}");
         metrics.set_leading(false);

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use plimsoll_api::time::Span;
 use plimsoll_api::{Error, Result};
+use plimsoll_cluster::Client;
 use plimsoll_import::price_list::PriceList;
 
 use crate::Provider;
-use crate::api::Api;
 use crate::clusterapi::{self, ClusterApi};
 use crate::externalgrpc::ExternalGrpc;
 use crate::virtual_nodes::Virtual;
@@ -77,23 +77,25 @@ impl Settings {
     /// Absent if no provider is chosen. `client` is for the cluster that is scaled, and `namespace` is the operator's.
     pub async fn connect(
         &self,
-        client: kube::Client,
+        client: Client,
         namespace: &str,
         prices: Arc<PriceList>,
     ) -> Result<Option<Arc<dyn Provider>>> {
         self.check()?;
         let Some(kind) = self.provider else { return Ok(None) };
-        let (api, interval) = (Api(client), self.provider_interval.map_or(DEFAULT_INTERVAL, |span| span.0));
+        let interval = self.provider_interval.map_or(DEFAULT_INTERVAL, |span| span.0);
         Ok(Some(match kind {
-            ProviderKind::Clusterapi => Arc::new(ClusterApi::connect(api, &self.clusterapi, prices, interval).await?),
+            ProviderKind::Clusterapi => {
+                Arc::new(ClusterApi::connect(client, &self.clusterapi, prices, interval).await?)
+            }
             ProviderKind::Externalgrpc => {
                 let config = self.externalgrpc_config.as_deref();
                 let config = config.ok_or_else(|| Error::new("--externalgrpc-config is required"))?;
-                Arc::new(ExternalGrpc::connect(api, config, interval).await?)
+                Arc::new(ExternalGrpc::connect(client, config, interval).await?)
             }
             ProviderKind::Virtual => {
                 let boot_time = self.virtual_boot_time.map_or(DEFAULT_BOOT_TIME, |span| span.0);
-                Arc::new(Virtual::connect(api, namespace, boot_time).await?)
+                Arc::new(Virtual::connect(client, namespace, boot_time).await?)
             }
         }))
     }

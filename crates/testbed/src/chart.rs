@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{ControlPlane, Result, START_UP, binaries, skip, wait_for};
 
@@ -35,17 +35,49 @@ pub fn install(plane: &ControlPlane, namespace: &str, values: &[&str]) -> Result
     for plural in ["scalingconstraints", "scalingadvices", "scalingfeedbacks"] {
         wait_for(plural, START_UP, || Ok(plane.client().get(&format!("/apis/plimsoll.dev/v1alpha1/{plural}")).ok()))?;
     }
-    // The authoriser learns of new roles a moment after they are stored.
-    let user = format!("system:serviceaccount:{namespace}:{NAME}");
-    for (group, resource, within) in [("", "nodes", ""), ("plimsoll.dev", "scalingconstraints", namespace)] {
-        let attributes = json!({"verb": "list", "group": group, "resource": resource, "namespace": within});
-        let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
-        wait_for("the chart's roles", START_UP, || {
-            let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-            Ok((plane.client().call("POST", path, Some(&review))?["status"]["allowed"] == true).then_some(()))
-        })?;
-    }
+    until_allowed(plane, namespace, ("list", "", "nodes"), true)?;
+    until_allowed(plane, namespace, ("list", "plimsoll.dev", "scalingconstraints"), true)?;
     plane.service_account_kubeconfig(namespace, NAME)
+}
+
+/// Runs `meanwhile` while the chart's service account may list a resource but open no watch of it.
+pub fn without_watching<T>(
+    plane: &ControlPlane,
+    namespace: &str,
+    (group, resource): (&str, &str),
+    meanwhile: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let client = plane.client();
+    let listed = |plural| {
+        client
+            .list(&format!("/apis/rbac.authorization.k8s.io/v1/{plural}?labelSelector=app.kubernetes.io/name%3D{NAME}"))
+    };
+    let has = |list: &Value, word: &str| list.as_array().is_some_and(|words| words.iter().any(|it| it == word));
+    let allows = |rule: &Value| has(&rule["resources"], resource) && has(&rule["verbs"], "watch");
+    let roles = [listed("clusterroles")?, listed("roles")?].concat();
+    let found = roles.iter().find_map(|role| Some((role, role["rules"].as_array()?.iter().position(allows)?)));
+    let (role, position) = found.ok_or_else(|| format!("no role of the chart watches {resource}"))?;
+
+    let mut rules: Vec<Value> = serde_json::from_value(role["rules"].clone())?;
+    let others = rules[position]["resources"].as_array().into_iter().flatten().filter(|it| *it != resource);
+    rules[position]["resources"] = others.cloned().collect();
+    rules.push(json!({"apiGroups": [group], "resources": [resource], "verbs": ["list"]}));
+    client.patch(role, json!({"rules": rules}))?;
+    until_allowed(plane, namespace, ("watch", group, resource), false)?;
+    let outcome = meanwhile();
+    client.patch(role, json!({"rules": role["rules"]}))?;
+    outcome
+}
+
+/// The authoriser learns of a role a moment after it is stored.
+fn until_allowed(plane: &ControlPlane, namespace: &str, request: (&str, &str, &str), wanted: bool) -> Result<()> {
+    let (user, (verb, group, resource)) = (format!("system:serviceaccount:{namespace}:{NAME}"), request);
+    let attributes = json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace});
+    let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+    wait_for("the chart's roles", START_UP, || {
+        let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        Ok((plane.client().call("POST", path, Some(&review))?["status"]["allowed"] == wanted).then_some(()))
+    })
 }
 
 /// Runs helm against this control plane alone, and gives its output.

@@ -7,6 +7,7 @@ mod binaries;
 pub mod chart;
 mod client;
 mod process;
+mod proxy;
 
 use std::fs;
 use std::net::TcpListener;
@@ -18,6 +19,7 @@ pub use binaries::{Binaries, skip};
 pub use client::{ApiError, Client, collection_path, object_path};
 use process::Folder;
 pub use process::Process;
+pub use proxy::Proxy;
 use serde_json::{Value, json};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

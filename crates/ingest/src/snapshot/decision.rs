@@ -38,7 +38,7 @@ impl DecisionRecord {
     pub fn capture(&self, prices: &PriceList, settings: &Settings) -> Result<String> {
         let mut objects = Objects::clone(&self.objects);
         let feedback = json!({"metadata": {"name": "decision", "namespace": "default"}, "spec": self.feedback});
-        objects.set(Kind::ScalingFeedback, vec![Entry::read(Kind::ScalingFeedback, &feedback.to_string())?.0.object]);
+        objects.set(Kind::ScalingFeedback, vec![Entry::read(Kind::ScalingFeedback, &feedback.to_string())?.object]);
         objects.supply = self.supply.clone();
         let settings = Settings { now: self.now, ..settings.clone() };
         super::Snapshot::with_flags(&objects, prices, &settings, self.flags(&settings))?.parts().collect()

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{model, objects, settings};
 
 fn entry(kind: Kind, content: &Value) -> Entry {
-    Entry::read(kind, &content.to_string()).unwrap().0
+    Entry::read(kind, &content.to_string()).unwrap()
 }
 
 #[test]

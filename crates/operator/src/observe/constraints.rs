@@ -9,12 +9,12 @@ use plimsoll_objects::Objects;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::publish::{StatusPatch, Verdict};
+use crate::publish::{ConditionUpdate, StatusPatch};
 
 /// The constraints of our namespace, the one that applies first.
-pub struct Written(Vec<Value>);
+pub struct Constraints(Vec<Value>);
 
-impl Written {
+impl Constraints {
     /// The oldest applies, so that adding one by mistake changes nothing.
     pub fn find(objects: &Objects) -> Self {
         let mut all: Vec<Value> = objects
@@ -38,22 +38,23 @@ impl Written {
         let text =
             |constraint: &Value, field: &str| constraint["metadata"][field].as_str().unwrap_or_default().to_owned();
         let status = |(position, constraint): (usize, &Value)| {
-            let verdict = match (position, invalid) {
-                (0, None) => Verdict::yes("InForce", ""),
-                (0, Some(error)) => {
-                    Verdict::no("Invalid", error.hint().map_or(error.to_string(), |hint| format!("{error} ({hint})")))
-                }
+            let update = match (position, invalid) {
+                (0, None) => ConditionUpdate::yes("InForce", ""),
+                (0, Some(error)) => ConditionUpdate::no(
+                    "Invalid",
+                    error.hint().map_or(error.to_string(), |hint| format!("{error} ({hint})")),
+                ),
                 _ => {
                     let first = text(&self.0[0], "name");
-                    Verdict::no("NotInForce", format!("only one constraint can apply, and {first} is older"))
+                    ConditionUpdate::no("NotInForce", format!("only one constraint can apply, and {first} is older"))
                 }
             };
             let stored = ConstraintStatus::deserialize(&constraint["status"]).unwrap_or_default();
             let observed_generation = constraint["metadata"]["generation"].as_i64().unwrap_or_default();
-            let conditions = vec![verdict.condition(VALID, observed_generation, &stored.conditions, now)];
+            let conditions = vec![update.condition(VALID, observed_generation, &stored.conditions, now)];
             let wanted = ConstraintStatus { conditions, observed_generation };
             (wanted != stored).then(|| StatusPatch {
-                resource: Kind::ScalingConstraint.into(),
+                kind: Kind::ScalingConstraint,
                 namespace: text(constraint, "namespace"),
                 name: text(constraint, "name"),
                 uid: text(constraint, "uid"),

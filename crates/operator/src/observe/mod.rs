@@ -16,9 +16,8 @@ use plimsoll_objects::store::Entry;
 use plimsoll_objects::{Object, Objects};
 use serde_json::Value;
 
-use crate::Shared;
-use crate::mirror::Mirror;
-use crate::publish::{StatusPatch, Verdict};
+use crate::cache::Cache;
+use crate::publish::{ConditionUpdate, StatusPatch};
 
 /// How many objects one round may set aside. Each costs a lowering, and the next round goes on from there.
 const MAX_SET_ASIDE: usize = 20;
@@ -58,20 +57,20 @@ pub struct Observed {
 
 impl Observed {
     /// Whether advice from this answers the constraint as it is written.
-    pub fn currency(&self) -> Verdict {
+    pub fn current(&self) -> ConditionUpdate {
         match (&self.view, &self.invalid) {
-            (Ok(_), None) => Verdict::yes("Planned", ""),
+            (Ok(_), None) => ConditionUpdate::yes("Planned", ""),
             (Ok(_), Some(error)) => {
-                Verdict::no("InvalidConstraint", format!("the last valid one is in force: {error}"))
+                ConditionUpdate::no("InvalidConstraint", format!("the last valid one is in force: {error}"))
             }
-            (Err(_), Some(error)) => Verdict::no("InvalidConstraint", format!("nothing is planned: {error}")),
-            (Err(error), None) => Verdict::no("BadInput", format!("nothing is planned: {error}")),
+            (Err(_), Some(error)) => ConditionUpdate::no("InvalidConstraint", format!("nothing is planned: {error}")),
+            (Err(error), None) => ConditionUpdate::no("BadInput", format!("nothing is planned: {error}")),
         }
     }
 }
 
 pub struct Observer {
-    mirror: Arc<Mirror>,
+    cache: Arc<Cache>,
     prices: Arc<PriceList>,
     settings: lower::Settings,
     namespace: String,
@@ -81,21 +80,21 @@ pub struct Observer {
 }
 
 /// Why lowering failed.
-enum Blame {
+enum LoweringError {
     Constraint(Error),
     Other(Error),
 }
 
 impl Observer {
-    pub fn new(shared: &Shared, last_valid: Option<Value>) -> Self {
-        Self {
-            mirror: Arc::clone(&shared.mirror),
-            prices: Arc::clone(&shared.settings.prices),
-            settings: shared.settings.lowering.clone(),
-            namespace: shared.settings.namespace.clone(),
-            last_valid,
-            failures: feedback::FirstSeen::default(),
-        }
+    /// `namespace` holds the constraint.
+    pub fn new(
+        cache: Arc<Cache>,
+        namespace: String,
+        prices: Arc<PriceList>,
+        settings: lower::Settings,
+        last_valid: Option<Value>,
+    ) -> Self {
+        Self { cache, prices, settings, namespace, last_valid, failures: feedback::FirstSeen::default() }
     }
 
     pub fn last_valid(&self) -> Option<&Value> {
@@ -105,18 +104,18 @@ impl Observer {
     /// `discovered` are the provider's pools, for a constraint that has none.
     pub fn observe(&mut self, discovered: &[Pool], now: Time) -> Observed {
         self.settings.now = now.0;
-        let objects = self.mirror.store().objects();
-        let written = constraints::Written::find(&objects);
+        let objects = self.cache.store().objects();
+        let written = constraints::Constraints::find(&objects);
         let manifest = written.manifest();
         let (view, invalid) = match self.lower(objects, manifest.as_ref(), discovered) {
             Ok(view) => {
                 self.last_valid = manifest;
                 (Ok(view), None)
             }
-            Err(Blame::Constraint(error)) if manifest.is_some() => {
+            Err(LoweringError::Constraint(error)) if manifest.is_some() => {
                 (self.fall_back(discovered).ok_or_else(|| error.clone()), Some(error))
             }
-            Err(Blame::Constraint(error) | Blame::Other(error)) => {
+            Err(LoweringError::Constraint(error) | LoweringError::Other(error)) => {
                 return Observed { view: Err(error), invalid: None, statuses: Vec::new() };
             }
         };
@@ -124,19 +123,24 @@ impl Observer {
     }
 
     fn fall_back(&mut self, discovered: &[Pool]) -> Option<View> {
-        let (manifest, objects) = (self.last_valid.clone()?, self.mirror.store().objects());
+        let (manifest, objects) = (self.last_valid.clone()?, self.cache.store().objects());
         self.lower(objects, Some(&manifest), discovered).ok()
     }
 
-    fn lower(&mut self, mut objects: Objects, manifest: Option<&Value>, discovered: &[Pool]) -> Result<View, Blame> {
+    fn lower(
+        &mut self,
+        mut objects: Objects,
+        manifest: Option<&Value>,
+        discovered: &[Pool],
+    ) -> Result<View, LoweringError> {
         let constraint = constraints::completed(manifest, discovered, &self.namespace)
             .map(|it| object(Kind::ScalingConstraint, &it));
-        let constraint: Vec<Object> = constraint.transpose().map_err(Blame::Constraint)?.into_iter().collect();
+        let constraint: Vec<Object> = constraint.transpose().map_err(LoweringError::Constraint)?.into_iter().collect();
         let mut set_aside = 0;
         loop {
             let feedback = self.failures.dated(objects.of(Kind::ScalingFeedback), Time(self.settings.now));
             let written = objects.of(Kind::ScalingFeedback).to_vec();
-            objects.set(Kind::ScalingFeedback, feedback.map_err(Blame::Other)?);
+            objects.set(Kind::ScalingFeedback, feedback.map_err(LoweringError::Other)?);
             objects.set(Kind::ScalingConstraint, constraint.clone());
             let error = match lower::lower(&objects, &self.prices, &self.settings) {
                 Ok(mut scenario) => {
@@ -152,19 +156,21 @@ impl Observer {
             // The store knows feedback as it was written.
             objects.set(Kind::ScalingFeedback, written);
             match objects.blamed_by(&error) {
-                Some(culprit) if culprit.kind == Kind::ScalingConstraint => return Err(Blame::Constraint(error)),
+                Some(culprit) if culprit.kind == Kind::ScalingConstraint => {
+                    return Err(LoweringError::Constraint(error));
+                }
                 Some(culprit) if set_aside < MAX_SET_ASIDE => {
                     tracing::warn!("leaving out {error}");
-                    self.mirror.store().set_aside(culprit, error);
+                    self.cache.store().set_aside(culprit, error);
                 }
-                _ => return Err(Blame::Other(error)),
+                _ => return Err(LoweringError::Other(error)),
             }
-            (objects, set_aside) = (self.mirror.store().objects(), set_aside + 1);
+            (objects, set_aside) = (self.cache.store().objects(), set_aside + 1);
         }
     }
 }
 
 /// An object that is made here, as if it had been watched.
 pub fn object(kind: Kind, content: &Value) -> Result<Object, Error> {
-    Ok(Entry::read(kind, &content.to_string())?.0.object)
+    Ok(Entry::read(kind, &content.to_string())?.object)
 }

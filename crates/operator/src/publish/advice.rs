@@ -2,82 +2,85 @@
 
 use std::sync::Arc;
 
-use kube::Error;
 use plimsoll_api::advice::{Advice, Spec};
 use plimsoll_api::kind::OWN_API_VERSION;
 use plimsoll_api::time::Time;
 use plimsoll_api::wire::status::{AdviceStatus, CURRENT, SCALE_IN_STOPPED};
+use plimsoll_cluster::{Api, Error, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Desk, Verdict, Wanted};
+use super::{ConditionUpdate, Context, Desired};
 use crate::NAME;
-use crate::api::{self, Resource};
 
-const ADVICE: Resource = Resource { api_version: OWN_API_VERSION, plural: "scalingadvices" };
 const CLUSTER_LABEL: &str = "plimsoll.dev/cluster-id";
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Published {
+pub struct DesiredAdvice {
     /// Absent until this leader has made a plan.
     pub advice: Option<Arc<Advice>>,
     pub observed: Option<Time>,
-    pub currency: Option<Verdict>,
+    pub current: Option<ConditionUpdate>,
     /// Whether scale-in has stopped. Absent until this leader has taken a step.
-    pub stop: Option<Verdict>,
+    pub stop: Option<ConditionUpdate>,
 }
 
-impl Wanted for Published {
+impl Desired for DesiredAdvice {
     const WHAT: &str = "the ScalingAdvice";
 
-    async fn write(&self, desk: &Desk) -> Result<(), Error> {
+    async fn write(&self, context: &Context) -> Result<(), Error> {
         // With no plan yet, all that there can be to say is why there is none.
-        let Some(currency) = self.currency.as_ref().filter(|it| self.advice.is_some() || !it.holds) else {
+        let Some(current) = self.current.as_ref().filter(|it| self.advice.is_some() || !it.holds) else {
             return Ok(());
         };
-        let mut object = self.write_spec(desk).await?;
+        let mut object = self.write_spec(context).await?;
         let stored: AdviceStatus = read(&object["status"]);
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
-        let condition = |verdict: &Verdict, name| verdict.condition(name, generation, &stored.conditions, Time::now());
+        let condition =
+            |update: &ConditionUpdate, name| update.condition(name, generation, &stored.conditions, Time::now());
         let stop = self.stop.as_ref().map(|stop| condition(stop, SCALE_IN_STOPPED));
         let stop = stop.or_else(|| stored.conditions.iter().find(|it| it.r#type == SCALE_IN_STOPPED).cloned());
         let mut status = AdviceStatus {
             advice: self.advice.as_ref().map_or(&stored.advice, |advice| &advice.status).clone(),
-            conditions: [condition(currency, CURRENT)].into_iter().chain(stop).collect(),
-            cluster_id: desk.cluster_id.clone(),
+            conditions: [condition(current, CURRENT)].into_iter().chain(stop).collect(),
+            cluster_id: context.cluster_id.clone(),
             observed_time: stored.observed_time,
         };
         if as_stored(&status) != stored {
             status.observed_time = self.observed.or(stored.observed_time);
             object["status"] = json!(status);
-            api::put(&desk.client, &(ADVICE.path_of(&desk.namespace, NAME) + "/status"), &object).await?;
+            api(context).replace_subresource(NAME, "status", &object).await?;
         }
         Ok(())
     }
 }
 
-impl Published {
+impl DesiredAdvice {
     /// Gives the object as it is stored afterwards.
-    async fn write_spec(&self, desk: &Desk) -> Result<Value, Error> {
-        let (path, spec) = (ADVICE.path_of(&desk.namespace, NAME), self.advice.as_ref().map(|advice| &advice.spec));
-        let Some(mut object) = api::get(&desk.client, &path).await? else {
-            let metadata = json!({"name": NAME, "labels": {CLUSTER_LABEL: desk.cluster_id}});
+    async fn write_spec(&self, context: &Context) -> Result<Value, Error> {
+        let (api, spec) = (api(context), self.advice.as_ref().map(|advice| &advice.spec));
+        let Some(mut object) = api.get_json(NAME).await? else {
+            let metadata = json!({"name": NAME, "labels": {CLUSTER_LABEL: context.cluster_id}});
             let spec = spec.cloned().unwrap_or_default();
             let object =
                 json!({"apiVersion": OWN_API_VERSION, "kind": "ScalingAdvice", "metadata": metadata, "spec": spec});
-            return api::post(&desk.client, &ADVICE.path(&desk.namespace), &object).await;
+            return api.create(&object).await;
         };
         let news = spec.filter(|spec| as_stored(*spec) != read::<Spec>(&object["spec"]));
-        if news.is_none() && object["metadata"]["labels"][CLUSTER_LABEL] == *desk.cluster_id {
+        if news.is_none() && object["metadata"]["labels"][CLUSTER_LABEL] == *context.cluster_id {
             return Ok(object);
         }
-        object["metadata"]["labels"][CLUSTER_LABEL] = json!(desk.cluster_id);
+        object["metadata"]["labels"][CLUSTER_LABEL] = json!(context.cluster_id);
         if let Some(spec) = news {
             object["spec"] = json!(spec);
         }
-        api::put(&desk.client, &path, &object).await
+        api.replace(NAME, &object).await
     }
+}
+
+fn api(context: &Context) -> Api {
+    context.client.api(Resource::named(OWN_API_VERSION, "scalingadvices")).within(&context.namespace)
 }
 
 fn read<T: DeserializeOwned + Default>(stored: &Value) -> T {

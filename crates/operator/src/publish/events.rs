@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use plimsoll_api::kind::Kind;
 use plimsoll_api::time::Time;
+use plimsoll_cluster::Resource;
 use plimsoll_control::Subject;
 use plimsoll_objects::{Objects, store};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, Sender};
 use tokio::task::JoinSet;
 
-use super::Desk;
-use super::status_map::STATUS_NAME;
+use super::Context;
+use super::config_map::STATUS_NAME;
 use crate::NAME;
-use crate::api::{self, Resource};
 use crate::metrics::Metrics;
 
-const EVENTS: Resource = Resource { api_version: "v1", plural: "events" };
 const QUEUE: usize = 2000;
 /// Kubernetes' limit, in bytes.
 const MAX_MESSAGE: usize = 1024;
@@ -31,13 +30,13 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(desk: &Desk) -> Self {
+    pub fn start(context: &Context) -> Self {
         let mut senders = JoinSet::new();
         let [about_pods, others] = [(); 2].map(|()| {
-            let (desk, (queue, mut events)) = (desk.clone(), mpsc::channel(QUEUE));
+            let (context, (queue, mut events)) = (context.clone(), mpsc::channel(QUEUE));
             senders.spawn(async move {
                 while let Some(event) = events.recv().await {
-                    send(&desk, &event).await;
+                    send(&context, &event).await;
                 }
             });
             queue
@@ -45,8 +44,8 @@ impl Recorder {
         Self {
             about_pods,
             others,
-            namespace: desk.namespace.clone(),
-            metrics: Arc::clone(&desk.metrics),
+            namespace: context.namespace.clone(),
+            metrics: Arc::clone(&context.metrics),
             _senders: senders,
         }
     }
@@ -58,7 +57,7 @@ impl Recorder {
             Subject::Cluster | Subject::Offering(_) => ("ConfigMap", &*self.namespace, STATUS_NAME),
         };
         let uid = Kind::find("v1", kind).and_then(|kind| objects.get(kind, namespace, name)).map(store::uid);
-        super::fit::shorten(&mut message, MAX_MESSAGE);
+        super::truncate::shorten(&mut message, MAX_MESSAGE);
         let now = Time::now();
         let event = json!({
             "metadata": {
@@ -81,12 +80,13 @@ impl Recorder {
     }
 }
 
-async fn send(desk: &Desk, event: &Value) {
-    let path = EVENTS.path(event["metadata"]["namespace"].as_str().unwrap_or_default());
-    if let Err(error) = api::post(&desk.client, &path, event).await {
+async fn send(context: &Context, event: &Value) {
+    let events =
+        context.client.api(Resource::EVENTS).within(event["metadata"]["namespace"].as_str().unwrap_or_default());
+    if let Err(error) = events.create(event).await {
         // The first says what is wrong, and the metric how often.
-        if desk.metrics.events_dropped.inc() == 0 {
-            tracing::warn!("cannot record an event: {}", api::root_cause(&error));
+        if context.metrics.events_dropped.inc() == 0 {
+            tracing::warn!("cannot record an event: {}", error.message());
         }
     }
 }

@@ -1,73 +1,39 @@
 //! What the operator tells the cluster. Each thing has a writer of its own, so none holds up the loop or another.
 
 mod advice;
+mod condition;
+pub mod config_map;
 pub mod events;
-mod fit;
 pub mod reservations;
-pub mod status_map;
+mod truncate;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::{Client, Error};
+pub use condition::ConditionUpdate;
 use plimsoll_api::advice::Advice;
+use plimsoll_api::kind::Kind;
 use plimsoll_api::time::Time;
-use plimsoll_api::wire::status::{Condition, ConditionStatus};
+use plimsoll_cluster::{Client, Error, PatchType, ignoring};
 use plimsoll_control::Event;
 use serde_json::{Value, json};
 use tokio::sync::watch::Sender;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::api::{self, Resource};
-use crate::metrics::Metrics;
-use crate::overview::Overview;
+use crate::metrics::{ErrorType, Metrics};
+use crate::status::ClusterStatus;
 
 /// The least time between two writes of one thing.
 const PAUSE: Duration = Duration::from_millis(250);
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// How often to see whether someone has changed or deleted what was written.
 const RESYNC: Duration = Duration::from_secs(60);
-/// Of a condition's message, in bytes.
-const MAX_MESSAGE: usize = 4096;
-
-/// A condition, but for its type and time.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Verdict {
-    pub holds: bool,
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Verdict {
-    pub fn yes(reason: &'static str, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        fit::shorten(&mut message, MAX_MESSAGE);
-        Self { holds: true, reason, message }
-    }
-
-    pub fn no(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { holds: false, ..Self::yes(reason, message) }
-    }
-
-    pub fn condition(&self, r#type: &str, generation: i64, stored: &[Condition], now: Time) -> Condition {
-        let status = if self.holds { ConditionStatus::True } else { ConditionStatus::False };
-        let unchanged = stored.iter().find(|condition| condition.r#type == r#type && condition.status == status);
-        Condition {
-            r#type: r#type.into(),
-            status,
-            reason: self.reason.into(),
-            message: self.message.clone(),
-            last_transition_time: unchanged.map_or(now, |condition| condition.last_transition_time),
-            observed_generation: Some(generation),
-        }
-    }
-}
 
 /// A merge patch for the status of an object that is not ours to create.
 #[derive(Debug, Clone, PartialEq)]
 pub struct StatusPatch {
-    pub resource: Resource,
+    pub kind: Kind,
     pub namespace: String,
     pub name: String,
     /// It must not reach a later object of the same name.
@@ -77,7 +43,7 @@ pub struct StatusPatch {
 
 /// Where the writers write.
 #[derive(Clone)]
-pub struct Desk {
+pub struct Context {
     pub client: Client,
     pub namespace: String,
     pub cluster_id: String,
@@ -85,24 +51,23 @@ pub struct Desk {
 }
 
 /// Something that the cluster should show.
-trait Wanted: Clone + Default + PartialEq + Send + Sync + 'static {
+trait Desired: Clone + Default + PartialEq + Send + Sync + 'static {
     const WHAT: &str;
 
     /// Writes only what differs.
-    fn write(&self, desk: &Desk) -> impl Future<Output = Result<(), Error>> + Send;
+    fn write(&self, context: &Context) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
-impl Wanted for Vec<StatusPatch> {
+impl Desired for Vec<StatusPatch> {
     const WHAT: &str = "a status";
 
-    async fn write(&self, desk: &Desk) -> Result<(), Error> {
+    async fn write(&self, context: &Context) -> Result<(), Error> {
         let mut outcome = Ok(());
-        for StatusPatch { resource, namespace, name, uid, status } in self {
-            let path = resource.path_of(namespace, name) + "/status";
-            match api::patch(&desk.client, &path, &json!({"metadata": {"uid": uid}, "status": status})).await {
-                Err(error) if api::status(&error) != Some(404) => outcome = Err(error),
-                _ => {}
-            }
+        for StatusPatch { kind, namespace, name, uid, status } in self {
+            let (api, patch) =
+                (context.client.api(*kind).within(namespace), json!({"metadata": {"uid": uid}, "status": status}));
+            let written = api.patch_subresource(name, "status", PatchType::Merge, &patch).await;
+            outcome = ignoring(404, written).and(outcome);
         }
         outcome
     }
@@ -110,70 +75,70 @@ impl Wanted for Vec<StatusPatch> {
 
 /// The writers stop when it is dropped.
 pub struct Publisher {
-    advice: Sender<advice::Published>,
-    status_map: Sender<status_map::Published>,
+    advice: Sender<advice::DesiredAdvice>,
+    config_map: Sender<config_map::DesiredConfigMap>,
     statuses: Sender<Vec<StatusPatch>>,
     reservations: Sender<Vec<StatusPatch>>,
     writers: JoinSet<()>,
 }
 
 impl Publisher {
-    pub fn start(desk: &Desk) -> Self {
+    pub fn start(context: &Context) -> Self {
         let mut writers = JoinSet::new();
         Self {
-            advice: keep(desk, &mut writers),
-            status_map: keep(desk, &mut writers),
-            statuses: keep(desk, &mut writers),
-            reservations: keep(desk, &mut writers),
+            advice: keep(context, &mut writers),
+            config_map: keep(context, &mut writers),
+            statuses: keep(context, &mut writers),
+            reservations: keep(context, &mut writers),
             writers,
         }
     }
 
     pub fn advice(&self, advice: Advice, observed: Time) {
-        let advice = Arc::new(fit::to_an_object(advice));
-        self.advice.send_if_modified(|wanted| {
-            wanted.observed = Some(observed);
-            change(&mut wanted.advice, Some(advice))
+        let advice = Arc::new(truncate::to_fit(advice));
+        self.advice.send_if_modified(|desired| {
+            desired.observed = Some(observed);
+            change(&mut desired.advice, Some(advice))
         });
     }
 
     /// Says whether the advice answers the cluster as it is, and tells whether that is news.
-    pub fn currency(&self, verdict: &Verdict) -> bool {
-        self.status_map
-            .send_if_modified(|wanted| change(&mut wanted.trouble, Some(verdict.clone()).filter(|it| !it.holds)));
-        self.advice.send_if_modified(|wanted| change(&mut wanted.currency, Some(verdict.clone())))
+    pub fn current(&self, update: &ConditionUpdate) -> bool {
+        self.config_map
+            .send_if_modified(|desired| change(&mut desired.trouble, Some(update.clone()).filter(|it| !it.holds)));
+        self.advice.send_if_modified(|desired| change(&mut desired.current, Some(update.clone())))
     }
 
     /// Returns once the last of everything has been written, or has failed to be.
     pub async fn hand_over(self) {
-        let Self { advice, status_map, statuses, reservations, writers } = self;
-        drop((advice, status_map, statuses, reservations));
+        let Self { advice, config_map, statuses, reservations, writers } = self;
+        drop((advice, config_map, statuses, reservations));
         writers.join_all().await;
     }
 
-    pub fn overview(&self, overview: &Overview) {
-        let why = overview.status.scale_in_paused.clone().unwrap_or_default();
-        let stop = match overview.status.scale_in_stopped {
-            None => Verdict::no("Healthy", ""),
-            Some(Event::SuccessorsNotReady) => Verdict::yes("SuccessorsNotReady", why),
-            Some(_) => Verdict::yes("ClusterUnhealthy", why),
+    pub fn cluster_status(&self, cluster_status: &ClusterStatus) {
+        let why = cluster_status.status.scale_in_paused.clone().unwrap_or_default();
+        let stop = match cluster_status.status.scale_in_stopped {
+            None => ConditionUpdate::no("Healthy", ""),
+            Some(Event::SuccessorsNotReady) => ConditionUpdate::yes("SuccessorsNotReady", why),
+            Some(_) => ConditionUpdate::yes("ClusterUnhealthy", why),
         };
-        self.advice.send_if_modified(|wanted| change(&mut wanted.stop, Some(stop)));
-        self.status_map.send_if_modified(|wanted| change(&mut wanted.overview, Some(overview.clone())));
+        self.advice.send_if_modified(|desired| change(&mut desired.stop, Some(stop)));
+        self.config_map.send_if_modified(|desired| change(&mut desired.cluster_status, Some(cluster_status.clone())));
     }
 
     pub fn last_valid_constraint(&self, manifest: Option<&Value>) {
-        self.status_map.send_if_modified(|wanted| change(&mut wanted.constraint, Some(manifest.cloned())));
+        self.config_map.send_if_modified(|desired| change(&mut desired.constraint, Some(manifest.cloned())));
     }
 
     /// All that differ from what is stored.
     pub fn statuses(&self, patches: Vec<StatusPatch>) {
-        self.statuses.send_if_modified(|wanted| change(wanted, patches));
+        self.statuses.send_if_modified(|desired| change(desired, patches));
     }
 
     /// Likewise, of requests and buffers.
     pub fn reservations(&self, patches: Vec<StatusPatch>) {
-        self.reservations.send_if_modified(|wanted| change(wanted, patches));
+        self.reservations.send_if_modified(|desired| change(desired, patches));
     }
 }
 
@@ -184,16 +149,16 @@ fn change<T: PartialEq>(place: &mut T, value: T) -> bool {
 }
 
 /// Starts a writer that keeps the cluster in step with the latest value that is sent.
-fn keep<T: Wanted>(desk: &Desk, writers: &mut JoinSet<()>) -> Sender<T> {
-    let (desk, (sender, mut latest)) = (desk.clone(), tokio::sync::watch::channel(T::default()));
+fn keep<T: Desired>(context: &Context, writers: &mut JoinSet<()>) -> Sender<T> {
+    let (context, (sender, mut latest)) = (context.clone(), tokio::sync::watch::channel(T::default()));
     writers.spawn(async move {
         let mut patience = Duration::MAX;
         while !matches!(timeout(patience, latest.changed()).await, Ok(Err(_))) {
-            let (wanted, mut pause) = (latest.borrow_and_update().clone(), PAUSE);
+            let (desired, mut pause) = (latest.borrow_and_update().clone(), PAUSE);
             patience = RESYNC;
-            if let Err(error) = wanted.write(&desk).await {
-                tracing::warn!("cannot write {}: {}", T::WHAT, api::root_cause(&error));
-                desk.metrics.count_error(crate::metrics::API_ERROR);
+            if let Err(error) = desired.write(&context).await {
+                tracing::warn!("cannot write {}: {}", T::WHAT, error.message());
+                context.metrics.count_error(ErrorType::ApiCall);
                 (pause, patience) = (AFTER_FAILURE, Duration::ZERO);
             }
             sleep(pause).await;

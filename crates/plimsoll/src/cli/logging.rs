@@ -46,8 +46,8 @@ impl Logging {
         };
         // Libraries log every request at the lower levels, some of them with its headers.
         let filter = Targets::new().with_target("plimsoll", level).with_default(level.min(Level::WARN));
-        // It logs each failed request, with no word of which. The operator says what failed.
-        let filter = filter.with_target("kube_client", LevelFilter::OFF);
+        // They log each failed request, with no word of which. The operator says what failed.
+        let filter = filter.with_targets(["kube_client", "kube_runtime"].map(|name| (name, LevelFilter::OFF)));
         // A failed write would otherwise be reported with `eprintln!`, which panics if standard error is closed.
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {

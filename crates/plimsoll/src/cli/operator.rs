@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kube::Client;
 use plimsoll_api::Error;
 use plimsoll_api::time::Span;
+use plimsoll_cluster::Rate;
 use plimsoll_ingest::lower;
-use plimsoll_operator::{Rate, Settings};
+use plimsoll_operator::Settings;
 use tokio::net::TcpListener;
 
 use super::Failure;
@@ -112,11 +112,11 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 async fn operate(args: &Args) -> Result<(), Failure> {
     let mut signals = Signals::new().map_err(|error| Failure::other(format!("cannot wait for signals: {error}")))?;
     let prices = args.pricing.read()?.into();
-    let mut config = args.access.config("name a cluster with --kubeconfig, or run it in a pod").await?;
-    // A watch is silent for minutes, and a retry could outlast the lease.
-    (config.read_timeout, config.default_retry) = (None, false);
+    let config = args.access.config("name a cluster with --kubeconfig, or run it in a pod").await?;
+    let server = config.server();
+    let client = config.connect().map_err(|error| Error::new(format!("cannot sign in at {server}: {error}")))?;
     let settings = Settings {
-        namespace: args.namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
+        namespace: args.namespace.clone().unwrap_or_else(|| client.default_namespace().into()),
         host: ["POD_NAME", "HOSTNAME"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or("plimsoll".into()),
         cluster_id: args.cluster_id.clone(),
         lease_duration: args.lease_duration,
@@ -128,9 +128,6 @@ async fn operate(args: &Args) -> Result<(), Failure> {
         time_limit: args.planning.time_limit.0,
         snapshots: args.snapshotz,
     };
-    let server = config.cluster_url.to_string();
-    let client =
-        Client::try_from(config).map_err(|error| Error::new(format!("cannot sign in at {server}: {error}")))?;
     let cannot_listen = |error| Failure::other(format!("cannot listen on {}: {error}", args.listen));
     let listener = TcpListener::bind(args.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;

@@ -1,13 +1,16 @@
 //! Reading a cluster: from a real API server, and from a small one that misbehaves.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use plimsoll_testbed::{ControlPlane, wait_for};
+use plimsoll_testbed::{ControlPlane, Proxy, wait_for};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::support::{Outcome, command, finish};
@@ -78,7 +81,8 @@ fn a_real_cluster_is_read_page_by_page_and_as_far_as_is_allowed() {
     let token = client
         .call("POST", "/api/v1/namespaces/default/serviceaccounts/viewer/token", Some(&json!({"spec": {}})))
         .unwrap();
-    let viewer = plane.write_kubeconfig("viewer", token["status"]["token"].as_str().unwrap()).unwrap();
+    let token = token["status"]["token"].as_str().unwrap();
+    let viewer = plane.write_kubeconfig("viewer", token).unwrap();
     let attempt = || Ok(Some(with_cluster(&viewer, advise, "")).filter(|outcome| outcome.status == 0));
     let limited = wait_for("the role to take effect", Duration::from_secs(60), attempt).unwrap().json();
     assert_eq!(limited["status"]["summary"]["pendingPods"], 510);
@@ -88,6 +92,74 @@ fn a_real_cluster_is_read_page_by_page_and_as_far_as_is_allowed() {
 
     let stranger = with_cluster(&plane.write_kubeconfig("stranger", "wrong").unwrap(), "advise", "");
     assert_eq!((stranger.status, stranger.stderr.contains("Unauthorized")), (1, true), "{}", stranger.stderr);
+
+    goes_through_a_socks_proxy(&plane);
+    renews_an_expired_oidc_token(&plane, token);
+}
+
+fn pods_read(outcome: &Outcome) -> usize {
+    outcome.json()["items"].as_array().unwrap().iter().filter(|item| item["kind"] == "Pod").count()
+}
+
+fn goes_through_a_socks_proxy(plane: &ControlPlane) {
+    let proxy = Proxy::start(plane).unwrap();
+    let kubeconfig = proxy.kubeconfig(&plane.kubeconfig()).unwrap();
+    assert_eq!(pods_read(&with_cluster(&kubeconfig, "snapshot", "")), 510);
+    assert!(proxy.cut() > 0, "it went round the proxy");
+
+    let of_the_environment =
+        finish(command("snapshot").env("KUBECONFIG", plane.kubeconfig()).env("HTTPS_PROXY", proxy.url()), "");
+    assert_eq!((pods_read(&of_the_environment), proxy.cut()), (510, 0), "that proxy is not for loopback");
+}
+
+/// The issuer hands out `token`, a service account's, which is a JWT that the API server accepts.
+fn renews_an_expired_oidc_token(plane: &ControlPlane, token: &str) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let (authority, key) = (plane.folder().join("issuer.crt"), identity.signing_key.serialize_der());
+    fs::write(&authority, identity.cert.pem()).unwrap();
+    let tls = ServerConfig::builder_with_provider(plimsoll_testbed::crypto()).with_safe_default_protocol_versions();
+    let tls = tls.unwrap().with_no_client_auth();
+    let tls =
+        Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], PrivateKeyDer::Pkcs8(key.into())).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let issuer = format!("https://{}", listener.local_addr().unwrap());
+    let (discovery, granted) = (json!({"token_endpoint": format!("{issuer}/token")}), json!({"id_token": token}));
+    thread::spawn(move || {
+        for stream in listener.incoming().take(200) {
+            let stream = StreamOwned::new(ServerConnection::new(Arc::clone(&tls)).unwrap(), stream.unwrap());
+            _ = answer(stream, |request, body| match request.split(' ').nth(1) {
+                Some("/.well-known/openid-configuration") => (200, discovery.clone()),
+                Some("/token") if body.contains("refresh_token=valid") => (200, granted.clone()),
+                _ => failure(400),
+            });
+        }
+    });
+
+    let snapshot = |refresh_token: &str| {
+        let mut config: Value = serde_json::from_slice(&fs::read(plane.kubeconfig()).unwrap()).unwrap();
+        // The claims are {"exp":1}.
+        let oidc = json!({"id-token": "e30.eyJleHAiOjF9.none", "refresh-token": refresh_token, "idp-issuer-url": issuer,
+            "client-id": "kubectl", "client-secret": "secret"});
+        config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": oidc}});
+        let path = plane.folder().join("oidc");
+        fs::write(&path, config.to_string()).unwrap();
+        finish(command("snapshot").env("KUBECONFIG", path).env("SSL_CERT_FILE", &authority), "")
+    };
+    assert_eq!(pods_read(&snapshot("valid")), 510);
+    let Outcome { status, stderr, .. } = snapshot("revoked");
+    assert_eq!((status, stderr.contains("ID token expired and refreshing failed")), (1, true), "{stderr}");
+}
+
+/// Answers one request, by its first line and its body.
+fn answer(stream: impl Read + Write, reply: impl FnOnce(&str, &str) -> (u16, Value)) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let Some(request) = head.first() else { return Ok(()) };
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let (code, body) = reply(request, &io::read_to_string(stream.by_ref().take(length.unwrap_or(0)))?);
+    let (body, stream) = (body.to_string(), stream.get_mut());
+    write!(stream, "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+    stream.flush()
 }
 
 fn failure(code: u16) -> (u16, Value) {
@@ -99,16 +171,11 @@ fn mock(mut reply: impl FnMut(&str) -> (u16, Value) + Send + 'static) -> tempfil
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
-        for stream in listener.incoming().take(100) {
-            let mut stream = stream.unwrap();
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let Some(request) = head.first() else { continue };
-            assert!(request.starts_with("GET "), "{request}");
-            let (code, body) = reply(request);
-            let body = body.to_string();
-            write!(stream, "HTTP/1.1 {code} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-                .unwrap();
+        for stream in listener.incoming().take(200) {
+            _ = answer(stream.unwrap(), |request, _| {
+                assert!(request.starts_with("GET "), "{request}");
+                reply(request)
+            });
         }
     });
     let kubeconfig = tempfile::NamedTempFile::new().unwrap();
@@ -136,7 +203,8 @@ fn a_list_whose_version_expires_starts_again() {
             return failure(404);
         }
         let (token, next) = replies.next().unwrap();
-        assert!(request.contains(&format!("continue={token} ")), "{request}");
+        let sent = request.split(['&', ' ']).find_map(|pair| pair.strip_prefix("continue="));
+        assert_eq!(sent.unwrap_or_default(), token, "{request}");
         next
     });
     let advice = finish(command("advise -o json --assignments --kubeconfig").arg(kubeconfig.path()), "").json();
@@ -160,7 +228,7 @@ fn metrics_are_read_where_they_are_served_and_done_without_elsewhere() {
         let mut pods = page("one", "");
         pods.1["items"][0]["spec"]["nodeName"] = "n".into();
         let kubeconfig = mock(move |request| match request {
-            _ if request.contains("/apis/metrics.k8s.io/v1beta1") => metrics.clone(),
+            _ if request.contains("/apis/metrics.k8s.io") => metrics.clone(),
             _ if request.contains("/api/v1/pods?") => pods.clone(),
             _ => failure(404),
         });

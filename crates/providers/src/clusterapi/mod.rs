@@ -1,8 +1,8 @@
 //! The `clusterapi` provider: MachineDeployments, MachineSets and MachinePools, with Cluster Autoscaler's annotations.
 
-mod members;
+mod machines;
 mod objects;
-mod operations;
+mod scale;
 mod templates;
 
 use std::collections::BTreeSet;
@@ -11,22 +11,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use members::Members;
-use objects::{GROUP, GroupKind, Machine, Scalable};
+use machines::GroupMachines;
+use objects::{GROUP, GroupKind, MACHINES, Machine, Scalable};
 use plimsoll_api::text::some_of;
 use plimsoll_api::{Error, Result};
+use plimsoll_cluster::{self as cluster, Client, Config, parse};
 use plimsoll_control::Answer;
 use plimsoll_import::price_list::PriceList;
-use serde_json::Value;
-use templates::Referents;
+use templates::References;
 use tokio::sync::Mutex;
 
-use crate::api::{self, Api};
-use crate::mirror::Mirror;
+use crate::nodes::NodeWatch;
 use crate::settings::HEADING;
-use crate::shape::{self, ClusterNode, Nodes};
-use crate::{NodeGroup, Place, Provider, Survey, skipped};
+use crate::{GroupSpec, Inventory, NodeGroup, Provider, shape, skipped};
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "clusterapi-settings")]
@@ -56,20 +53,18 @@ impl Settings {
 }
 
 pub struct ClusterApi {
-    management: Api,
-    /// The path of Cluster API's kinds, in the version that the server prefers.
-    root: String,
+    management: Client,
     settings: Settings,
-    nodes: Mirror<ClusterNode>,
+    nodes: NodeWatch,
     prices: Arc<PriceList>,
     interval: Duration,
-    /// Held throughout each survey and operation, so that none sees another half done.
+    /// Held throughout each inventory and operation, so that none sees another half done.
     turn: Mutex<()>,
 }
 
 impl ClusterApi {
     pub async fn connect(
-        cluster: Api,
+        cluster: Client,
         settings: &Settings,
         prices: Arc<PriceList>,
         interval: Duration,
@@ -78,49 +73,38 @@ impl ClusterApi {
             Some(path) => sign_in(path).await.map_err(|error| error.at(path.display()))?,
             None => cluster.clone(),
         };
-        let served: Option<Value> = api::unless(404, management.get(&format!("/apis/{GROUP}")).await)?;
-        let version = served.as_ref().and_then(|it| it["preferredVersion"]["version"].as_str()).ok_or_else(|| {
-            Error::new(format!("the cluster does not serve {GROUP}"))
-                .with_hint("give the management cluster with --clusterapi-kubeconfig")
-        })?;
-        let (root, nodes) = (format!("/apis/{GROUP}/{version}"), shape::mirror(cluster).await?);
-        Ok(Self { management, root, settings: settings.clone(), nodes, prices, interval, turn: Mutex::default() })
+        if management.find_kind(GROUP, "Machine").await?.is_none() {
+            let hint = "give the management cluster with --clusterapi-kubeconfig";
+            return Err(Error::new(format!("the cluster does not serve {GROUP}")).with_hint(hint));
+        }
+        let nodes = NodeWatch::start(&cluster, machines::provider_id_key).await?;
+        Ok(Self { management, settings: settings.clone(), nodes, prices, interval, turn: Mutex::default() })
     }
 
-    fn nodes(&self) -> Nodes {
-        Nodes::new(&self.nodes, members::provider_id_key)
-    }
-
-    fn collection(&self, namespace: Option<&str>, plural: &str) -> String {
-        let within = namespace.map(|name| format!("/namespaces/{}", api::escaped(name))).unwrap_or_default();
-        format!("{}{within}/{plural}", self.root)
-    }
-
-    /// MachinePools are optional, and so is any other kind.
-    async fn list(&self, kind: GroupKind, namespace: Option<&str>, selector: &str) -> api::Result<Vec<Scalable>> {
-        let path = format!("{}?labelSelector={}", self.collection(namespace, &kind.plural()), api::escaped(selector));
-        let mut found = Vec::new();
-        let keep = |text: &str| api::parse(text).map(|it| found.push(Scalable { kind, text: text.into(), ..it }));
-        api::unless(404, self.management.list(&path, keep).await)?;
-        Ok(found)
+    /// MachinePools are optional, and so is any other kind of group. An empty namespace stands for all.
+    async fn list(&self, kind: GroupKind, namespace: &str, selector: &str) -> cluster::Result<Vec<Scalable>> {
+        let api = self.management.api(kind.resource()).within(namespace).with_labels(selector);
+        let read = |text: &str| parse(text).map(|it| Scalable { kind, text: text.into(), ..it });
+        Ok(api.if_served(|| api.list(read)).await?.unwrap_or_default())
     }
 
     /// The MachineSets and Machines of the Cluster that this group is in.
-    async fn neighbours(&self, group: &Scalable) -> api::Result<(Vec<Scalable>, Vec<Machine>)> {
+    async fn sets_and_machines(&self, group: &Scalable) -> cluster::Result<(Vec<Scalable>, Vec<Machine>)> {
         let (namespace, selector) =
-            (Some(&*group.metadata.namespace), format!("{GROUP}/cluster-name={}", group.spec.cluster_name));
-        let path = format!("{}?labelSelector={}", self.collection(namespace, "machines"), api::escaped(&selector));
-        let mut machines = Vec::new();
-        self.management.list(&path, |text| api::parse(text).map(|machine| machines.push(machine))).await?;
+            (&group.metadata.namespace, format!("{GROUP}/cluster-name={}", group.spec.cluster_name));
+        let api = self.management.api(MACHINES).within(namespace).with_labels(&selector);
+        let machines = api.if_served(|| api.list(parse)).await?;
+        let machines = machines.ok_or_else(|| cluster::Error::invalid("the cluster no longer serves Machines"))?;
         Ok((self.list(GroupKind::Set, namespace, &selector).await?, machines))
     }
 
     /// They are all of one Cluster, and sorted by id.
     async fn offered(&self) -> Result<Vec<Scalable>> {
-        let Settings { clusterapi_namespace: namespace, clusterapi_cluster, clusterapi_selector, .. } = &self.settings;
+        let Settings { clusterapi_namespace, clusterapi_cluster, clusterapi_selector, .. } = &self.settings;
+        let [namespace, selector] = [clusterapi_namespace, clusterapi_selector].map(|it| it.as_deref().unwrap_or(""));
         let mut groups = Vec::new();
         for kind in GroupKind::ALL {
-            groups.extend(self.list(kind, namespace.as_deref(), clusterapi_selector.as_deref().unwrap_or("")).await?);
+            groups.extend(self.list(kind, namespace, selector).await?);
         }
         groups.retain(|it| {
             it.is_offered() && clusterapi_cluster.as_ref().is_none_or(|name| *name == it.spec.cluster_name)
@@ -137,36 +121,34 @@ impl ClusterApi {
     }
 }
 
-async fn sign_in(path: &Path) -> Result<Api> {
-    let unusable = |cause: &dyn std::error::Error| Error::new(api::root_cause(cause));
-    let kubeconfig = Kubeconfig::read_from(path).map_err(|error| unusable(&error))?;
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    kube::Client::try_from(config.map_err(|error| unusable(&error))?).map(Api).map_err(|error| unusable(&error))
+async fn sign_in(path: &Path) -> Result<Client> {
+    Ok(Config::load(Some(path), None).await?.connect()?)
 }
 
 #[async_trait]
 impl Provider for ClusterApi {
-    async fn survey(&self) -> Result<Survey> {
+    async fn inventory(&self) -> Result<Inventory> {
         let _turn = self.turn.lock().await;
-        let (offered, mut survey) = (self.offered().await?, Survey::default());
-        let Some(first) = offered.first() else { return Ok(survey) };
-        let mut referents = Referents::new(&self.management, &self.root);
-        let (cluster, (sets, machines)) = (referents.cluster(first).await?, self.neighbours(first).await?);
-        let nodes = self.nodes();
+        let (offered, mut inventory) = (self.offered().await?, Inventory::default());
+        let Some(first) = offered.first() else { return Ok(inventory) };
+        let mut references = References::new(&self.management);
+        let (cluster, (sets, machines)) = (references.cluster(first).await?, self.sets_and_machines(first).await?);
+        let nodes = self.nodes.nodes().await?;
         for group in &offered {
             let (id, name) = (group.id(), &group.metadata.name);
             let bounds = match if cluster.spec.paused { Err("its Cluster is paused".into()) } else { group.bounds() } {
                 Ok(bounds) => bounds,
                 Err(why) => {
-                    survey.notices.push(skipped(&id, &why));
+                    inventory.notices.push(skipped(&id, &why));
                     continue;
                 }
             };
-            let (members, bundle) = (Members::of(group, &sets, &machines), referents.bundle(group, &cluster).await?);
+            let (members, bundle) =
+                (GroupMachines::of(group, &sets, &machines), references.bundle(group, &cluster).await?);
             let instances = members.instances(&nodes);
             let running = nodes.running(&instances);
-            let stated = templates::stated_pool((name, &bundle), &running, &self.prices, &mut survey.notices);
-            survey.groups.push(NodeGroup {
+            let stated = templates::stated_pool((name, &bundle), &running, &self.prices, &mut inventory.notices);
+            inventory.groups.push(NodeGroup {
                 id: id.into(),
                 name: name.clone(),
                 min: bounds.min,
@@ -178,21 +160,21 @@ impl Provider for ClusterApi {
                 pinned: members.pinned(),
             });
         }
-        survey.notices.append(&mut referents.notices);
-        Ok(survey)
+        inventory.notices.append(&mut references.notices);
+        Ok(inventory)
     }
 
     async fn changed(&self) {
         self.nodes.membership_changed(self.interval).await;
     }
 
-    async fn resize(&self, place: &Place, from: u32, to: u32) -> Answer {
+    async fn resize(&self, spec: &GroupSpec, from: u32, to: u32) -> Answer {
         let _turn = self.turn.lock().await;
-        operations::persist(|| self.try_resize(&place.group, from, to)).await
+        scale::retry_on_conflict(|| self.try_resize(&spec.group, from, to)).await
     }
 
-    async fn delete(&self, place: &Place, instance: &str) -> Answer {
+    async fn delete(&self, spec: &GroupSpec, instance: &str) -> Answer {
         let _turn = self.turn.lock().await;
-        operations::persist(|| self.try_delete(&place.group, instance)).await
+        scale::retry_on_conflict(|| self.try_delete(&spec.group, instance)).await
     }
 }

@@ -1,11 +1,15 @@
 //! The fields that are read of Cluster API's kinds, in v1beta1 and v1beta2.
 
 use plimsoll_api::wire::{StringMap, Text};
+use plimsoll_cluster::Resource;
 use serde::Deserialize;
 
-use crate::size::Bounds;
+use crate::bounds::Bounds;
 
 pub const GROUP: &str = "cluster.x-k8s.io";
+/// Asked for first. Where the server lacks it, discovery finds v1beta1.
+const VERSION: &str = "v1beta2";
+pub const MACHINES: Resource = Resource::new(GROUP, VERSION, "machines");
 pub const MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 const PAUSED: &str = "cluster.x-k8s.io/paused";
@@ -31,8 +35,13 @@ impl GroupKind {
         }
     }
 
-    pub fn plural(self) -> String {
-        format!("{}s", self.name().to_lowercase())
+    pub fn resource(self) -> Resource {
+        let plural = match self {
+            Self::Deployment => "machinedeployments",
+            Self::Set => "machinesets",
+            Self::Pool => "machinepools",
+        };
+        Resource::new(GROUP, VERSION, plural)
     }
 }
 

@@ -4,78 +4,66 @@ use std::collections::BTreeMap;
 
 use plimsoll_api::Notice;
 use plimsoll_api::wire::constraint::Pool;
+use plimsoll_cluster::{Client, Result, parse};
 use plimsoll_import::pools::{Cloud, import};
 use plimsoll_import::price_list::PriceList;
 use plimsoll_objects::nodes::ObservedNode;
 use plimsoll_objects::read::Reader;
 use serde_json::{Value, json};
 
-use super::objects::{Cluster, GroupKind, MIN_SIZE, Reference, Scalable};
-use crate::api::{self, Api};
+use super::objects::{Cluster, GROUP, GroupKind, MIN_SIZE, Reference, Scalable};
 
 /// Fetches the objects that groups refer to, each once.
-pub struct Referents<'a> {
-    api: &'a Api,
-    /// The path of Cluster API's own kinds.
-    root: &'a str,
-    fetched: BTreeMap<String, Value>,
+pub struct References<'a> {
+    client: &'a Client,
+    /// By API group, kind, namespace and name.
+    fetched: BTreeMap<[String; 4], Value>,
     /// About objects that we may not read.
     pub notices: Vec<Notice>,
 }
 
-impl<'a> Referents<'a> {
-    pub fn new(api: &'a Api, root: &'a str) -> Self {
-        Self { api, root, fetched: BTreeMap::new(), notices: Vec::new() }
+impl<'a> References<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        Self { client, fetched: BTreeMap::new(), notices: Vec::new() }
     }
 
     /// Null if it is not there, or not ours to read.
-    async fn get(&mut self, path: String) -> api::Result<Value> {
-        if let Some(object) = self.fetched.get(&path) {
+    async fn get(&mut self, key @ [group, kind, namespace, name]: [&str; 4]) -> Result<Value> {
+        let key = key.map(String::from);
+        if let Some(object) = self.fetched.get(&key) {
             return Ok(object.clone());
         }
-        let object: Value = match api::unless(404, self.api.get(&path).await) {
-            Err(failure) if failure.status == Some(403) => {
-                self.notices.push(Notice::new("PoolAssumption", format!("planning without an object: {failure}")));
+        let fetch = async {
+            let resource =
+                if group.is_empty() || name.is_empty() { None } else { self.client.find_kind(group, kind).await? };
+            let Some(resource) = resource else { return Ok(None) };
+            self.client.api(resource).within(namespace).get_json(name).await
+        };
+        let object = match fetch.await {
+            Err(error) if error.status() == Some(403) => {
+                self.notices.push(Notice::new("PoolAssumption", format!("planning without an object: {error}")));
                 Value::Null
             }
             outcome => outcome?.unwrap_or_default(),
         };
-        self.fetched.insert(path, object.clone());
+        self.fetched.insert(key, object.clone());
         Ok(object)
     }
 
-    /// Finds the plural of the reference's kind, and a version that serves it.
-    async fn follow(&mut self, reference: &Reference, namespace: &str) -> api::Result<Value> {
+    async fn follow(&mut self, reference: &Reference, namespace: &str) -> Result<Value> {
         let group = reference.api_version.split_once('/').map_or(&*reference.api_group, |(group, _)| group);
-        if group.is_empty() || reference.name.is_empty() {
-            return Ok(Value::Null);
-        }
-        let root = format!("/apis/{}", api::escaped(group));
-        for version in self.get(root.clone()).await?["versions"].as_array().into_iter().flatten() {
-            let root = format!("{root}/{}", version["version"].as_str().unwrap_or_default());
-            let served = self.get(root.clone()).await?;
-            let of_kind =
-                served["resources"].as_array().into_iter().flatten().filter(|it| it["kind"] == *reference.kind);
-            let plural = of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'));
-            if let Some(plural) = plural {
-                return self
-                    .get(format!("{root}/namespaces/{namespace}/{plural}/{}", api::escaped(&reference.name)))
-                    .await;
-            }
-        }
-        Ok(Value::Null)
+        self.get([group, &reference.kind, namespace, &reference.name]).await
     }
 
-    pub async fn cluster(&mut self, group: &Scalable) -> api::Result<Cluster> {
-        let (namespace, name) = (&group.metadata.namespace, api::escaped(&group.spec.cluster_name));
-        let object = self.get(format!("{}/namespaces/{namespace}/clusters/{name}", self.root)).await?;
-        if object.is_null() { Ok(Cluster::default()) } else { api::parse(&object.to_string()) }
+    pub async fn cluster(&mut self, group: &Scalable) -> Result<Cluster> {
+        let object = self.get([GROUP, "Cluster", &group.metadata.namespace, &group.spec.cluster_name]).await?;
+        if object.is_null() { Ok(Cluster::default()) } else { parse(&object.to_string()) }
     }
 
     /// The group and all that describes its machines, as the importer of pools expects them.
-    pub async fn bundle(&mut self, group: &Scalable, cluster: &Cluster) -> api::Result<Vec<Value>> {
+    pub async fn bundle(&mut self, group: &Scalable, cluster: &Cluster) -> Result<Vec<Value>> {
         let (namespace, machine) = (&group.metadata.namespace, &group.spec.template.spec);
-        let mut itself: Value = api::parse(&group.text)?;
+        let mut itself: Value = parse(&group.text)?;
         // A MachineSet describes its machines as a MachineDeployment does.
         itself["kind"] =
             if group.kind == GroupKind::Pool { GroupKind::Pool } else { GroupKind::Deployment }.name().into();

@@ -7,12 +7,11 @@ use std::time::Duration;
 use http::uri::Authority;
 use plimsoll_api::time::Span;
 use plimsoll_api::{Error, Result};
+use plimsoll_cluster::root_cause;
 use plimsoll_objects::json::Mode;
 use plimsoll_objects::read::Source;
 use serde::Deserialize;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
-
-use crate::api::root_cause;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 

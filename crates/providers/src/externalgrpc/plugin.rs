@@ -5,24 +5,24 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use plimsoll_api::Error;
+use plimsoll_cluster::root_cause;
 use plimsoll_control::Answer;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 
 use super::config::{Config, Credentials};
 use super::wire::cloud_provider_client::CloudProviderClient;
-use crate::api::root_cause;
 
 pub type Client = CloudProviderClient<Channel>;
 
 #[derive(Debug)]
-pub struct Fault {
+pub struct CallError {
     /// Absent if the plug-in did not answer.
     code: Option<Code>,
     message: String,
 }
 
-impl Fault {
+impl CallError {
     /// For a call that changes something.
     pub fn answer(self) -> Answer {
         if self.code.is_some() {
@@ -46,22 +46,22 @@ impl Fault {
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CallError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        Self::new(fault.message)
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        Self::new(error.message)
     }
 }
 
 /// Nothing, if the plug-in does not implement the call.
-pub fn optional<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+pub fn optional<T>(outcome: Result<T, CallError>) -> Result<Option<T>, CallError> {
     match outcome {
-        Err(Fault { code: Some(Code::Unimplemented), .. }) => Ok(None),
+        Err(CallError { code: Some(Code::Unimplemented), .. }) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
@@ -97,7 +97,7 @@ impl Plugin {
         name: &str,
         question: Q,
         method: impl FnOnce(Client, Request<Q>) -> F,
-    ) -> Result<A, Fault>
+    ) -> Result<A, CallError>
     where
         F: Future<Output = Result<Response<A>, Status>>,
     {
@@ -117,7 +117,7 @@ impl Plugin {
             }
             _ => (None, format!("no answer in {timeout:?}")),
         };
-        Err(Fault { code, message: format!("{name} at {address}: {cause}") })
+        Err(CallError { code, message: format!("{name} at {address}: {cause}") })
     }
 }
 

@@ -6,15 +6,15 @@ use plimsoll_api::node_labels::TEMPLATE_LABELS;
 use plimsoll_api::quantity::Quantity;
 use plimsoll_api::wire::meta::ResourceList;
 use plimsoll_api::wire::{StringMap, Text};
+use plimsoll_cluster::{Api, Client, Error, Metadata, Resource, Result};
 use plimsoll_control::{Instance, InstanceState, Offering};
 use plimsoll_engine::model::{Resources, STEERING_TAINT};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 
-use super::{PREFIX, stock};
-use crate::api::{self, Api, Failure, Metadata};
-use crate::{NodeGroup, Place, Shape};
+use super::{PREFIX, stock_outs};
+use crate::{GroupSpec, NodeGroup, Shape};
 
 const CONFIG_MAP: &str = "plimsoll-virtual-state";
 const KEY: &str = "ledger";
@@ -37,13 +37,13 @@ pub struct Group {
     pool: Text,
     template: Text,
     zone: Text,
-    pub node: Blueprint,
+    pub node: NodeTemplate,
     machines: Vec<Machine>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Blueprint {
+pub struct NodeTemplate {
     pub labels: StringMap,
     pub taints: Vec<Value>,
     pub capacity: ResourceList,
@@ -64,8 +64,8 @@ pub struct Machine {
     pub deleting: bool,
 }
 
-impl Blueprint {
-    fn of(Place { offering, node, startup_taints, .. }: &Place) -> Self {
+impl NodeTemplate {
+    fn of(GroupSpec { offering, node, startup_taints, .. }: &GroupSpec) -> Self {
         let listed = |amounts: &Resources| {
             amounts.iter().map(|(name, amount)| (&**name, Quantity::from_amount(name, amount))).collect()
         };
@@ -101,7 +101,7 @@ impl Group {
             node: machine.boots.map(|_| (*machine.name).into()),
             state: match machine {
                 Machine { deleting: true, .. } => InstanceState::Deleting,
-                Machine { failed: true, .. } => InstanceState::Failed(stock::message(&self.offering())),
+                Machine { failed: true, .. } => InstanceState::Failed(stock_outs::message(&self.offering())),
                 _ => InstanceState::Alive,
             },
         };
@@ -126,10 +126,10 @@ impl Ledger {
         Self { version: VERSION, series: series.into(), ..Self::default() }
     }
 
-    fn parse(text: &str) -> api::Result<Self> {
-        let ledger: Self = serde_json::from_str(text).map_err(Failure::unusable)?;
+    fn parse(text: &str) -> Result<Self> {
+        let ledger: Self = serde_json::from_str(text).map_err(Error::invalid)?;
         if ledger.version != VERSION {
-            return Err(Failure::unusable(format_args!("it has version {}, not {VERSION}", ledger.version)));
+            return Err(Error::invalid(format_args!("it has version {}, not {VERSION}", ledger.version)));
         }
         Ok(ledger)
     }
@@ -149,15 +149,15 @@ impl Ledger {
     }
 
     /// Adds so many machines like this one.
-    pub fn add(&mut self, place: &Place, count: u32, like: &Machine) {
-        let position = self.groups.iter().position(|group| group.offering() == place.offering).unwrap_or_else(|| {
-            let Offering { pool, template, zone } = &place.offering;
+    pub fn add(&mut self, spec: &GroupSpec, count: u32, like: &Machine) {
+        let position = self.groups.iter().position(|group| group.offering() == spec.offering).unwrap_or_else(|| {
+            let Offering { pool, template, zone } = &spec.offering;
             let [pool, template, zone] = [pool, template, zone].map(|name| Text::from(&**name));
             self.groups.push(Group { pool, template, zone, ..Group::default() });
             self.groups.len() - 1
         });
         let group = &mut self.groups[position];
-        group.node = Blueprint::of(place);
+        group.node = NodeTemplate::of(spec);
         for _ in 0..count {
             self.issued += 1;
             let name = format!("{PREFIX}{}-{}", self.series, self.issued).into();
@@ -184,37 +184,37 @@ pub struct ConfigMap {
 }
 
 pub struct Store {
-    pub api: Api,
+    pub client: Client,
     pub namespace: String,
     /// Each is told of every edit.
-    pub for_surveys: Notify,
+    pub for_inventory: Notify,
     pub for_nodes: Notify,
     /// Keeps our own edits from conflicting. The ConfigMap's version guards against those of others.
     turn: Mutex<()>,
 }
 
 impl Store {
-    pub fn new(api: Api, namespace: &str) -> Self {
-        let (for_surveys, for_nodes) = (Notify::new(), Notify::new());
-        Self { api, namespace: namespace.into(), for_surveys, for_nodes, turn: Mutex::new(()) }
+    pub fn new(client: Client, namespace: &str) -> Self {
+        let (for_inventory, for_nodes) = (Notify::new(), Notify::new());
+        Self { client, namespace: namespace.into(), for_inventory, for_nodes, turn: Mutex::new(()) }
     }
 
-    fn collection(&self) -> String {
-        format!("/api/v1/namespaces/{}/configmaps", self.namespace)
+    fn config_maps(&self) -> Api {
+        self.client.api(Resource::CONFIG_MAPS).within(&self.namespace)
     }
 
-    pub async fn config_map(&self, name: &str) -> api::Result<Option<ConfigMap>> {
-        api::unless(404, self.api.get(&format!("{}/{name}", self.collection())).await)
+    pub async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>> {
+        self.config_maps().get(name).await
     }
 
-    pub async fn load(&self) -> api::Result<Ledger> {
+    pub async fn load(&self) -> Result<Ledger> {
         Ok(self.load_versioned().await?.0)
     }
 
-    async fn load_versioned(&self) -> api::Result<(Ledger, Option<Text>)> {
+    async fn load_versioned(&self) -> Result<(Ledger, Option<Text>)> {
         let Some(stored) = self.config_map(CONFIG_MAP).await? else { return Ok((Ledger::new(), None)) };
         let ledger = Ledger::parse(stored.data.get(KEY).map_or("", Text::as_str)).map_err(|cause| {
-            Failure::unusable(format_args!(
+            Error::invalid(format_args!(
                 "ConfigMap {}/{CONFIG_MAP} cannot be read: {cause}. Delete it to start again with no virtual nodes",
                 self.namespace
             ))
@@ -223,7 +223,7 @@ impl Store {
     }
 
     /// Stores what `change` makes of the ledger, unless another has written it meanwhile.
-    pub async fn edit<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> api::Result<T> {
+    pub async fn edit<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> Result<T> {
         let _turn = self.turn.lock().await;
         let (before, version) = self.load_versioned().await?;
         let mut ledger = before.clone();
@@ -232,13 +232,13 @@ impl Store {
             return Ok(outcome);
         }
         let metadata = json!({"name": CONFIG_MAP, "resourceVersion": version});
-        let text = serde_json::to_string(&ledger).map_err(Failure::unusable)?;
+        let text = serde_json::to_string(&ledger).map_err(Error::invalid)?;
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: text}});
         match version {
-            Some(_) => self.api.replace(&format!("{}/{CONFIG_MAP}", self.collection()), &object).await?,
-            None => self.api.create(&self.collection(), &object).await?,
-        }
-        self.for_surveys.notify_one();
+            Some(_) => self.config_maps().replace(CONFIG_MAP, &object).await?,
+            None => self.config_maps().create(&object).await?,
+        };
+        self.for_inventory.notify_one();
         self.for_nodes.notify_one();
         Ok(outcome)
     }
@@ -260,6 +260,6 @@ mod tests {
 
     #[test]
     fn another_version_is_refused() {
-        assert_eq!(Ledger::parse(r#"{"version": 2}"#).unwrap_err().message, "it has version 2, not 1");
+        assert_eq!(Ledger::parse(r#"{"version": 2}"#).unwrap_err().message(), "it has version 2, not 1");
     }
 }

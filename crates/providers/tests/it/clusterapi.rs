@@ -97,10 +97,10 @@ fn groups_are_discovered_resized_and_relieved_of_a_chosen_machine() -> Result<()
 
     // Groups of another cluster are never mixed in. This time the management cluster has a kubeconfig of its own.
     api.0.patch(&api.group("MachineDeployment", "foreign", None, 1)?, json!({"spec": {"clusterName": "test"}}))?;
-    assert!(driver.survey().unwrap_err().to_string().contains("several clusters: default/prod"));
+    assert!(driver.inventory().unwrap_err().to_string().contains("several clusters: default/prod"));
     let management = format!("--clusterapi-kubeconfig={}", plane.kubeconfig().display());
     let driver = Driver::connect(&kubeconfig, &["--provider=clusterapi", "--clusterapi-cluster=test", &management])?;
-    let ids: Vec<_> = driver.survey()?.groups.into_iter().map(|group| group.id).collect();
+    let ids: Vec<_> = driver.inventory()?.groups.into_iter().map(|group| group.id).collect();
     assert_eq!(ids, ["MachineDeployment/default/foreign".into()]);
     Ok(())
 }
@@ -115,16 +115,16 @@ fn scales_from_zero(api: &Management, driver: &mut Driver) -> Result<()> {
     api.annotate(&api.group("MachineSet", "asleep", None, 1)?, json!({"cluster.x-k8s.io/paused": ""}))?;
     api.annotate(&api.group("MachineSet", "slip", None, 1)?, json!({format!("{SIZE}max-size"): "ten"}))?;
 
-    let survey = driver.survey()?;
-    assert_notice(&survey.notices, "MachineSet/default/asleep is not scaled: it is paused");
-    assert_notice(&survey.notices, "`ten` is not a whole number");
-    let [pool] = &survey.pools()[..] else { panic!("{survey:#?}") };
+    let inventory = driver.inventory()?;
+    assert_notice(&inventory.notices, "MachineSet/default/asleep is not scaled: it is paused");
+    assert_notice(&inventory.notices, "`ten` is not a whole number");
+    let [pool] = &inventory.pools()[..] else { panic!("{inventory:#?}") };
     let (pool, template) = (json!(pool), json!(pool.node_templates[0]));
     assert_eq!([&pool["region"], &pool["labels"]["team"], &pool["taints"][0]["key"]], ["eu-west-1", "ml", "gpu"]);
     let capacity = &template["capacity"];
     assert_eq!([&template["instanceType"], &capacity["cpu"], &capacity["nvidia.com/gpu"]], ["m5.large", "8", "1"]);
 
-    driver.bind(&Value::Null)?;
+    driver.map_to(&Value::Null)?;
     let gpu = offering("gpu", "gpu", "eu-west-1a");
     let answers = [(0, 2), (0, 2), (1, 3), (2, 9)].map(|(from, to)| driver.resize(&gpu, from, to));
     assert_eq!(answers, [Answer::Done, Answer::Done, Answer::NotNow, Answer::Unknown]);
@@ -138,7 +138,7 @@ fn scales_from_zero(api: &Management, driver: &mut Driver) -> Result<()> {
         json!({"status": {"deprecated": {"v1beta1": {"failureMessage": "no stock"}}}}),
     )?;
     assert_eq!([driver.resize(&gpu, 4, 0), driver.resize(&gpu, 4, 1)], [Answer::NotNow, Answer::Done]);
-    driver.bind(&Value::Null)?;
+    driver.map_to(&Value::Null)?;
     assert_eq!(driver.group(&gpu)?.instances[0].state, InstanceState::Failed("no stock".into()));
     assert_eq!(driver.delete(&gpu, "default/gpu-1"), Answer::Done);
     assert_eq!(api.replicas(&set)?, 0);
@@ -149,7 +149,7 @@ fn deletes_only_the_chosen_machine(api: &Management, driver: &mut Driver) -> Res
     let deployment = api.group("MachineDeployment", "web", None, 4)?;
     let set = api.group("MachineSet", "web-1", Some(&deployment), 4)?;
     let machines = ["a", "b", "c"].iter().map(|name| api.machine(name, &set)).collect::<Result<Vec<_>>>()?;
-    driver.bind(&Value::Null)?;
+    driver.map_to(&Value::Null)?;
     let web = offering("web", "web", "eu-west-1a");
     assert_eq!(driver.delete(&web, "default/c"), Answer::NotNow, "it would only cancel the fourth");
 
@@ -157,7 +157,7 @@ fn deletes_only_the_chosen_machine(api: &Management, driver: &mut Driver) -> Res
     api.make("Machine", "d", Some(&set), json!({"spec": {"providerID": "aws:////i-d"}}))?;
     api.0.create(&ready_node("node-d", "aws:///eu-west-1a/i-d", json!({"learnt": "yes"})))?;
     let pool = eventually("the node", || {
-        Ok(driver.survey()?.pools().into_iter().find(|it| it.labels.contains_key("learnt")))
+        Ok(driver.inventory()?.pools().into_iter().find(|it| it.labels.contains_key("learnt")))
     })?;
     assert_eq!(pool.node_names, ["node-a", "node-b", "node-c", "node-d"]);
 
@@ -174,7 +174,7 @@ fn deletes_only_the_chosen_machine(api: &Management, driver: &mut Driver) -> Res
         assert_eq!(driver.delete(&web, machine), Answer::Done);
     }
     assert_eq!((api.replicas(&deployment)?, api.marked()?), (json!(2), vec![json!("b"), json!("c")]));
-    driver.bind(&Value::Null)?;
+    driver.map_to(&Value::Null)?;
     let going: Vec<_> = driver.group(&web)?.instances.iter().map(|it| it.state == InstanceState::Deleting).collect();
     assert_eq!(going, [false, true, true, false]);
 
@@ -187,7 +187,7 @@ fn machine_pools_need_machines_to_shrink(api: &Management, driver: &mut Driver) 
     api.define(CORE, "MachinePool")?;
     let pool = api.group("MachinePool", "batch", None, 2)?;
     api.0.patch(&pool, json!({"spec": {"providerIDList": ["aws:///a/i-1", "aws:///a/i-2"]}}))?;
-    driver.bind(&Value::Null)?;
+    driver.map_to(&Value::Null)?;
     let batch = offering("batch", "batch", "eu-west-1a");
     assert_refused(driver.delete(&batch, "aws:///a/i-1"), "has no Machines");
 

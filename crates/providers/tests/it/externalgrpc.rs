@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use plimsoll_control::{Answer, InstanceState};
 use plimsoll_engine::model::Money;
-use plimsoll_testbed::{Client, Result, chart};
+use plimsoll_testbed::{Client, ControlPlane, Proxy, Result, chart};
 use prost::Message;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -69,36 +69,38 @@ fn a_plug_in_is_driven_in_plain_text_and_over_mutual_tls() -> Result<()> {
         chart::install(&plane, NAMESPACE, &["provider=externalgrpc", "externalgrpc.address=plug-in:8086"])?;
     let plugin = plugin();
     let (server, port) = plugin.serve(None)?;
-    let mut driver = connect(&kubeconfig, &format!("address: 127.0.0.1:{port}\ngrpc_timeout: 1m"))?;
+    let proxy = Proxy::start(&plane)?;
+    let mut driver = connect(&proxy.kubeconfig(&kubeconfig)?, &format!("address: 127.0.0.1:{port}\ngrpc_timeout: 1m"))?;
     discovers(plane.client(), &driver)?;
     resizes_and_deletes(plane.client(), &plugin, &mut driver)?;
+    does_nothing_while_its_watch_is_broken(&plane, &proxy, &plugin, &driver)?;
 
     let mut hasty = connect(&kubeconfig, &format!("address: 127.0.0.1:{port}\ngrpc_timeout: 1s"))?;
     never_repeats_an_unanswered_order(&plugin, &mut hasty)?;
     drop(server);
     assert_eq!(driver.resize(&offering("old", "old", "a"), 2, 3), Answer::NotNow);
-    assert!(driver.survey().unwrap_err().to_string().starts_with(&format!("Refresh at 127.0.0.1:{port}: ")));
+    assert!(driver.inventory().unwrap_err().to_string().starts_with(&format!("Refresh at 127.0.0.1:{port}: ")));
 
     checks_certificates_both_ways(&kubeconfig, &plugin)
 }
 
 fn discovers(client: &Client, driver: &Driver) -> Result<()> {
-    let survey = driver.survey()?;
-    assert_notice(&survey.notices, "slice is not scaled: it must be empty or full");
-    assert_notice(&survey.notices, "zones/a/web: not followed: utilisation");
-    let pools: Vec<_> = survey.pools().iter().map(|it| json!([it.name, it.max_nodes, it.scale_in_policy])).collect();
+    let inventory = driver.inventory()?;
+    assert_notice(&inventory.notices, "slice is not scaled: it must be empty or full");
+    assert_notice(&inventory.notices, "zones/a/web: not followed: utilisation");
+    let pools: Vec<_> = inventory.pools().iter().map(|it| json!([it.name, it.max_nodes, it.scale_in_policy])).collect();
     assert_eq!(pools, [json!(["old", 5, {"hold": "2m"}]), json!(["web", 9, {"hold": "1m"}])]);
-    assert_eq!(survey.groups[1].hourly, Some(Money::from_units(0.25)));
+    assert_eq!(inventory.groups[1].hourly, Some(Money::from_units(0.25)));
 
     // A group with no template is known by its first node.
     client.create(&ready_node("bare-1", "cloud://b", json!({"node.kubernetes.io/instance-type": "tiny"})))?;
     assert!(driver.changes_within(Duration::from_secs(120)));
-    assert_eq!(driver.survey()?.pools()[0].node_templates[0].instance_type, "tiny");
+    assert_eq!(driver.inventory()?.pools()[0].node_templates[0].instance_type, "tiny");
     Ok(())
 }
 
 fn resizes_and_deletes(client: &Client, plugin: &Plugin, driver: &mut Driver) -> Result<()> {
-    driver.bind(&Value::Null)?;
+    driver.map_to(&Value::Null)?;
     let web = offering("web", "web", "a");
     plugin.cloud().is_sold_out = true;
     assert_refused(driver.resize(&web, 0, 5), "InsufficientInstanceCapacity");
@@ -113,11 +115,11 @@ fn resizes_and_deletes(client: &Client, plugin: &Plugin, driver: &mut Driver) ->
         instance("cloud://", State::Creating, ""),
     ];
     client.create(&ready_node("web-1", "cloud://1", json!({"node-id": "one"})))?;
-    let pool = eventually("the node", || Ok(driver.survey()?.pools().pop().filter(|it| !it.node_names.is_empty())))?;
+    let pool = eventually("the node", || Ok(driver.inventory()?.pools().pop().filter(|it| !it.node_names.is_empty())))?;
     assert!(pool.node_templates[0].capacity.get("nvidia.com/gpu").is_some(), "though the node shows none yet");
     assert_eq!([driver.resize(&web, 5, 2), driver.resize(&web, 5, 3)], [Answer::NotNow, Answer::Done]);
     let states = |driver: &mut Driver| -> Result<Vec<_>> {
-        driver.bind(&Value::Null)?;
+        driver.map_to(&Value::Null)?;
         Ok(driver.group(&web)?.instances.iter().map(|instance| instance.state.clone()).collect())
     };
     use InstanceState::{Alive, Deleting, Failed};
@@ -133,9 +135,40 @@ fn resizes_and_deletes(client: &Client, plugin: &Plugin, driver: &mut Driver) ->
     Ok(())
 }
 
+/// The plug-in and every other request to the API server work throughout.
+fn does_nothing_while_its_watch_is_broken(
+    plane: &ControlPlane,
+    proxy: &Proxy,
+    plugin: &Plugin,
+    driver: &Driver,
+) -> Result<()> {
+    let (web, before) = (offering("web", "web", "a"), plugin.cloud().increases);
+    assert!(driver.changes_within(Duration::from_secs(120)), "a node has come since it last asked for an inventory");
+    chart::without_watching(plane, NAMESPACE, ("", "nodes"), || {
+        assert!(proxy.cut() > 0);
+        assert!(driver.changes_within(Duration::from_secs(120)), "the last inventory is not to be used any more");
+        plane.client().create(&ready_node("web-3", "cloud://3", json!({})))?;
+        let error = driver.inventory().err().ok_or("it went by stale nodes")?.to_string();
+        assert!(error.starts_with("cannot watch nodes: "), "{error}");
+        assert_eq!([driver.delete(&web, "cloud://3"), driver.resize(&web, 1, 2)], [Answer::NotNow, Answer::NotNow]);
+        Ok(())
+    })?;
+    let (increases, deleted) = {
+        let cloud = plugin.cloud();
+        (cloud.increases, cloud.deleted.len())
+    };
+    assert_eq!((increases, deleted), (before, 2));
+
+    let inventory = eventually("the watch to come back", || Ok(driver.inventory().ok()))?;
+    assert!(inventory.pools().pop().is_some_and(|web| web.node_names.contains(&"web-3".into())));
+    assert_eq!(driver.delete(&web, "cloud://3"), Answer::Done);
+    assert_eq!(plugin.cloud().deleted[2].name, "web-3");
+    Ok(())
+}
+
 /// On a busy machine any call may outlast the short timeout, so each step is repeated until it gets through.
 fn never_repeats_an_unanswered_order(plugin: &Plugin, driver: &mut Driver) -> Result<()> {
-    eventually("a survey", || Ok(driver.bind(&Value::Null).ok()))?;
+    eventually("an inventory", || Ok(driver.map_to(&Value::Null).ok()))?;
     let (old, before) = (offering("old", "old", "a"), plugin.cloud().increases);
     let answer = || eventually("an answer", || Ok(Some(driver.resize(&old, 0, 2)).filter(|it| *it != Answer::NotNow)));
     plugin.cloud().is_stuck = true;
@@ -185,17 +218,17 @@ fn checks_certificates_both_ways(kubeconfig: &Path, plugin: &Plugin) -> Result<(
     let (_server, port) = serve("127.0.0.1")?;
     write(&other, &ours)?;
     let driver = connect(kubeconfig, &config(port))?;
-    assert!(driver.survey().is_err(), "the plug-in does not trust us");
+    assert!(driver.inventory().is_err(), "the plug-in does not trust us");
     write(&ours, &other)?;
-    assert!(driver.survey().is_err_and(|error| error.to_string().contains("UnknownIssuer")));
+    assert!(driver.inventory().is_err_and(|error| error.to_string().contains("UnknownIssuer")));
     write(&ours, &ours)?;
-    assert_eq!(driver.survey()?.groups.len(), 3);
-    assert!(connect(kubeconfig, &format!("address: 127.0.0.1:{port}"))?.survey().is_err(), "in plain text");
+    assert_eq!(driver.inventory()?.groups.len(), 3);
+    assert!(connect(kubeconfig, &format!("address: 127.0.0.1:{port}"))?.inventory().is_err(), "in plain text");
 
     let (_server, port) = serve("another-host")?;
     assert!(
         connect(kubeconfig, &config(port))?
-            .survey()
+            .inventory()
             .is_err_and(|error| error.to_string().contains("not valid for name"))
     );
     Ok(())

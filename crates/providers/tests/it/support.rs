@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use plimsoll_api::Notice;
+use plimsoll_cluster::Config;
 use plimsoll_control::{Answer, Group, Offering, Operation};
 use plimsoll_engine::model::Input;
 use plimsoll_ingest::lower;
 use plimsoll_objects::read::Reader;
-use plimsoll_providers::{Binding, Provider, Settings, Survey};
+use plimsoll_providers::{Inventory, Mapping, Provider, Settings};
 use plimsoll_testbed::{ControlPlane, Result, chart, wait_for};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -70,42 +70,40 @@ pub fn assert_refused(answer: Answer, words: &str) {
 /// Dropping it stops the provider at once, wherever it is.
 pub struct Driver {
     provider: Arc<dyn Provider>,
-    binding: Binding,
+    mapping: Mapping,
     runtime: Runtime,
 }
 
 impl Driver {
     pub fn connect(kubeconfig: &Path, flags: &[&str]) -> Result<Self> {
         let (runtime, settings) = (Runtime::new()?, settings(flags)?);
-        let (kubeconfig, options) = (Kubeconfig::read_from(kubeconfig)?, KubeConfigOptions::default());
-        let mut config = runtime.block_on(kube::Config::from_custom_kubeconfig(kubeconfig, &options))?;
-        config.proxy_url = None;
-        let client = runtime.block_on(async { kube::Client::try_from(config) })?;
+        let config = runtime.block_on(Config::load(Some(kubeconfig), None))?;
+        let client = runtime.block_on(async { config.connect() })?;
         let provider = runtime.block_on(settings.connect(client, NAMESPACE, Arc::default()))?.ok_or("no provider")?;
-        Ok(Self { provider, binding: Binding::default(), runtime })
+        Ok(Self { provider, mapping: Mapping::default(), runtime })
     }
 
-    pub fn survey(&self) -> Result<Survey> {
-        Ok(self.runtime.block_on(self.provider.survey())?)
+    pub fn inventory(&self) -> Result<Inventory> {
+        Ok(self.runtime.block_on(self.provider.inventory())?)
     }
 
-    /// Whether the provider asks for a survey within this long.
+    /// Whether the provider asks for an inventory within this long.
     pub fn changes_within(&self, limit: Duration) -> bool {
         self.runtime.block_on(async { tokio::time::timeout(limit, self.provider.changed()).await.is_ok() })
     }
 
     /// With null for `pools`, to those that are discovered.
-    pub fn bind(&mut self, pools: &Value) -> Result<()> {
-        let survey = self.survey()?;
-        let pools = if pools.is_null() { &json!(survey.pools()) } else { pools };
-        self.binding = survey.bind(&mut input(pools, &[])?);
+    pub fn map_to(&mut self, pools: &Value) -> Result<()> {
+        let inventory = self.inventory()?;
+        let pools = if pools.is_null() { &json!(inventory.pools()) } else { pools };
+        self.mapping = inventory.map_to(&mut input(pools, &[])?);
         Ok(())
     }
 
-    /// As it was when last bound.
+    /// As it was when last mapped.
     pub fn group(&self, offering: &Offering) -> Result<&Group> {
-        let group = self.binding.groups.iter().find(|group| group.offering == *offering);
-        Ok(group.ok_or_else(|| format!("no group for {offering} in {:#?}", self.binding.groups))?)
+        let group = self.mapping.groups.iter().find(|group| group.offering == *offering);
+        Ok(group.ok_or_else(|| format!("no group for {offering} in {:#?}", self.mapping.groups))?)
     }
 
     pub fn resize(&self, offering: &Offering, from: u32, to: u32) -> Answer {
@@ -117,6 +115,6 @@ impl Driver {
     }
 
     fn perform(&self, operation: &Operation) -> Answer {
-        self.runtime.block_on(self.binding.perform(&*self.provider, operation))
+        self.runtime.block_on(self.mapping.perform(&*self.provider, operation))
     }
 }

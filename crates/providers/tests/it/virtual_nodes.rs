@@ -45,7 +45,7 @@ fn virtual_nodes_come_run_pods_and_go() -> Result<()> {
     let kubeconfig = chart::install(&plane, NAMESPACE, &["provider=virtual"])?;
     let connect = |boot_time| {
         let mut driver = Driver::connect(&kubeconfig, &["--provider=virtual", "--virtual-boot-time", boot_time])?;
-        driver.bind(&pools()).map(|()| driver)
+        driver.map_to(&pools()).map(|()| driver)
     };
     let (client, in_a) = (plane.client().clone(), offering("shop", "small", "a"));
 
@@ -73,7 +73,7 @@ fn virtual_nodes_come_run_pods_and_go() -> Result<()> {
     drop(driver);
     let mut driver = connect("1h")?;
     eventually("the machine to go", || {
-        driver.bind(&pools())?;
+        driver.map_to(&pools())?;
         Ok((driver.group(&in_a)?.instances.len() == 2).then_some(()))
     })?;
     assert_eq!(driver.group(&in_a)?.target, 2);
@@ -120,12 +120,12 @@ fn stock_outs_take_each_form(client: &Client, driver: &mut Driver) -> Result<()>
     assert_eq!(driver.resize(&in_b, 0, 1), Answer::Done);
     declare("- effect: Hang")?;
     assert_eq!(driver.resize(&in_b, 1, 2), Answer::Done);
-    driver.bind(&pools())?;
+    driver.map_to(&pools())?;
     let made: Vec<_> = driver.group(&in_b)?.instances.iter().map(|it| (it.node.clone(), it.state.clone())).collect();
     let failed = InstanceState::Failed("small of pool shop in b is out of stock".into());
     assert_eq!(made, [(None, failed), (None, InstanceState::Alive)]);
 
     declare("- {zones: b}")?;
-    assert_notice(&driver.survey()?.notices, "zones");
+    assert_notice(&driver.inventory()?.notices, "zones");
     Ok(())
 }

@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use kube::{Client, Error};
 use plimsoll_api::kind::{Kind, Scope};
-use plimsoll_operator::api::list::{self, is_served};
-use plimsoll_operator::api::{Resource, status};
+use plimsoll_cluster::{Client, Error, Page, ignoring};
 
 /// The API server waits a long time for a metrics server that is down, and advice can do without.
 const METRICS_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Default)]
 pub struct Listing {
-    /// Each a list in JSON.
-    pub pages: Vec<String>,
+    pub pages: Vec<Page>,
     /// Not allowed in the whole cluster. The pages, if any, are those of the context's namespace.
     pub refused: bool,
 }
@@ -27,23 +24,16 @@ pub async fn all(client: Client, kind: Kind) -> Result<Listing, Error> {
 }
 
 async fn allowed(client: Client, kind: Kind) -> Result<Listing, Error> {
-    match pages(&client, kind, "").await {
-        Ok(pages) => Ok(Listing { pages, refused: false }),
-        Err(error) if status(&error) == Some(404) => Ok(Listing::default()),
-        // A server refuses a kind that it does not have, too.
-        Err(error) if status(&error) == Some(403) && !is_served(&client, kind.into()).await => Ok(Listing::default()),
-        Err(error) if status(&error) == Some(403) => {
-            let own = match kind.scope() {
-                Scope::Namespaced => pages(&client, kind, client.default_namespace()).await,
-                Scope::Cluster | Scope::File => Ok(Vec::new()),
-            };
-            let pages = own.or_else(|error| if status(&error) == Some(403) { Ok(Vec::new()) } else { Err(error) })?;
-            Ok(Listing { pages, refused: true })
-        }
-        Err(error) => Err(error),
+    let all = client.api(kind);
+    if let Some(pages) = ignoring(403, all.if_served(|| all.pages()).await)? {
+        return Ok(Listing { pages: pages.unwrap_or_default(), refused: false });
     }
-}
-
-async fn pages(client: &Client, kind: Kind, namespace: &str) -> Result<Vec<String>, Error> {
-    Ok(list::pages(client, &Resource::from(kind).path(namespace), |page| async { Ok(page) }).await?.0)
+    let own = match kind.scope() {
+        Scope::Namespaced => {
+            let own = all.within(client.default_namespace());
+            ignoring(403, own.if_served(|| own.pages()).await)?.flatten()
+        }
+        Scope::Cluster | Scope::File => None,
+    };
+    Ok(Listing { pages: own.unwrap_or_default(), refused: true })
 }

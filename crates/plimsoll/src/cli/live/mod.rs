@@ -3,21 +3,14 @@
 mod list;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
 use plimsoll_api::kind::Kind;
 use plimsoll_api::{Error, Gap};
+use plimsoll_cluster::{Config, Page};
 use plimsoll_objects::read::Reader;
-use plimsoll_operator::api::root_cause;
 
 use super::Failure;
 use list::Listing;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For each read from the connection, not for a whole list.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 pub struct Cluster {
@@ -57,7 +50,7 @@ impl Cluster {
             if refused {
                 reader.note_gap(Gap::Refused(kind));
             }
-            for page in pages {
+            for Page(page) in pages {
                 reader.read_bytes(&format!("the cluster's {}", kind.plural()), page.into())?;
             }
         }
@@ -67,24 +60,21 @@ impl Cluster {
 
     async fn list(&self, kinds: Vec<Kind>) -> Result<Vec<(Kind, Listing)>, Failure> {
         let hint = "give files with -f or a cluster with --kubeconfig, or try `plimsoll demo`";
-        let mut config = self.access.config(hint).await?;
-        config.read_timeout = Some(READ_TIMEOUT);
-        let server = config.cluster_url.to_string();
-        let failed = |what: &str, cause: &dyn std::error::Error| {
-            let error = Error::new(format!("cannot {what} at {server}: {}", root_cause(cause)));
+        let config = self.access.config(hint).await?.with_retries(true);
+        let server = config.server();
+        let failed = |what: &str, cause: &str| {
+            let error = Error::new(format!("cannot {what} at {server}: {cause}"));
             Failure::Other(error.with_hint("check that `kubectl get nodes` works, or give a dump with -f"))
         };
-        let client = Client::try_from(config).map_err(|error| failed("sign in to the cluster", &error))?;
+        let client = config.connect().map_err(|error| failed("sign in to the cluster", error.message()))?;
 
         let tasks: Vec<_> =
             kinds.into_iter().map(|kind| (kind, tokio::spawn(list::all(client.clone(), kind)))).collect();
         let mut listings = Vec::new();
         for (kind, task) in tasks {
             let what = format!("list {}", kind.plural());
-            listings.push((
-                kind,
-                task.await.map_err(|error| failed(&what, &error))?.map_err(|error| failed(&what, &error))?,
-            ));
+            let listing = task.await.map_err(|error| failed(&what, &error.to_string()))?;
+            listings.push((kind, listing.map_err(|error| failed(&what, error.message()))?));
         }
         if listings.iter().all(|(_, listing)| listing.pages.is_empty()) {
             let error = Error::new(format!("the cluster at {server} lets this user list nothing"));
@@ -97,29 +87,7 @@ impl Cluster {
 impl Access {
     /// `hint` is for a user who has no cluster.
     pub async fn config(&self, hint: &str) -> Result<Config, Error> {
-        let mut config = self.find(hint).await?;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        Ok(config)
-    }
-
-    async fn find(&self, hint: &str) -> Result<Config, Error> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let unusable =
-            |cause: &dyn std::error::Error| Error::new(format!("no cluster to read: {cause}")).with_hint(hint);
-        let kubeconfig = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(kubeconfig) => kubeconfig,
-            // Inside a pod there is a service account in its place.
-            Err(error) if self.kubeconfig.is_none() && self.context.is_none() => {
-                return Config::incluster().map_err(|_| unusable(&error));
-            }
-            Err(error) => return Err(unusable(&error)),
-        };
-        let contexts = kubeconfig.contexts.iter().map(|context| &*context.name);
-        if let Some(unknown) = self.context.as_ref().filter(|wanted| !contexts.clone().any(|name| name == *wanted)) {
-            return Err(
-                Error::new(format!("--context: the kubeconfig has no context {unknown}")).suggesting(unknown, contexts)
-            );
-        }
-        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))
+        let config = Config::load(self.kubeconfig.as_deref(), self.context.as_deref()).await;
+        config.map_err(|error| if error.hint().is_some() { error } else { error.with_hint(hint) })
     }
 }

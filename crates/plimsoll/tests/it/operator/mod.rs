@@ -8,3 +8,4 @@ mod reservations;
 mod scaling;
 mod stage;
 mod usage;
+mod watches;

@@ -19,7 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Stage {
     pub plane: ControlPlane,
-    kubeconfig: PathBuf,
+    /// That of the operators.
+    pub kubeconfig: PathBuf,
     started: Cell<u32>,
     logs: RefCell<Vec<PathBuf>>,
 }
