@@ -52,13 +52,10 @@ fn lay_out(prefix: &Path, binary: &Path, platform: &str) -> Result<()> {
     for (name, arguments) in PRINTED {
         fs::write(place(name)?, shell::output(Command::new(binary).args(arguments))?)?;
     }
-    for name in ["LICENSE", "README.md"] {
+    for name in ["LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"] {
         fs::copy(shell::root().join(name), place(&format!("share/doc/plimsoll/{name}"))?)?;
     }
-    for page in fs::read_dir(shell::root().join("docs"))? {
-        let page = page?;
-        fs::copy(page.path(), place(&format!("share/doc/plimsoll/docs/{}", page.file_name().display()))?)?;
-    }
+    shell::run(Command::new("cp").arg("-R").arg(shell::root().join("docs")).arg(place("share/doc/plimsoll/docs")?))?;
     Ok(fs::write(place("share/doc/plimsoll/THIRD-PARTY-LICENSES")?, notices(platform)?)?)
 }
 
