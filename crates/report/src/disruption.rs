@@ -92,10 +92,10 @@ mod tests {
 An eviction must save $2.50 a month (--eviction-cost).
 
   EVICTIONS  SAVE A MONTH
-        100        $1,460
+        100        $1,460  at best
         500        $2,920  this plan
-        800        $3,139
-      2,000        $3,285
+        800        $3,139  at best
+      2,000        $3,285  at best
 
 No plan with this many evictions saves over 3% more ($73 a month).
 ";

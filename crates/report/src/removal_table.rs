@@ -46,7 +46,7 @@ pub fn steps(advice: &Advice) -> String {
 pub fn evictions(status: &Status) -> String {
     let row = |(point, is_the_plan): (Tradeoff, bool)| {
         let saving = monthly(point.saving_hourly, status.cost.estimated);
-        vec![grouped(point.evictions.into()), saving, if is_the_plan { "this plan" } else { "" }.into()]
+        vec![grouped(point.evictions.into()), saving, if is_the_plan { "this plan" } else { "at best" }.into()]
     };
     let rows: Vec<Vec<String>> = disruption::points(status).into_iter().map(row).collect();
     let curve = (!rows.is_empty()).then(|| grid(&[("EVICTIONS", Right), ("SAVE A MONTH", Right), ("", Left)], &rows));

@@ -34,7 +34,10 @@ pub fn items(input: &Input, plan: &Plan) -> Vec<Removal> {
                 node_name: node.name.to_string(),
                 offering: offering(input, node),
                 step: number,
-                cause: if matches!(removal.reason, Reason::Idle { .. }) { Cause::Idle } else { Cause::Saving },
+                cause: match removal.reason {
+                    Reason::Idle { .. } => Cause::Idle,
+                    Reason::Empty | Reason::Drained | Reason::Replaced => Cause::Saving,
+                },
                 reason: reason(input, plan, (step, removal), targets, &bought),
                 hourly_price: node.price.hourly.units(),
                 evictions: removal.evictions,

@@ -73,6 +73,12 @@ fn unpriced(advice: &Advice, has_prices: bool, is_partial: bool) -> Vec<String> 
     if !workloads.is_empty() {
         clauses.push(format!("there is no pod template in {}", some_of(&workloads, 3)));
     }
+    // Such as the empty pipe from a `helm template` that has failed.
+    let barren = advice.status.warnings.iter().filter(|warning| warning.code == "NothingUsable");
+    let barren: Vec<&String> = barren.flat_map(|warning| &warning.objects).collect();
+    if !barren.is_empty() {
+        clauses.push(format!("there is nothing to plan for in {}", some_of(&barren, 3)));
+    }
     // With no list at all, estimates are what was asked for.
     let guessed = plan.items.iter().filter(|item| has_prices && item.step == 0 && item.estimated);
     let guessed = Vec::from_iter(guessed.map(|item| &item.offering.instance_type).collect::<BTreeSet<_>>());

@@ -119,6 +119,7 @@ fn the_cost_gate_passes_only_a_cost_that_is_known() {
         (gate("9999 --only scale-in", "m6i.large", rollout), "the cost is not known"),
         (gate("9999 --prices demo/prices.json", "unlisted", rollout), "--prices has no price for unlisted"),
         (gate("9999", "m6i.large", database), "no pod template in Database default/pg"),
+        (gate("9999 -f /dev/null", "m6i.large", rollout), "nothing to plan for in /dev/null"),
     ] {
         assert!(outcome.status == 3 && outcome.stderr.contains(words), "no `{words}` in {}", outcome.transcript());
     }

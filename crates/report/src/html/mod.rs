@@ -198,7 +198,7 @@ fn evictions(status: &Status) -> Markup {
                             th { (count(point.evictions as usize, "eviction")) }
                             td.wide { (bar(&[(if *is_the_plan { "new" } else { "stays" }, point.saving_hourly)], most)) }
                             td.number { (monthly(point.saving_hourly, status.cost.estimated)) }
-                            td.number { @if *is_the_plan { b { "this plan" } } }
+                            td.number { @if *is_the_plan { b { "this plan" } } @else { "at best" } }
                         }
                     }
                 }

@@ -25,7 +25,7 @@ use crate::packing::Effort;
 use crate::rules::Rules;
 use crate::scheduler::simulate_until;
 use crate::snapshot::FutureDomains;
-use crate::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, FLEET_STAGES, STRANDED_PER_NODE};
+use crate::tuning::{BEST_FIT_COMPARISONS, FAILURES_PER_NODE, FLEET_STAGES, MOST_STAGE_STEPS, STRANDED_PER_NODE};
 use crate::work::{Budget, Work};
 
 pub(super) fn spreads_by_host(draft: &Draft) -> bool {
@@ -195,8 +195,16 @@ impl<'a> Neighbourhood for Fleets<'_, 'a> {
         }
         let failures = FAILURES_PER_NODE * (plan.bought.len() + self.openings.len()) as u64;
         let random = |seed| if seed % 16 == 15 && !is_steered { Move::TopUp(seed) } else { Move::Vary(seed) };
-        // A move that succeeds takes about as long as six simulations. Two are made however dear that is.
-        let affordable = self.forecaster.as_ref().map_or(u64::MAX, |it| self.effort.steps / (6 * it.steps)).max(2);
+        // A move that succeeds takes about as long as six simulations. Two are made side by side, unless even one
+        // would overrun the budget by half.
+        let moves = |it: &Forecaster| {
+            if 4 * it.steps > self.effort.steps.max(MOST_STAGE_STEPS) {
+                0
+            } else {
+                (self.effort.steps / (6 * it.steps)).max(2)
+            }
+        };
+        let affordable = self.forecaster.as_ref().map_or(u64::MAX, moves);
         let seeds = self.patience.seeds(&best.objective, failures).zip(0..affordable);
         seeds.map(|(seed, _)| self.openings.pop().unwrap_or(random(seed))).collect()
     }
