@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use plimsoll_api::kind::Kind;
 use plimsoll_api::{Gap, Result};
+use plimsoll_engine::cancel::{CancellationToken, Cancelled};
 
 use super::Reader;
 use crate::Objects;
@@ -164,4 +166,24 @@ fn what_is_not_text_is_refused_as_such() {
         assert_has(&complaint(&[unmarked]), &["1.yaml", "UTF-16 without a byte-order mark", "save it as UTF-8"]);
     }
     assert_has(&complaint(&[b"PK\x03\x04\x14\0"]), &["1.yaml", "zip archive"]);
+}
+
+#[test]
+fn reading_and_later_parsing_unwind_once_the_token_is_cancelled() {
+    let unwinds =
+        |work: &dyn Fn()| catch_unwind(AssertUnwindSafe(work)).is_err_and(|payload| payload.is::<Cancelled>());
+    let json = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}"#;
+    for text in [json, "apiVersion: v1\nkind: Pod\nmetadata: {name: web}"] {
+        let token = CancellationToken::default();
+        let read = || {
+            let mut reader = Reader::cancelled_by(&token);
+            reader.read_bytes("pod", text.into()).unwrap();
+            reader.finish().unwrap()
+        };
+        let objects = read();
+        let parse = || drop(objects.of(Kind::Pod)[0].parse::<serde::de::IgnoredAny>());
+        assert!(!unwinds(&parse));
+        token.cancel();
+        assert!(unwinds(&|| drop(read())) && unwinds(&parse) && objects.cancel.is_cancelled(), "{text}");
+    }
 }
