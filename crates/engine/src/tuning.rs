@@ -85,5 +85,7 @@ pub(crate) const MOST_ORDERS: usize = 24;
 pub(crate) const UNLUCKY_TAIL: f64 = 0.04;
 /// Breaches of safeguards that the scheduler's choices may cause, for each service that runs on several nodes.
 pub(crate) const TOLERATED_HARM: f64 = 0.01;
+/// The share of nodes whose memory the scheduler's choices may overfill: among a hundred, one in every third order.
+pub(crate) const TOLERATED_OVERFILLS: f64 = 0.0035;
 /// The share of evicted pods that may stop over on a node that a later step removes.
 pub(crate) const TOLERATED_STOPOVERS: f64 = 0.02;

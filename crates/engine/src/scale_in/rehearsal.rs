@@ -21,7 +21,10 @@ use crate::options::Placement;
 use crate::removal::Blocker;
 use crate::rules::Rules;
 use crate::scheduler::simulate_in_order;
-use crate::tuning::{MOST_ORDERS, REHEARSAL_STEPS, STEPS_PER_MOVE, TOLERATED_HARM, TOLERATED_STOPOVERS, UNLUCKY_TAIL};
+use crate::tuning::{
+    MOST_ORDERS, REHEARSAL_STEPS, STEPS_PER_MOVE, TOLERATED_HARM, TOLERATED_OVERFILLS, TOLERATED_STOPOVERS,
+    UNLUCKY_TAIL,
+};
 use crate::work::Work;
 
 /// So many orders are played side by side.
@@ -31,6 +34,8 @@ const ORDERS_AT_A_TIME: usize = 2;
 pub(super) enum Objection {
     /// These pods find no room, or only where they should not be.
     Crowded(Vec<PodId>),
+    /// These pods land on nodes whose memory then runs out. Which they are is chance, so the cure is more room.
+    Overfilled(Vec<PodId>),
     /// Without the moves of these pods, the harm to services would be tolerable.
     Harmful(Vec<(PodId, Safeguard)>),
 }
@@ -41,6 +46,7 @@ impl From<Objection> for Blocker {
             Objection::Harmful(breaches) if let Some(&(pod, safeguard)) = breaches.first() => {
                 Self::Safeguarded { pod, safeguard }
             }
+            Objection::Overfilled(pods) => Self::Safeguarded { pod: pods[0], safeguard: Safeguard::MeasuredMemory },
             _ => Self::NeedsSteering,
         }
     }
@@ -77,6 +83,11 @@ pub(super) fn rehearse<'a>(
         for outcome in batch.into_par_iter().map(play).collect::<Vec<_>>() {
             breaches.extend(outcome?);
         }
+    }
+    let overfilling: Vec<PodId> =
+        breaches.extract_if(.., |&mut (_, it)| it == Safeguard::MeasuredMemory).map(|(pod, _)| pod).collect();
+    if overfilling.len() as f64 > TOLERATED_OVERFILLS * (nodes * orders) as f64 {
+        return Err(Objection::Overfilled(overfilling));
     }
     let tolerated = (TOLERATED_HARM * (problem.guards.redundant_services() * orders) as f64) as usize;
     let mut blamed = worst(problem, &breaches, tolerated);

@@ -210,8 +210,8 @@ impl<'a> Sweeps<'_, 'a> {
                     spared.extend(breaches.iter().map(|&(pod, _)| problem.source(pod)));
                     (goal, batches) = sweep(&spared);
                 }
-                Err(Objection::Crowded(_)) if !mends() => return (None, false),
-                Err(Objection::Crowded(pods)) => {
+                Err(Objection::Crowded(_) | Objection::Overfilled(_)) if !mends() => return (None, false),
+                Err(Objection::Crowded(pods) | Objection::Overfilled(pods)) => {
                     // The nodes of the pods that found no room come first, and then the last steps, which save the
                     // least. A growing share of the nodes is spared, so that this ends soon.
                     let sources: IdSet<NodeId> = pods.iter().map(|&pod| problem.source(pod)).collect();

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::model::{Safeguard, Safeguards};
 use crate::options::Direction;
 use crate::plan::NewNode;
 
@@ -94,7 +95,9 @@ fn a_larger_cluster_is_halved_within_its_budgets() {
 fn planning_again_finds_only_what_the_rule_against_churn_barred() {
     let mut unsettled = Vec::new();
     for seed in seeds(24) {
-        let input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
+        let mut input = sprawling_input(seed, 2 + 3 * seed as usize % 19);
+        // It speaks of the zones that pods start in, which the first plan changes.
+        input.constraint.pools[0].scale_in.safeguards = Safeguards::default().without(Safeguard::Zones);
         let first = checked(&input, &options(Placement::Exact), seed);
         let result = observed(&input, &crate::check::scale_in(&input, &first).unwrap());
         let second = checked(&result, &options(Placement::Exact), seed);
