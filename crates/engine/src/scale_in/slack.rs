@@ -25,7 +25,10 @@ impl Slack {
         for (at, other) in [(CPU_DIMENSION, MEMORY_DIMENSION), (MEMORY_DIMENSION, CPU_DIMENSION)] {
             // A few pods can be of any shape: they stray from the mix by two standard deviations.
             let with_luck = |pods: f64| pods + 2.0 * pods.sqrt();
-            let by_shape = SORTING_BY_SHAPE * with_luck(room[other].max(0.0) / mean[other]);
+            let pods = room[other].max(0.0) / mean[other];
+            // A node that is short of memory gets requests up to the brim, so pods that use more would overfill it.
+            let is_risky = other == MEMORY_DIMENSION && problem.guards.has_unrequested_memory();
+            let by_shape = if is_risky { pods } else { SORTING_BY_SHAPE * with_luck(pods) };
             let by_slots = (free[PODS_DIMENSION] as f64 - unused).max(0.0);
             usable[at] = room[at].min(by_shape.min(by_slots) * mean[at]) as i64;
         }

@@ -26,6 +26,10 @@ impl MeasuredMemory {
         Self { unrequested }
     }
 
+    pub fn is_any_unrequested(&self) -> bool {
+        !self.unrequested.is_empty()
+    }
+
     pub fn unrequested(&self, pod: PodId) -> i64 {
         self.unrequested.get(pod).copied().unwrap_or(0)
     }

@@ -126,6 +126,10 @@ impl Guards {
         self.memory.unrequested(pod)
     }
 
+    pub fn has_unrequested_memory(&self) -> bool {
+        self.memory.is_any_unrequested()
+    }
+
     pub fn unrequested_memory_on(&self, snapshot: &Snapshot, node: NodeId) -> i64 {
         self.memory.unrequested_on(snapshot, node)
     }
