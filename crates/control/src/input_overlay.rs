@@ -35,7 +35,9 @@ impl State {
             feedback.failures.extend(self.backoffs.failures(input.now));
             feedback.unhelped.extend(self.queue.given_up(input.now).map(PodName::pair));
             let unmanaged = input.cluster.nodes.iter().filter(|node| node.pool.is_some() && !view.is_managed(node));
-            feedback.undeletable.extend(unmanaged.map(|node| &node.name).chain(self.scale_in.undeletable()).cloned());
+            feedback
+                .undeletable
+                .extend(unmanaged.map(|node| &node.name).chain(self.scale_in.undeletable(view)).cloned());
         }
         feedback
     }

@@ -76,6 +76,8 @@ pub(crate) const USUAL_SLACK: usize = 9;
 /// New nodes get this many times as much, which makes them few and large. The scheduler leaves about the same share of
 /// every node free, so that is where a large pod that comes late still finds room in one piece.
 pub(crate) const SLACK_ON_NEW_NODES: f64 = 3.5;
+/// For each pod of slack, the share of a new node's pod slots that is expected to go to pods which outgrow their requests.
+pub(crate) const FLOCKING: f64 = 0.3;
 /// How far the scheduler's score for balance can tilt a node's pods from the mix of all pods.
 pub(crate) const SORTING_BY_SHAPE: f64 = 1.2;
 /// What one rehearsal may take, and the most arrival orders that it needs.
@@ -85,7 +87,7 @@ pub(crate) const MOST_ORDERS: usize = 24;
 pub(crate) const UNLUCKY_TAIL: f64 = 0.04;
 /// Breaches of safeguards that the scheduler's choices may cause, for each service that runs on several nodes.
 pub(crate) const TOLERATED_HARM: f64 = 0.01;
-/// The share of nodes whose memory the scheduler's choices may overfill: among a hundred, one in every third order.
-pub(crate) const TOLERATED_OVERFILLS: f64 = 0.0035;
+/// The share of nodes whose memory the scheduler's choices may overfill. Old nodes do that whatever is bought.
+pub(crate) const TOLERATED_OVERFILLS: f64 = 0.008;
 /// The share of evicted pods that may stop over on a node that a later step removes.
 pub(crate) const TOLERATED_STOPOVERS: f64 = 0.02;

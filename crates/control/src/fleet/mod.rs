@@ -177,11 +177,11 @@ impl Fleet {
                 None => awaited += usize::from(since.is_some()),
             }
         }
-        if presumed.is_empty() {
-            awaited -= self.cancel_overdue(survey, group, &wait);
-        }
-        let cancelled = self.orders.get(offering).map_or(0, |order| order.from.saturating_sub(order.to));
-        self.abandoned.extend((0..cancelled).map(|_| offering.clone()));
+        // Overdue orders count until they are cancelled, also while that waits for an earlier change to the group.
+        let earlier = self.orders.get(offering).map_or(0, |order| order.from.saturating_sub(order.to) as usize);
+        let overdue = if presumed.is_empty() { self.cancel_overdue(survey, group, &wait) } else { 0 };
+        awaited -= overdue;
+        self.abandoned.extend((0..earlier + overdue).map(|_| offering.clone()));
 
         if awaited > presumed.len() {
             survey.fleet_changes.awaited.insert(offering.clone(), (awaited - presumed.len()) as u32);

@@ -23,6 +23,8 @@ use crate::{Answer, Awaited, Event, Health, Operation, Reply, Status, Subject, m
 
 /// A node that could not be deleted is left alone for this long.
 const UNDELETABLE_FOR: Duration = Duration::from_hours(1);
+/// What has undone a node's drain twice will do so again, at the cost of more evictions. It rests for this long.
+const UNDRAINABLE_FOR: Duration = Duration::from_hours(24);
 /// The delay after a failure doubles with each one in a row, up to this many times its length.
 const LONGEST_DELAY: u32 = 16;
 
@@ -35,6 +37,8 @@ pub(crate) struct ScaleIn {
     /// Drained nodes whose machines the provider still shows as alive.
     deletions: BTreeMap<Name, Deletion>,
     undeletable: BTreeMap<Name, Timestamp>,
+    /// How often each node's drain has been undone lately, and until when that is remembered.
+    undone_drains: BTreeMap<Name, (u32, Timestamp)>,
     expendable_pods: ExpendablePods,
     successors: Successors,
     health: Health,
@@ -66,8 +70,10 @@ impl ScaleIn {
         &self.clocks
     }
 
-    pub fn undeletable(&self) -> impl Iterator<Item = &Name> {
-        self.undeletable.keys()
+    /// The nodes that are left alone, because removing them has failed.
+    pub fn undeletable<'s>(&'s self, view: &'s View) -> impl Iterator<Item = &'s Name> {
+        let undrainable = self.undone_drains.iter().filter(|(_, (times, _))| *times > 1).map(|(node, _)| node);
+        self.undeletable.keys().chain(undrainable.filter(|node| view.work(node).next().is_some()))
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -168,9 +174,11 @@ impl ScaleIn {
         }
         self.await_successors(view, replies, context);
         self.expendable_pods.forget_the_gone(&view.input.cluster.pods);
-        let before = self.undeletable.len();
+        let before = self.undeletable.len() + self.undone_drains.len();
+        self.undone_drains.retain(|node, &mut (_, until)| view.position(node).is_some() && !context.has_reached(until));
         self.undeletable.retain(|node, &mut until| view.position(node).is_some() && !context.has_reached(until));
-        self.has_news |= self.undeletable.len() < before || was_unhealthy != health.is_unhealthy;
+        self.has_news |=
+            self.undeletable.len() + self.undone_drains.len() < before || was_unhealthy != health.is_unhealthy;
         // A review can miss a short job, which must still restart an idle node's clock.
         let is_busy =
             |node: &Name| waits_for_idleness(view, node) && view.work(node).any(|(_, pod)| !pod.eviction.baseline);
@@ -304,6 +312,10 @@ impl ScaleIn {
         let Some(step) = self.step.take() else { return };
         for node in step.nodes.keys().filter(|node| view.position(node).is_some()) {
             self.keep(node, cause, context);
+            if matches!(step.phase, Phase::Draining(_)) {
+                let times = self.undone_drains.get(node).map_or(0, |&(times, _)| times);
+                self.undone_drains.insert(node.clone(), (times + 1, context.now + UNDRAINABLE_FOR));
+            }
         }
         self.note_failure(context.now);
     }

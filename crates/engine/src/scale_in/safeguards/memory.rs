@@ -9,6 +9,9 @@ use crate::snapshot::Snapshot;
 pub(super) struct MeasuredMemory {
     /// For each pod, what it uses beyond its request. Empty if none does.
     unrequested: IndexVec<PodId, i64>,
+    /// How many pods use any, and how much they use between them.
+    outgrown: f64,
+    total: f64,
 }
 
 impl MeasuredMemory {
@@ -23,11 +26,12 @@ impl MeasuredMemory {
                 unrequested[id] = beyond;
             }
         }
-        Self { unrequested }
+        let outgrown = unrequested.iter().filter(|&&beyond| beyond > 0).count() as f64;
+        Self { outgrown, total: unrequested.iter().map(|&beyond| beyond as f64).sum(), unrequested }
     }
 
-    pub fn is_any_unrequested(&self) -> bool {
-        !self.unrequested.is_empty()
+    pub fn unrequested_of(&self, pods: f64) -> f64 {
+        self.total * (pods / self.outgrown.max(1.0)).clamp(0.0, 1.0)
     }
 
     pub fn unrequested(&self, pod: PodId) -> i64 {

@@ -126,8 +126,9 @@ impl Guards {
         self.memory.unrequested(pod)
     }
 
-    pub fn has_unrequested_memory(&self) -> bool {
-        self.memory.is_any_unrequested()
+    /// The same for so many of the pods that use more than they request.
+    pub fn unrequested_memory_of(&self, pods: f64) -> f64 {
+        self.memory.unrequested_of(pods)
     }
 
     pub fn unrequested_memory_on(&self, snapshot: &Snapshot, node: NodeId) -> i64 {
