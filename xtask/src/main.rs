@@ -7,7 +7,6 @@ mod generate;
 mod service;
 mod shell;
 mod table;
-mod test;
 
 use std::process::ExitCode;
 
@@ -51,7 +50,9 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Test { arguments } => test::run(&arguments),
+        Task::Test { arguments } => {
+            shell::run(shell::cargo().args(["test", "--workspace", "--no-fail-fast"]).args(arguments))
+        }
         Task::Bench(args) => bench::run(&args),
         Task::Load(args) => service::load::run(&args),
         Task::Schemathesis(args) => service::schemathesis(&args),
