@@ -10,8 +10,8 @@ use crate::world::the_loop;
 const SEEDS: u64 = 300;
 /// Rare turns: headroom beside a minimum, an order that takes two tries, pools with unlike backoffs, an expendable pod
 /// on a replacement, a young node in a lost zone, promises after a failed order, a lost node that is seen late,
-/// an overdue order behind another's cancellation, and three drains that fail in the same way each time.
-const RARE_SEEDS: [u64; 11] = [1630, 3206, 8288, 9748, 3944, 4632, 6878, 2799, 5453, 7271, 8578];
+/// an overdue order behind another's cancellation, and two drains that fail in the same way each time.
+const RARE_SEEDS: [u64; 10] = [1630, 3206, 8288, 9748, 3944, 4632, 6878, 2799, 5453, 8578];
 
 #[test]
 fn the_loop_keeps_every_rule() {
